@@ -1,0 +1,80 @@
+"""What a supervisor asks of its ranks, and what they answer. All of it travels as JSON."""
+
+from typing import Literal
+
+from thorflow.settings import ModelSettings, Preprocessing, Section, Settings
+
+
+class DatasetRef(Section):
+    store: str
+    fingerprint: str
+
+
+class ModelRef(Section):
+    """Stored weights, and what it takes to run them."""
+
+    weights_url: str
+    weights_sha256: str
+    model: ModelSettings
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+
+
+class TrainJob(Section):
+    kind: Literal["train"] = "train"
+    settings: Settings
+    dataset: DatasetRef
+    run_url: str
+    """The run's folder in the store. Checkpoints and final weights go below it."""
+
+
+class TrainResult(Section):
+    model: ModelRef
+    steps: int
+    train_seconds: float
+    """First step to last, compilation included, over all attempts that left a checkpoint."""
+    skipped_steps: int
+    refreshes: int
+
+
+class EvaluateJob(Section):
+    """Score the validation split. Its classes are matched to the model's by name."""
+
+    kind: Literal["evaluate"] = "evaluate"
+    model: ModelRef
+    dataset: DatasetRef
+    kernels: Literal["auto", "standard"] = "auto"
+
+
+class ClassScore(Section):
+    samples: int
+    correct: int
+
+
+class Evaluation(Section):
+    top1: float
+    top5: float
+    loss: float
+    val_samples: int
+    per_class: dict[str, ClassScore]
+
+
+class PredictJob(Section):
+    kind: Literal["predict"] = "predict"
+    model: ModelRef
+    images: tuple[str, ...]
+    """Absolute paths or URLs."""
+
+
+class Predictions(Section):
+    top: tuple[tuple[tuple[str, float], ...], ...]
+    """For each image, up to five classes with their probabilities, the likeliest first."""
+
+
+class Progress(Section):
+    kind: Literal["progress"] = "progress"
+    step: int
+    total_steps: int
+    loss: float | None
+    """None at a non-finite step."""
+    images_per_second: float

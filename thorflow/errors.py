@@ -1,0 +1,13 @@
+"""The failures that Thorflow reports without a traceback."""
+
+
+class ThorflowError(Exception):
+    """A failure whose message is all that a person needs."""
+
+
+class InputError(ThorflowError):
+    """A file, setting or argument is wrong. Trying again can't help; the exit status is 2."""
+
+
+class DivergedError(ThorflowError):
+    """Training stopped producing finite numbers. Trying again would repeat it."""

@@ -1,0 +1,174 @@
+"""The one typed configuration: recipe files, `--set` keys and the record in a manifest."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Device = Literal["Ascend", "GPU", "CPU"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
+Architecture = Literal[
+    "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
+    "resnet20", "resnet32", "resnet56", "resnet110",
+]  # fmt: skip
+Positive = Annotated[float, Field(gt=0)]
+Index = Annotated[int, Field(ge=0)]
+
+# Names and run ids become parts of store paths.
+SAFE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class Preprocessing(Section):
+    """How an image becomes a network's input. It is published with the model."""
+
+    size: int = Field(224, ge=8, le=2048)
+    """Height and width of the input, in pixels."""
+    crop_share: float = Field(0.875, ge=0.25, le=1)
+    """Share of the shorter side that the central crop keeps."""
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    """Subtracted from RGB values on a scale of 0 to 1."""
+    std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
+    """Divides RGB values after that."""
+
+
+class Augmentation(Section):
+    random_resized_crop: bool = False
+    """Train on a random 8% to 100% of the image, not on its centre."""
+    shift: int = Field(0, ge=0, le=256)
+    """Move the image by up to this many pixels each way."""
+    flip: bool = False
+    """Mirror half of the images."""
+
+
+class DataSettings(Section):
+    source: str | None = None
+    """Folder or fsspec URL with train/<class>/ and val/<class>/ images."""
+    preprocessing: Preprocessing = Preprocessing()
+    augmentation: Augmentation = Augmentation()
+
+
+class ModelSettings(Section):
+    name: Architecture = "resnet50"
+    outputs: int | None = Field(None, ge=2, le=1_000_000)
+    """Width of the last layer, if it is to be wider than the number of classes."""
+    zero_init_residual: bool = False
+    """Start each residual branch at zero, so that a deep network begins as a shallow one."""
+
+
+class RateSchedule(Section):
+    peak: Positive = 0.1
+    """The highest learning rate."""
+    warmup_share: float = Field(0.0, ge=0, lt=1)
+    """Share of the run in which the rate rises from 0 to its peak."""
+    power: float = Field(1.0, ge=0)
+    """Power of the fall to 0: 1 is linear, 0 is constant."""
+    zero_at_epoch: Positive | None = None
+    """Epoch at which the fall reaches 0. By default, the end of the run."""
+    halve_at_epochs: tuple[Positive, ...] = ()
+    """The rate is halved from each of these epochs on."""
+
+
+class DampingSchedule(Section):
+    initial: Positive = 0.03
+    decay: float = Field(1.0, gt=0, le=1)
+    """Factor by which damping falls, smoothly, in `decay_epochs`."""
+    decay_epochs: Positive | None = None
+    """By default, the length of the run."""
+
+
+class ThorSettings(Section):
+    damping: DampingSchedule = DampingSchedule()
+    block_size: int = Field(128, ge=1, le=8192)
+    """Width of a factor's diagonal blocks."""
+    interval: int = Field(100, ge=1)
+    """Steps from the first refresh to the second."""
+    interval_growth: float = Field(1.0, ge=1)
+    """Factor by which the interval grows after each refresh, up to one epoch."""
+    invert_above: float = Field(0.01, ge=0)
+    """A layer is inverted anew if its trace changed by more than this share."""
+    freeze_below: float = Field(0.0, ge=0)
+    """A layer is never refreshed again if its trace changed by less than this share."""
+    average: Literal["factors", "inverses"] = "factors"
+    """What the ranks average. With `inverses` the result depends on the number of ranks."""
+    running_average: float = Field(0.0, ge=0, lt=1)
+    """Weight of the old factors at a refresh."""
+    kl_clip: Positive | None = None
+    """Upper bound on rate² · Σ⟨preconditioned gradient, gradient⟩."""
+    factor_images: int | None = Field(None, ge=1)
+    """Images of each rank's batch whose patches go into the factors. By default, all."""
+
+
+class OptimizerSettings(Section):
+    name: Literal["thor", "sgd"] = "thor"
+    rate: RateSchedule = RateSchedule()
+    momentum: float = Field(0.9, ge=0, lt=1)
+    nesterov: bool = False
+    weight_decay: float = Field(5e-4, ge=0)
+    no_decay: tuple[str, ...] = ()
+    """Patterns, such as `*.bias`, for the names of parameters without weight decay."""
+    thor: ThorSettings = ThorSettings()
+
+
+class LossScaleSettings(Section):
+    initial: float = Field(1.0, ge=1, le=2**24)
+    dynamic: bool = False
+    """Halve the scale at a non-finite step, and double it after `growth_steps` finite ones."""
+    growth_steps: int = Field(1000, ge=1)
+
+
+class TrainSettings(Section):
+    epochs: float = Field(1.0, gt=0, le=100_000)
+    """Passes over the training images. May be fractional."""
+    batch_size: int = Field(128, ge=1, le=1_048_576)
+    """Images in a step, over all ranks."""
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    precision: Precision = "auto"
+    """`auto` is bfloat16 on a CPU with instructions for it, and otherwise float32."""
+    float32_batch_norm: bool = True
+    """Keep batch norm in float32 when the precision is float16."""
+    loss_scale: LossScaleSettings = LossScaleSettings()
+
+
+class Fusion(Section):
+    """How tensors are packed into all-reduce buffers."""
+
+    split: tuple[Index, ...] = ()
+    """Indices, from 0, of the last tensor of each buffer but the final one."""
+    megabytes: Positive = 64
+    """Size of a buffer, where no split is given."""
+
+
+class ClusterSettings(Section):
+    device: Literal["auto", Device] = "auto"
+    ranks: int | None = Field(None, ge=1, le=4096)
+    """By default, one for each accelerator, or one on CPU."""
+    kernels: Literal["auto", "standard"] = "auto"
+    """`auto` takes the tuned CPU kernels where they can be built."""
+    gradient_fusion: Fusion = Fusion()
+    second_order_fusion: Fusion = Fusion()
+
+
+class CheckpointSettings(Section):
+    every_steps: int = Field(1000, ge=1)
+    keep: int = Field(2, ge=1)
+
+
+class Settings(Section):
+    store: str = "thorflow-store"
+    """Folder or fsspec URL for datasets, checkpoints and models."""
+    name: str = Field("model", pattern=SAFE_NAME)
+    """Name under which the model is published."""
+    run_id: str | None = Field(None, pattern=SAFE_NAME)
+    """By default, the Prefect flow run's id. Running again with the same one continues it."""
+    seed: int = Field(1, ge=0, lt=2**31)
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    optimizer: OptimizerSettings = OptimizerSettings()
+    train: TrainSettings = TrainSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
