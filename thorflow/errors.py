@@ -11,3 +11,11 @@ class InputError(ThorflowError):
 
 class DivergedError(ThorflowError):
     """Training stopped producing finite numbers. Trying again would repeat it."""
+
+
+class CorruptError(ThorflowError):
+    """Something in the store is missing or differs from its checksum."""
+
+
+class RankError(ThorflowError):
+    """A rank failed or was killed. Trying again may help."""

@@ -1,0 +1,1 @@
+"""Deployment definitions and the shipped recipes, as package data."""

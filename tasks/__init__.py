@@ -1,0 +1,1 @@
+"""Prefect tasks, one a stage, imported as `thorflow.tasks`."""

@@ -1,0 +1,48 @@
+"""Sources that arrive with a dependency, written to the store as ordinary class folders."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from thorflow.errors import InputError
+from thorflow.store.document import Format
+from thorflow.store.folder import Folder
+from thorflow.store.urls import absolute
+
+_PREFIX = "builtin:"
+_DIGITS = "builtin:digits"
+_WRITTEN = Format("builtin", 1)
+_VALIDATION_EVERY = 5
+
+
+def absolute_source(source: str) -> str:
+    if not source.startswith(_PREFIX):
+        return absolute(source)
+    if source != _DIGITS:
+        raise InputError(f"There is no data source {source}. The built-in one is {_DIGITS}.")
+    return source
+
+
+def source_folder(source: str, store: Folder) -> Folder:
+    if absolute_source(source) != _DIGITS:
+        return Folder(source)
+    folder = store / "builtin" / "digits"
+    if _WRITTEN.read(folder, "written.json") is None:
+        _write_digits(folder)
+        folder.write("written.json", _WRITTEN.encode({"source": _DIGITS}))
+    return folder
+
+
+def _write_digits(folder: Folder) -> None:
+    """The 1,797 handwritten digits by Alpaydin and Kaynak. Each class's every fifth validates."""
+    from sklearn.datasets import load_digits  # It takes a second to import.
+
+    digits = load_digits()
+    images = (digits.images * 255 / 16).round().astype(np.uint8)
+    for digit in digits.target_names:
+        for count, position in enumerate(np.flatnonzero(digits.target == digit), 1):
+            split = "train" if count % _VALIDATION_EVERY else "val"
+            png = io.BytesIO()
+            Image.fromarray(images[position]).save(png, "PNG")
+            folder.write(f"{split}/{digit}/{position:04}.png", png.getvalue())

@@ -1,0 +1,95 @@
+"""A folder on any fsspec file system, whose files appear whole or not at all."""
+
+import contextlib
+import os
+import posixpath
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from thorflow.errors import InputError
+from thorflow.store.urls import is_local, locate
+
+_PARTIAL = ".partial-"
+
+
+class Folder:
+    def __init__(self, url: str) -> None:
+        self.filesystem, self.path = locate(url)
+        self.is_local = is_local(self.filesystem)
+        self.url: str = self.path if self.is_local else url.removesuffix("/")
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(self.url_of(name))
+
+    def __repr__(self) -> str:
+        return f"Folder({self.url!r})"
+
+    def url_of(self, name: str) -> str:
+        return f"{self.url}/{name}"
+
+    def children(self) -> list[str]:
+        """Names of the files and folders in it, sorted. An absent folder has none."""
+        try:
+            paths = self.filesystem.ls(self.path, detail=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        names = {
+            posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != self.path
+        }
+        return sorted(name for name in names if not name.startswith(_PARTIAL))
+
+    def read(self, name: str) -> bytes | None:
+        """The file's bytes, or None if it is absent."""
+        try:
+            return self.filesystem.cat_file(f"{self.path}/{name}")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, name: str, data: bytes) -> None:
+        if self.is_local:
+            self._write_locally(name, data, os.replace)
+        else:
+            self.filesystem.pipe_file(f"{self.path}/{name}", data)
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Write a file unless it exists. Of several writers, one gets True."""
+        try:
+            if self.is_local:
+                self._write_locally(name, data, os.link)
+            else:
+                self.filesystem.pipe_file(f"{self.path}/{name}", data, mode="create")
+        except FileExistsError:
+            return False
+        return True
+
+    def remove(self) -> None:
+        """Delete the folder and all below it, manifests first, so that none outlives its files."""
+        # One by one, because fsspec's recursive `rm` reads the path as a pattern.
+        found = self.filesystem.find(self.path, withdirs=True, detail=True)
+        files = [path for path, info in found.items() if info["type"] != "directory"]
+        for path in sorted(files, key=lambda path: not path.endswith("/manifest.json")):
+            with contextlib.suppress(FileNotFoundError):
+                self.filesystem.rm_file(path)
+        if self.is_local:
+            for path in sorted({*found, self.path} - {*files}, reverse=True):
+                with contextlib.suppress(FileNotFoundError):
+                    os.rmdir(path)
+
+    def _write_locally(self, name: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
+        # An object store shows an upload only when it is whole. A disk needs this to do the same.
+        target = Path(self.path, name)
+        partial = target.with_name(_PARTIAL + uuid.uuid4().hex)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file = partial.open("xb")
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise InputError(f"Can't write to the folder {self.url}: {error.strerror}") from error
+        try:
+            with file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            place(partial, target)
+        finally:
+            partial.unlink(missing_ok=True)
