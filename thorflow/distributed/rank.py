@@ -1,0 +1,75 @@
+"""A rank's entry point: joins the cluster, calls one function, and reports how that ended."""
+
+import faulthandler
+import json
+import logging
+import os
+import pkgutil
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from thorflow.distributed.events import REQUEST, SCHEDULER, EventWriter
+from thorflow.distributed.lifeline import die_with_parent
+from thorflow.errors import ThorflowError
+
+
+class _ForwardedLog(logging.Handler):
+    def __init__(self, events: EventWriter) -> None:
+        super().__init__()
+        self._events = events
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._events.send("log", level=record.levelno, message=self.format(record))
+
+
+def main(scratch: Path) -> None:
+    die_with_parent()
+    faulthandler.enable()
+    # `msrun` starts its scheduler with the same command as the ranks.
+    is_scheduler = os.environ.get("MS_ROLE") == "MS_SCHED"
+    events = EventWriter(scratch, SCHEDULER if is_scheduler else os.environ["RANK_ID"])
+    events.send("started", pid=os.getpid())
+    logger = logging.getLogger("thorflow")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_ForwardedLog(events))
+    logger.propagate = False
+
+    request = json.loads((scratch / REQUEST).read_text())
+    try:
+        _join_cluster(request["device"], request["ranks"])
+        if is_scheduler:
+            return
+        events.send("result", value=_call(request, events))
+    except Exception as error:
+        expected = isinstance(error, ThorflowError)
+        message = str(error) if expected else traceback.format_exc().rstrip()
+        events.send("error", error=type(error).__name__, message=message)
+        # The supervisor ends all ranks. Leaving first would bury this error under the peers' own.
+        signal.pause()
+    if request["device"] == "CPU":
+        # No device needs releasing, and MindSpore takes seconds to take a cluster apart.
+        signal.pause()
+
+
+def _join_cluster(device: str, ranks: int) -> None:
+    import mindspore
+    import mindspore.communication
+
+    mindspore.set_device(device)
+    if ranks > 1:
+        mindspore.communication.init()
+
+
+def _call(request: dict[str, Any], events: EventWriter) -> Any:
+    sys.path.extend(request["import_path"])
+    function = pkgutil.resolve_name(request["function"])
+    if not request["reports_progress"]:
+        return function(request["argument"])
+    return function(request["argument"], lambda value: events.send("progress", value=value))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,144 @@
+"""Follows running ranks until all have a result or one has failed."""
+
+import logging
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from thorflow.distributed.events import SCHEDULER, Event, EventReader, LineFollower
+from thorflow.errors import CorruptError, DivergedError, InputError, RankError
+
+LAUNCHER_LOG = "msrun.log"
+_POLL_SECONDS = 0.05
+_SHOWN_LINES = 20
+_PASSED_ON = {error.__name__: error for error in (InputError, DivergedError, CorruptError)}
+_MSRUN_SAW_EXIT = re.compile(r"Worker process (\d+) exit with exception\. Error code: (-?\d+)")
+
+log = logging.getLogger(__name__)
+rank_output = logging.getLogger("thorflow.rank_output")
+"""What the ranks print, MindSpore's log included, at level DEBUG."""
+
+
+def output_path(scratch: Path, member: str) -> Path:
+    """Where `msrun` sends a process's output."""
+    return scratch / ("scheduler.log" if member == SCHEDULER else f"worker_{member}.log")
+
+
+class _Member:
+    """A rank, or the scheduler."""
+
+    def __init__(self, scratch: Path, name: str) -> None:
+        self.name = name
+        self.title = "The scheduler" if name == SCHEDULER else f"Rank {name}"
+        self.events = EventReader(scratch, name)
+        self.output = LineFollower(output_path(scratch, name))
+        self.last_lines: list[str] = []
+        self.pid: int | None = None
+        self.ending: Event | None = None
+
+    def is_gone(self) -> bool:
+        try:
+            return bool(self.pid) and psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+
+class Supervisor:
+    """Success comes from the ranks' own last events: `msrun` exits with 0 when interrupted."""
+
+    def __init__(
+        self,
+        launcher: subprocess.Popen[bytes],
+        scratch: Path,
+        ranks: int,
+        report: Callable[[Any], None] | None,
+    ) -> None:
+        self._launcher = launcher
+        self._launcher_log = scratch / LAUNCHER_LOG
+        self._report = report
+        self._ranks = [_Member(scratch, str(rank)) for rank in range(ranks)]
+        self._members = [*self._ranks, _Member(scratch, SCHEDULER)]
+
+    def results(self) -> list[Any]:
+        while True:
+            # Deaths are noted before events are read, so that no last event is missed.
+            launcher_ended = self._launcher.poll() is not None or bool(self._exit_codes())
+            gone = [member for member in self._members if member.is_gone()]
+            for member in self._members:
+                self._follow(member)
+            endings = [rank.ending for rank in self._ranks if rank.ending]
+            values = [ending["value"] for ending in endings if ending["kind"] == "result"]
+            if len(values) == len(self._ranks):
+                return values
+            self._raise_failure(gone, launcher_ended)
+            time.sleep(_POLL_SECONDS)
+
+    def _follow(self, member: _Member) -> None:
+        for line in member.output.new_lines():
+            rank_output.debug("%s: %s", member.title, line)
+            member.last_lines = [*member.last_lines, line][-_SHOWN_LINES:]
+        # The ranks mostly say the same, so rank 0 speaks for all.
+        speaks = member is self._ranks[0]
+        for event in member.events.new_events():
+            match event["kind"]:
+                case "started":
+                    member.pid = event["pid"]
+                case "log" if speaks:
+                    log.log(event["level"], "%s", event["message"])
+                case "log":
+                    rank_output.debug("%s: %s", member.title, event["message"])
+                case "progress" if speaks and self._report:
+                    self._report(event["value"])
+                case "result" | "error":
+                    member.ending = event
+
+    def _raise_failure(self, gone: list[_Member], launcher_ended: bool) -> None:
+        # A death comes first: it is the cause of whatever the peers then report.
+        dead = [member for member in gone if member.ending is None]
+        if any(rank.ending for rank in self._ranks):
+            dead = [member for member in dead if member.name != SCHEDULER]
+        if dead:
+            raise RankError(self._describe_death(dead))
+        for member in self._members:
+            if member.ending and member.ending["kind"] == "error":
+                kind, message = member.ending["error"], member.ending["message"]
+                if kind in _PASSED_ON:
+                    raise _PASSED_ON[kind](message)
+                raise RankError(f"{member.title} failed:\n{message}")
+        if launcher_ended:
+            lines = self._launcher_output().splitlines()[-_SHOWN_LINES:]
+            lines += next((member.last_lines for member in self._members if member.last_lines), [])
+            raise RankError("\n".join(["The ranks ended without a result.", *lines]))
+
+    def _describe_death(self, dead: list[_Member]) -> str:
+        # `msrun` looks at its ranks once a second, and names the first that it finds dead.
+        deadline = time.monotonic() + 2
+        while not (codes := self._exit_codes()) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        member = next((member for member in dead if member.pid in codes), dead[0])
+        code = codes.get(member.pid or 0)
+        if code is None:
+            how = "ended without a result."
+        elif code >= 0:
+            how = f"exited with status {code}."
+        else:
+            how = f"was killed by signal {-code} ({signal.strsignal(-code)})."
+            if -code == signal.SIGKILL:
+                how += " The machine may have run out of memory."
+        return "\n".join([f"{member.title} {how}", *member.last_lines])
+
+    def _exit_codes(self) -> dict[int, int]:
+        codes = {int(p): int(code) for p, code in _MSRUN_SAW_EXIT.findall(self._launcher_output())}
+        if (code := self._launcher.poll()) is not None:
+            codes[self._launcher.pid] = code
+        return codes
+
+    def _launcher_output(self) -> str:
+        exists = self._launcher_log.exists()
+        return self._launcher_log.read_text(errors="replace") if exists else ""

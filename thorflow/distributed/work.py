@@ -1,0 +1,39 @@
+"""The jobs as a rank sees them, from JSON to JSON. Each imports only what it needs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from thorflow.distributed.jobs import EvaluateJob, PredictJob, TrainJob
+
+Json = dict[str, Any]
+
+
+def probe(job: Json) -> Json:
+    """Sum 1, 2, … over the ranks, on the device."""
+    import mindspore
+    from mindspore import communication, ops
+
+    alone = job["ranks"] == 1
+    rank = 0 if alone else communication.get_rank()
+    share = mindspore.Tensor([rank], mindspore.float32) + 1
+    total = share if alone else ops.AllReduce()(share)
+    return {"rank": rank, "sum": total.asnumpy().item()}
+
+
+def train(job: Json, report: Callable[[Json], None]) -> Json:
+    from thorflow.training.train import train
+
+    result = train(TrainJob.model_validate(job), lambda progress: report(progress.model_dump()))
+    return result.model_dump()
+
+
+def evaluate(job: Json) -> Json:
+    from thorflow.training.evaluate import evaluate
+
+    return evaluate(EvaluateJob.model_validate(job)).model_dump()
+
+
+def predict(job: Json) -> Json:
+    from thorflow.training.predict import predict
+
+    return predict(PredictJob.model_validate(job)).model_dump()
