@@ -1,0 +1,21 @@
+# Thorflow on CPU. From the repository's root:
+#   docker build -f infra/Dockerfile -t thorflow .
+#   docker run --rm -v thorflow:/home/thorflow thorflow run demo
+# This file has not been built or run.
+FROM python:3.11-slim-bookworm
+
+# g++ builds the tuned CPU kernels at first use. msrun calls `ip`.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends g++ iproute2 \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY requirements.txt /src/
+RUN pip install --no-cache-dir -r /src/requirements.txt
+COPY . /src
+RUN pip install --no-cache-dir --no-deps /src
+
+RUN useradd --create-home thorflow
+USER thorflow
+WORKDIR /home/thorflow
+ENTRYPOINT ["thorflow"]
+CMD ["--help"]

@@ -1,0 +1,21 @@
+from thorflow.distributed import cluster
+from thorflow.distributed.jobs import EvaluateJob, Evaluation
+from thorflow.distributed.plan import ClusterPlan
+from thorflow.settings import Settings
+from thorflow.store.runs import Run
+from thorflow.tasks.stage import log, stage
+
+
+@stage
+def evaluate_model(
+    job: EvaluateJob, plan: ClusterPlan, settings: Settings | None = None
+) -> Evaluation:
+    """Score the validation images. Given a run's settings, do so once for that run."""
+
+    def evaluate() -> Evaluation:
+        log.info("Evaluating.")
+        return cluster.evaluate(plan, job)
+
+    scores = Run(settings).once("evaluate", Evaluation, evaluate) if settings else evaluate()
+    log.info("Top-1 is %.2f%% on %d images.", 100 * scores.top1, scores.val_samples)
+    return scores

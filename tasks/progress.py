@@ -1,0 +1,43 @@
+"""A stage's progress, for Prefect's UI and for whoever started the flow in this process."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import cast
+from uuid import UUID
+
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+
+Listener = Callable[[str, int, int, str], None]
+"""Gets the activity's name, how much is done, the total, and a line of detail."""
+
+listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+_SECONDS_BETWEEN_UPDATES = 15
+
+log = logging.getLogger(__name__)
+
+
+class ProgressReport:
+    def __init__(self, activity: str) -> None:
+        self._activity = activity
+        self._artifact: UUID | None = None
+        self._next_update = 0.0
+
+    def __call__(self, done: int, total: int, detail: str = "") -> None:
+        if listen := listener.get():
+            listen(self._activity, done, total, detail)
+        if done < total and time.monotonic() < self._next_update:
+            return
+        self._next_update = time.monotonic() + _SECONDS_BETWEEN_UPDATES
+        log.info("%s %d/%d  %s", self._activity, done, total, detail)
+        percent = 100 * done / total
+        try:
+            if self._artifact is None:
+                created = create_progress_artifact(percent, description=self._activity)
+                self._artifact = cast(UUID, created)
+            else:
+                update_progress_artifact(self._artifact, percent)
+        except Exception as error:  # Hours of training are worth more than a bar in the UI.
+            log.warning("Prefect did not take a progress update: %s", error)

@@ -1,0 +1,18 @@
+from thorflow.data.prepare import Preparation
+from thorflow.distributed.cluster import probe
+from thorflow.distributed.plan import ClusterPlan, plan_cluster
+from thorflow.settings import Settings
+from thorflow.store.runs import Run
+from thorflow.tasks.stage import log, stage
+
+
+@stage
+def set_up_cluster(settings: Settings, data: Preparation) -> ClusterPlan:
+    """Open the run, choose the device and ranks, and prove that the ranks can talk."""
+    plan = plan_cluster(settings.cluster, settings.train.batch_size)
+    run = Run(settings)
+    run.begin(data.fingerprint)
+    if not run.has_finished("evaluate"):
+        log.info("Checking %d rank(s) on %s.", plan.ranks, plan.device)
+        probe(plan)
+    return plan

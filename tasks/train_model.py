@@ -1,0 +1,28 @@
+from thorflow.data.prepare import Preparation
+from thorflow.distributed import cluster
+from thorflow.distributed.jobs import DatasetRef, Progress, TrainJob, TrainResult
+from thorflow.distributed.plan import ClusterPlan
+from thorflow.settings import Settings
+from thorflow.store.runs import Run
+from thorflow.tasks.progress import ProgressReport
+from thorflow.tasks.stage import log, stage
+
+
+@stage
+def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> TrainResult:
+    """Train on the ranks. A retry continues from the newest checkpoint."""
+    run = Run(settings)
+    dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
+    job = TrainJob(settings=settings, dataset=dataset, run_url=run.folder.url)
+    bar = ProgressReport("Training")
+
+    def report(progress: Progress) -> None:
+        loss = "not finite" if progress.loss is None else f"{progress.loss:.3f}"
+        detail = f"loss {loss}  {progress.images_per_second:,.1f} images/s"
+        bar(progress.step, progress.total_steps, detail)
+
+    def train() -> TrainResult:
+        log.info("Training %s with %s.", settings.model.name, settings.optimizer.name.upper())
+        return cluster.train(plan, job, report)
+
+    return run.once("train", TrainResult, train)

@@ -1,0 +1,78 @@
+"""What each command does. Prefect is imported only once the arguments are known to be sound."""
+
+from argparse import Namespace
+from functools import partial
+
+from thorflow.cli.server import prefect_api
+from thorflow.cli.summaries import Result
+from thorflow.cli.terminal import Terminal
+from thorflow.data.builtin import absolute_source
+from thorflow.data.images import read_image
+from thorflow.data.prepare import prepare as prepare_source
+from thorflow.distributed import cluster
+from thorflow.distributed.jobs import PredictJob
+from thorflow.distributed.plan import plan_cluster
+from thorflow.errors import InputError
+from thorflow.recipes.load import load_settings, require_source
+from thorflow.settings import ClusterSettings
+from thorflow.store.registry import resolve_model
+from thorflow.store.urls import absolute, refuse_credentials
+
+
+def run(arguments: Namespace, terminal: Terminal) -> Result:
+    overrides = _overrides(arguments.set)
+    settings = load_settings(arguments.recipe, overrides)
+    require_source(settings)
+    plan_cluster(settings.cluster, settings.train.batch_size)
+    with prefect_api(verbose=arguments.verbose) as wait_for_api:
+        from thorflow.flows.train import train
+        from thorflow.tasks import progress
+
+        wait_for_api()
+        progress.listener.set(terminal.show_progress)
+        return train(recipe=arguments.recipe, overrides=overrides).model_dump()
+
+
+def prepare(arguments: Namespace, terminal: Terminal) -> Result:
+    report = partial(terminal.show_progress, "Preparing")
+    return prepare_source(arguments.source, arguments.store, report=report).model_dump()
+
+
+def evaluate(arguments: Namespace, terminal: Terminal) -> Result:
+    source, store = absolute_source(arguments.data), absolute(arguments.store)
+    version = resolve_model(arguments.model, store)
+    with prefect_api(verbose=arguments.verbose) as wait_for_api:
+        from thorflow.flows.evaluate import evaluate
+        from thorflow.tasks import progress
+
+        wait_for_api()
+        progress.listener.set(terminal.show_progress)
+        url = version.bundle.folder.url
+        scores = evaluate(url, source, store, arguments.device, arguments.ranks)
+    return {"model": str(version), **scores.model_dump()}
+
+
+def predict(arguments: Namespace, terminal: Terminal) -> Result:
+    version = resolve_model(arguments.model, arguments.store)
+    for image in arguments.images:
+        read_image(image)  # A mistyped path should not have to wait for MindSpore.
+    job = PredictJob(model=version.ref, images=tuple(map(absolute, arguments.images)))
+    plan = plan_cluster(ClusterSettings(device=arguments.device, ranks=1))
+    predictions = []
+    for image, top in zip(arguments.images, cluster.predict(plan, job).top, strict=True):
+        ranked = [{"label": label, "probability": probability} for label, probability in top]
+        predictions.append({"image": image, **ranked[0], "top": ranked})
+    return {"model": str(version), "predictions": predictions}
+
+
+def _overrides(assignments: list[str]) -> dict[str, str]:
+    overrides: dict[str, str] = {}
+    for assignment in assignments:
+        refuse_credentials(assignment, "A --set argument")
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment} has no value. Write --set KEY=VALUE.")
+        # A repeated key counts where it came last.
+        overrides.pop(key.strip(), None)
+        overrides[key.strip()] = value
+    return overrides

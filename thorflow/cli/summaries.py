@@ -1,0 +1,79 @@
+"""Each command's result, as text for a person."""
+
+import shlex
+import shutil
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+Result = dict[str, Any]
+
+_WORST_CLASSES = 5
+
+
+def run(result: Result) -> str:
+    model = f"{result['name']}@{result['version']}"
+    predict = [_program(), "predict", model, result["example_image"], "--store", result["store"]]
+    champion = "Yes" if result["promoted"] else "No"
+    rows = [
+        *_accuracy(result),
+        ("Training", f"{result['steps']:,} steps in {result['train_seconds']:,.0f} s"),
+        ("Champion", f"{champion}. {result['promotion_reason']}"),
+        ("Weights", result["weights_url"]),
+        ("Run", result["run_id"]),
+    ]
+    return (
+        f"\nPublished {model}\n{_table(rows)}\n\nLabel an image with it:\n  {shlex.join(predict)}"
+    )
+
+
+def prepare(result: Result) -> str:
+    return _table(
+        [
+            ("Classes", f"{len(result['classes']):,}"),
+            ("Training", f"{result['train_samples']:,} images"),
+            ("Validation", f"{result['val_samples']:,} images"),
+            ("Fingerprint", result["fingerprint"]),
+            *(("Skipped", f"{file['path']}: {file['reason']}") for file in result["skipped"]),
+        ]
+    )
+
+
+def evaluate(result: Result) -> str:
+    accuracies = sorted(
+        (score["correct"] / score["samples"], name)
+        for name, score in result["per_class"].items()
+        if score["samples"]
+    )
+    worst = ", ".join(f"{name} {share:.1%}" for share, name in accuracies[:_WORST_CLASSES])
+    rows = [("Model", result["model"]), *_accuracy(result), ("Loss", f"{result['loss']:.4f}")]
+    return _table([*rows, ("Worst classes", worst)])
+
+
+def predict(result: Result) -> str:
+    lines = []
+    for prediction in result["predictions"]:
+        best, *others = (f"{top['label']} ({top['probability']:.1%})" for top in prediction["top"])
+        lines.append(f"{prediction['image']}: {best}, then {', '.join(others[:2])}")
+    return "\n".join(lines)
+
+
+def _accuracy(result: Result) -> list[tuple[str, str]]:
+    return [
+        ("Top-1", f"{result['top1']:.2%} of {result['val_samples']:,} validation images"),
+        ("Top-5", f"{result['top5']:.2%}"),
+    ]
+
+
+def _table(rows: list[tuple[str, str]]) -> str:
+    width = max(len(title) for title, _ in rows)
+    return "\n".join(f"  {title:{width}}  {value}" for title, value in rows)
+
+
+def _program() -> str:
+    """This very command, spelled so that it runs without activating its environment."""
+    installed = Path(sysconfig.get_path("scripts"), "thorflow")
+    on_path = shutil.which("thorflow")
+    if installed.exists() and not (on_path and installed.samefile(on_path)):
+        return str(installed)
+    return "thorflow"

@@ -1,0 +1,27 @@
+"""The dotted keys that the settings have."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+from thorflow.settings import Section, Settings
+
+
+def _annotations(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, field in section.model_fields.items():
+        yield prefix + name, field.annotation
+        if isinstance(field.default, Section):
+            yield from _annotations(type(field.default), f"{prefix}{name}.")
+
+
+KEYS = dict(_annotations(Settings))
+SECTIONS = {key.rpartition(".")[0] for key in KEYS}
+"""The keys that hold other keys. The empty one is the whole."""
+TEXT_KEYS = {key for key, annotation in KEYS.items() if annotation in (str, str | None)}
+
+
+def describe_unknown(key: str) -> str:
+    same_name = [known for known in KEYS if known.split(".")[-1] == key.split(".")[-1]]
+    similar = difflib.get_close_matches(key, KEYS, n=1, cutoff=0.8) or same_name
+    hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
+    return f"there is no setting {key}.{hint}"

@@ -1,0 +1,91 @@
+"""A shipped recipe or a YAML file, with overrides that change only the keys they name."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from thorflow.data.builtin import absolute_source
+from thorflow.errors import InputError
+from thorflow.recipes.parse import MAX_BYTES, Assignment, parse_overrides, parse_recipe
+from thorflow.settings import Settings
+from thorflow.store.urls import absolute, locate, refuse_credentials
+
+_SHIPPED = Path(__file__).parents[1] / "deployments" / "recipes"
+_PLAINER = {
+    "string_pattern_mismatch": "it must start with a letter or digit, and hold at most 100 "
+    "letters, digits, dots, hyphens and underscores",
+    "tuple_type": "it must be a list, such as [1, 2]",
+    "missing": "the list is too short",
+}
+
+
+def shipped_recipes() -> list[str]:
+    return sorted(file.stem for file in _SHIPPED.glob("*.yaml"))
+
+
+def load_settings(recipe: str, *overrides: Mapping[str, Any]) -> Settings:
+    """Later overrides win. Relative paths become absolute, from the working directory."""
+    assignments = parse_recipe(_read(recipe), recipe)
+    for mapping in overrides:
+        assignments += parse_overrides(mapping)
+    for key, value, origin in assignments:
+        refuse_credentials(str(value), f"{origin}: {key}")
+    final = {assignment.key: assignment for assignment in assignments}
+    for key, resolve in (("store", absolute), ("data.source", absolute_source)):
+        if key in final and isinstance(url := final[key].value, str):
+            try:
+                final[key] = final[key]._replace(value=resolve(url))
+            except InputError as error:
+                raise InputError(f"{final[key].origin}: {error}") from error
+    settings = _validate(final)
+    return settings.model_copy(update={"store": absolute(settings.store)})
+
+
+def require_source(settings: Settings) -> str:
+    if settings.data.source is None:
+        raise InputError(
+            "The recipe does not say where the images are. Set data.source to a folder or URL "
+            "with train/<class>/ and val/<class>/, as in: --set data.source=FOLDER"
+        )
+    return settings.data.source
+
+
+def _read(recipe: str) -> bytes:
+    if recipe in shipped_recipes():
+        return (_SHIPPED / f"{recipe}.yaml").read_bytes()
+    filesystem, path = locate(recipe)
+    try:
+        with filesystem.open(path, "rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise InputError(
+            f"{recipe} is neither a readable file nor a shipped recipe "
+            f"({', '.join(shipped_recipes())})."
+        ) from error
+
+
+def _validate(assignments: dict[str, Assignment]) -> Settings:
+    tree: dict[str, Any] = {}
+    for key, value, _ in assignments.values():
+        *sections, name = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[name] = value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        problems = (_describe(problem, assignments) for problem in error.errors())
+        raise InputError("\n".join(list(dict.fromkeys(problems))[:10])) from error
+
+
+def _describe(problem: Mapping[str, Any], assignments: dict[str, Assignment]) -> str:
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    reason = _PLAINER.get(problem["type"]) or problem["msg"].replace("Input should", "it should")
+    if key not in assignments:
+        return f"{key or 'The settings'}: {reason.removeprefix('Value error, ')}"
+    _, value, origin = assignments[key]
+    shown = "empty" if value is None else f"{value!r:.80}"
+    return f"{origin}: {key} is {shown}, but {reason}."
