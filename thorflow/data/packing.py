@@ -99,7 +99,8 @@ def _check(source: Folder, file: SourceFile) -> _Image | str:
     try:
         check_file_size(file.size)
         # A named pipe has no size either, and reading it would never end.
-        data = b"" if source.is_local and not file.size else source.filesystem.cat_file(path)
+        empty = source.is_local and not file.size and os.path.exists(path)
+        data = b"" if empty else source.filesystem.cat_file(path)
         pixels = decode_rgb(data)
     except UnreadableImage as error:
         return str(error)

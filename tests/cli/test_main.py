@@ -1,0 +1,72 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import write_colours
+from thorflow.cli.main import main
+from thorflow.cli.terminal import Terminal
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_prepare_prints_one_json_object_or_a_summary(tmp_path, capsys):
+    write_colours(tmp_path / "[bold]", train=4, val=2)
+    (tmp_path / "[bold]/train/red/[red]:smile:.png").touch()
+
+    assert main(["prepare", "[bold]", "--json"]) == 0
+    output, log = capsys.readouterr()
+    result = json.loads(output)
+    path = f"{tmp_path}/[bold]/train/red/[red]:smile:.png"
+    assert result["classes"] == ["blue", "green", "red"]
+    assert (result["train_samples"], result["val_samples"]) == (12, 6)
+    assert result["skipped"] == [{"path": path, "reason": "the file is empty"}]
+    assert path in log
+
+    assert main(["prepare", "[bold]"]) == 0
+    assert result["fingerprint"] in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run dmeo", "dmeo"),
+        ("run demo --set train.epoch=1", "Did you mean train.epochs"),
+        ("run demo --set train.epochs", "KEY=VALUE"),
+        ("run demo --set train.epochs=many", "train.epochs is 'many'"),
+        ("run demo --set store=memory://key:hunter2@bucket", "credentials"),
+        ("run imagenet-thor", "--set data.source="),
+        ("prepare absent", "absent does not exist"),
+        ("evaluate net@latest --data .", "no net@latest"),
+        ("predict net image.png", "NAME@latest"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(tmp_path, capsys, command, message):
+    assert main([*command.split(), "--json"]) == 2
+    output, log = capsys.readouterr()
+    assert message in log
+    assert message in json.loads(output)["error"]
+    assert "hunter2" not in output + log
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_bar_shows_the_detail_and_the_time_left(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "80")
+    with Terminal(verbose=False) as terminal:
+        terminal.show_progress("Training", 30, 400, "loss 1.234  1,056.0 images/s")
+    shown = capsys.readouterr().err
+    assert all(part in shown for part in ["30/400", "loss 1.234  1,056.0 images/s", "left"])
+
+
+def test_the_flow_s_process_loads_no_mindspore():
+    script = (
+        "import sys, thorflow.cli.main, thorflow.flows.train, thorflow.flows.evaluate;"
+        "print('mindspore' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

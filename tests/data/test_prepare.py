@@ -1,0 +1,167 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.support import encode, write_colours
+from thorflow.data import packing
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.images import read_image
+from thorflow.data.prepare import prepare
+from thorflow.errors import CorruptError, InputError
+from thorflow.store.folder import Folder
+
+
+@pytest.fixture
+def source(tmp_path):
+    write_colours(tmp_path / "source", train=10, val=2)
+    return tmp_path / "source"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+def prepared(source, store, **options):
+    return prepare(str(source), str(store), **options)
+
+
+def labelled(store, preparation, name):
+    dataset = PreparedDataset(str(store), preparation.fingerprint)
+    return [dataset.classes[label] for label in dataset.split(name).labels]
+
+
+@pytest.mark.parametrize("side", [64, 65], ids=["raw", "encoded"])
+def test_every_image_comes_back_with_its_label(any_url, monkeypatch, side):
+    monkeypatch.setattr(packing, "SHARD_IMAGES", 4)
+    images = write_colours(f"{any_url}/source", side=side, train=3, val=1)
+    data = prepare(f"{any_url}/source", f"{any_url}/store")
+    assert (data.train_samples, data.val_samples, data.skipped) == (9, 3, ())
+
+    split = PreparedDataset(f"{any_url}/store", data.fingerprint).split("train")
+    with ThreadPoolExecutor(4) as pool:
+        pixels = list(pool.map(split.pixels, range(len(split))))
+    paths = [path for path in images if path.startswith("train")]
+    np.testing.assert_array_equal(pixels, [images[path] for path in paths])
+    assert labelled(f"{any_url}/store", data, "train") == [path.split("/")[1] for path in paths]
+
+
+def test_an_unchanged_source_is_not_read_but_a_changed_one_is(any_url, monkeypatch):
+    source, store = f"{any_url}/source", f"{any_url}/store"
+    write_colours(source, train=2, val=1)
+    first = prepare(source, store)
+    with monkeypatch.context() as patch:
+        patch.delattr(packing, "_check")
+        assert prepare(source, store) == first
+
+    Folder(source).write("train/red/000.png", encode(np.zeros((16, 16, 3), np.uint8)))
+    second = prepare(source, store)
+    assert second.fingerprint != first.fingerprint
+    assert second.val_fingerprint == first.val_fingerprint
+
+
+def test_the_fingerprint_follows_images_and_labels_but_not_place_or_junk(source, store, tmp_path):
+    first = prepared(source, store)
+    copy = tmp_path / "copy"
+    shutil.copytree(source / "train", copy / "Train")
+    shutil.copytree(source / "val", copy / "TEST")
+    for junk in [".ipynb_checkpoints/0.png", "__MACOSX/0.png", "red/._0.png", "red/Thumbs.db"]:
+        Folder(str(copy / "Train")).write(junk, b"junk")
+    (copy / "Train/empty").mkdir()
+    second = prepared(copy, store)
+    assert (second.fingerprint, second.skipped) == (first.fingerprint, ())
+
+    (copy / "Train/green/009.png").rename(copy / "Train/red/0.png")
+    assert prepared(copy, store).fingerprint != first.fingerprint
+
+
+def test_a_class_missing_from_validation_shifts_no_label(source, store):
+    shutil.rmtree(source / "val/blue")
+    assert labelled(store, prepared(source, store), "val") == ["green", "green", "red", "red"]
+
+
+def test_links_and_deeper_folders_are_followed(source, store, tmp_path):
+    (source / "train/red").rename(tmp_path / "elsewhere")
+    (source / "train/red").mkdir()
+    (source / "train/red/camera 1").symlink_to(tmp_path / "elsewhere")
+    assert labelled(store, prepared(source, store), "train").count("red") == 10
+
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(InputError, match="loop of links"):
+        prepared(source, store)
+
+
+def test_a_few_unreadable_files_are_listed_and_many_stop_the_run(source, store):
+    red = source / "train/red"
+    (red / "cut.png").write_bytes((red / "000.png").read_bytes()[:100])
+    (red / "empty.png").touch()
+    (red / "gone.png").symlink_to("nowhere")
+    (red / "notes.txt").write_text("Seen on Monday.")
+    (source / "val/labels.csv").write_text("a,b")
+    data = prepared(source, store)
+    reasons = {file.path.removeprefix(f"{source}/"): file.reason for file in data.skipped}
+    assert data.train_samples == 30
+    assert len(reasons) == 5
+    assert "truncated" in reasons["train/red/cut.png"]
+    assert "empty" in reasons["train/red/empty.png"]
+    assert "missing" in reasons["train/red/gone.png"]
+    assert "not an image" in reasons["train/red/notes.txt"]
+    assert "class folder" in reasons["val/labels.csv"]
+
+    (red / "fourth.png").touch()
+    with pytest.raises(InputError, match=r"4 of the 34 train images.*10%.*cut\.png"):
+        prepared(source, store)
+
+
+def flatten_validation(source):
+    shutil.rmtree(source / "val")
+    shutil.copytree(source / "train/red", source / "val")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (shutil.rmtree, "does not exist"),
+        (lambda source: shutil.rmtree(source / "val"), "no val/ folder"),
+        (lambda source: shutil.rmtree(source / "train"), "no train/ folder"),
+        (lambda source: shutil.rmtree(source / "train/red"), "no usable training image: red"),
+        (lambda source: [shutil.rmtree(f) for f in list(source.glob("*/*re*"))], "one training"),
+        (flatten_validation, "no class folders"),
+    ],
+)
+def test_a_wrong_layout_is_explained_before_anything_is_written(source, store, spoil, message):
+    spoil(source)
+    with pytest.raises(InputError, match=message):
+        prepared(source, store)
+    assert not store.exists()
+
+
+def test_validation_can_stand_alone(source, store):
+    whole = prepared(source, store)
+    shutil.rmtree(source / "train")
+    for folder in [source, source / "val"]:
+        data = prepared(folder, store, validation_only=True)
+        assert (data.val_fingerprint, data.train_samples) == (whole.val_fingerprint, 0)
+
+
+def test_a_damaged_shard_is_caught_and_a_deleted_one_is_written_again(source, store):
+    fingerprint = prepared(source, store).fingerprint
+    shard = max((store / "shards").iterdir(), key=lambda file: file.stat().st_size)
+    shard.write_bytes(shard.read_bytes()[::-1])
+    with pytest.raises(CorruptError, match="Delete it"):
+        PreparedDataset(str(store), fingerprint).split("train").pixels(0)
+
+    shard.unlink()
+    assert prepared(source, store).fingerprint == fingerprint
+    pixels = PreparedDataset(str(store), fingerprint).split("train").pixels(0)
+    np.testing.assert_array_equal(pixels, read_image(str(source / "train/blue/000.png")))
+
+
+def test_the_built_in_digits_are_split_evenly(store):
+    data = prepared("builtin:digits", store)
+    assert data.classes == tuple("0123456789")
+    assert data.train_samples + data.val_samples == 1797
+    assert {labelled(store, data, "val").count(digit) for digit in data.classes} <= {34, 35, 36}
+    assert read_image(data.example_image).shape == (8, 8, 3)

@@ -1,0 +1,80 @@
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support import is_alive, wait_for
+from thorflow.distributed.launch import call_on_ranks
+from thorflow.errors import InputError, RankError
+
+FUNCTIONS = "tests.distributed.rank_functions"
+
+
+@pytest.fixture(autouse=True)
+def no_process_is_left(tmp_path, monkeypatch):
+    monkeypatch.setenv("STARTED_BY_TEST", str(tmp_path))
+    yield
+    processes = psutil.process_iter(["environ"], ad_value=None)
+    ours = [
+        p for p in processes if (p.info["environ"] or {}).get("STARTED_BY_TEST") == str(tmp_path)
+    ]
+    wait_for(lambda: not any(map(is_alive, ours)), seconds=30)
+
+
+def test_two_ranks_talk_and_rank_0_speaks_for_them(caplog, capfd):
+    with caplog.at_level(logging.INFO, "thorflow"):
+        results = call_on_ranks(f"{FUNCTIONS}:describe", {"ranks": 2}, 2, {"GREETING": "hello"})
+    assert results == [{"rank": rank, "sum": 3, "greeting": "hello"} for rank in range(2)]
+    assert caplog.messages == ["Hello from 0."]
+    assert "Noise." not in "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("ranks", "how", "error", "message"),
+    [
+        (2, "raise", RankError, r"(?s)^Rank 1 failed.*fail_on_last_rank.*ZeroDivisionError"),
+        (2, "exit", RankError, r"(?s)^Rank 1 exited with status 3.*Last words"),
+        (1, "input", InputError, r"^train.batch_size is too large\.$"),
+    ],
+)
+def test_the_failing_rank_s_own_error_is_shown(ranks, how, error, message):
+    with pytest.raises(error, match=message):
+        call_on_ranks(f"{FUNCTIONS}:fail_on_last_rank", {"ranks": ranks, "how": how}, ranks)
+
+
+def test_a_taken_port_is_a_failure_and_not_a_hang(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr("thorflow.distributed.launch.free_port", lambda: taken.getsockname()[1])
+        with pytest.raises(RankError, match="scheduler"):
+            call_on_ranks("thorflow.distributed.work:probe", {"ranks": 2}, 2)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "stop"), [(2, signal.SIGKILL), (1, signal.SIGTERM), (1, signal.SIGINT)]
+)
+def test_no_process_outlives_its_supervisor(tmp_path, pytestconfig, ranks, stop):
+    (tmp_path / "started").mkdir()
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from thorflow.distributed.launch import call_on_ranks;"
+        f"call_on_ranks('{FUNCTIONS}:wait_forever', {{'folder': '{tmp_path}/started'}}, {ranks})"
+    )
+    supervisor = subprocess.Popen(
+        [sys.executable, "-c", script],
+        cwd=pytestconfig.rootpath,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    )
+    try:
+        wait_for(lambda: len(os.listdir(tmp_path / "started")) == ranks)
+        family = psutil.Process(supervisor.pid).children(recursive=True)
+        assert len(family) >= ranks
+        supervisor.send_signal(stop)
+        assert supervisor.wait(60) != 0
+        wait_for(lambda: not any(map(is_alive, family)), seconds=30)
+    finally:
+        supervisor.kill()

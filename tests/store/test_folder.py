@@ -1,0 +1,62 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from thorflow.errors import InputError
+from thorflow.store.folder import Folder
+
+
+def test_files_are_listed_read_and_removed_by_their_literal_names(any_url):
+    root = Folder(any_url)
+    assert root.children() == []
+    (root / "[ab]").write("deep/file", b"1")
+    (root / "a").write("file", b"2")
+    assert root.children() == ["[ab]", "a"]
+    assert root.read("[ab]/deep/file") == b"1"
+
+    (root / "[ab]").remove()
+    (root / "never").remove()
+    assert root.children() == ["a"]
+    assert root.read("[ab]/deep/file") is None
+
+
+def test_create_never_overwrites(any_url):
+    folder = Folder(any_url)
+    assert folder.create("entry", b"first")
+    assert not folder.create("entry", b"second")
+    assert folder.read("entry") == b"first"
+
+
+def test_one_of_many_creators_wins(tmp_path):
+    folder = Folder(str(tmp_path))
+    with ThreadPoolExecutor(8) as pool:
+        won = list(pool.map(lambda writer: folder.create("entry", bytes([writer])), range(32)))
+    assert won.count(True) == 1
+    assert folder.read("entry") == bytes([won.index(True)])
+    assert [file.name for file in tmp_path.iterdir()] == ["entry"]
+
+
+def test_a_file_in_place_of_the_folder_is_bad_input(tmp_path):
+    (tmp_path / "store").write_text("mine")
+    with pytest.raises(InputError, match="Can't write to the folder"):
+        Folder(str(tmp_path / "store")).create("entry", b"")
+    assert (tmp_path / "store").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "memory://key:hunter2@bucket/store",
+        "memory://key:hunter2/with/slashes@bucket",
+        "memory://bucket/store?signature=hunter2",
+    ],
+)
+def test_a_url_with_a_secret_is_refused_without_repeating_it(url):
+    with pytest.raises(InputError, match="credentials") as refusal:
+        Folder(url)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_an_unknown_protocol_is_bad_input():
+    with pytest.raises(InputError, match="s4://bucket"):
+        Folder("s4://bucket")

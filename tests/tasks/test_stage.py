@@ -1,0 +1,50 @@
+import logging
+
+import pytest
+from prefect import flow, get_client
+from prefect.client.schemas.filters import LogFilter
+from prefect.runtime import flow_run
+
+from tests.support import wait_for
+from thorflow.errors import DivergedError, InputError, RankError
+from thorflow.tasks.progress import ProgressReport
+from thorflow.tasks.stage import send_logs_to_prefect, stage
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
+
+
+@pytest.mark.parametrize(
+    ("error", "attempts"), [(InputError, 1), (DivergedError, 1), (RankError, 4), (OSError, 4)]
+)
+def test_only_a_fault_that_may_pass_is_retried(error, attempts):
+    calls = []
+
+    @stage
+    def fail():
+        calls.append(None)
+        raise error("No.")
+
+    with pytest.raises(error):
+        flow(lambda: fail.with_options(retry_delay_seconds=0)(), name="failing")()
+    assert len(calls) == attempts
+
+
+def test_the_library_s_log_and_progress_reach_prefect():
+    @stage
+    def work():
+        logging.getLogger("thorflow.example").info("From a rank.")
+        report = ProgressReport("Counting")
+        for done in range(1, 101):
+            report(done, 100)
+
+    @flow
+    def reporting():
+        send_logs_to_prefect()
+        work()
+        return flow_run.id
+
+    of_run = LogFilter(flow_run_id={"any_": [reporting()]})
+    with get_client(sync_client=True) as client:
+        wait_for(lambda: "From a rank." in [log.message for log in client.read_logs(of_run)], 60)
+        bars = [bar.data for bar in client.read_artifacts() if bar.description == "Counting"]
+    assert bars == [100]
