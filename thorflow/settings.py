@@ -1,8 +1,8 @@
 """The one typed configuration: recipe files, `--set` keys and the record in a manifest."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Device = Literal["Ascend", "GPU", "CPU"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -81,8 +81,7 @@ class DampingSchedule(Section):
     """By default, the length of the run."""
 
 
-class ThorSettings(Section):
-    damping: DampingSchedule = DampingSchedule()
+class ThorOptions(Section):
     block_size: int = Field(128, ge=1, le=8192)
     """Width of a factor's diagonal blocks."""
     interval: int = Field(100, ge=1)
@@ -99,8 +98,20 @@ class ThorSettings(Section):
     """Weight of the old factors at a refresh."""
     kl_clip: Positive | None = None
     """Upper bound on rate² · Σ⟨preconditioned gradient, gradient⟩."""
-    factor_images: int | None = Field(None, ge=1)
-    """Images of each rank's batch whose patches go into the factors. By default, all."""
+    factor_patches: int | None = Field(None, ge=1)
+    """Take A from as few of a rank's images as hold this many patches. By default, from all."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.freeze_below > self.invert_above:
+            raise ValueError("freeze_below must not be greater than invert_above")
+        if self.running_average and self.average == "inverses":
+            raise ValueError("running_average needs average: factors")
+        return self
+
+
+class ThorSettings(ThorOptions):
+    damping: DampingSchedule = DampingSchedule()
 
 
 class OptimizerSettings(Section):

@@ -1,0 +1,1 @@
+"""Tuned CPU kernels, compiled for this processor on first use."""

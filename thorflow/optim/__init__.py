@@ -1,0 +1,1 @@
+"""Optimizers: THOR, and momentum SGD as its baseline."""

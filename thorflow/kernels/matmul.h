@@ -1,0 +1,181 @@
+// Single-threaded matrix products. With `Half`, operands are rounded to bfloat16 and held in
+// pairs along the inner dimension, one pair to a 32-bit word; sums stay in float32.
+#pragma once
+
+#include "simd.h"
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int TILE_ROWS = 12;  // 32 vector registers
+#else
+constexpr int TILE_ROWS = 6;
+#endif
+constexpr long PANEL = 2 * LANES;
+constexpr long BLOCK_ROWS = 96;
+constexpr long BLOCK_DEPTH = 4096 / PANEL;  // a panel this deep fills half of a 32 KB cache
+
+struct Matrix {
+  const float* data;
+  long row_stride, column_stride;
+  float at(long row, long column) const { return data[row * row_stride + column * column_stride]; }
+  Matrix from(long row, long column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+  Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+// A right-hand operand, read `PANEL` columns at a time.
+struct Panels {
+  const float* data;
+  long row_stride, panel_stride;
+  static Panels unpacked(const float* data, long row_stride) { return {data, row_stride, PANEL}; }
+};
+
+INLINE uint32_t round_to_half(float value) {
+  uint32_t bits;
+  std::memcpy(&bits, &value, 4);
+  return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+template <bool Half>
+INLINE long words(long depth) {
+  return Half ? ceil_div(depth, 2) : depth;
+}
+
+// Word `word` of a column of `matrix`, which has `depth` rows.
+template <bool Half>
+INLINE float word_at(Matrix matrix, long depth, long word, long column) {
+  if (!Half) return matrix.at(word, column);
+  uint32_t bits = round_to_half(matrix.at(2 * word, column));
+  if (2 * word + 1 < depth) bits |= round_to_half(matrix.at(2 * word + 1, column)) << 16;
+  float pair;
+  std::memcpy(&pair, &bits, 4);
+  return pair;
+}
+
+template <bool Half>
+INLINE Vector multiply_add(Vector sum, float left, Vector right) {
+  if (!Half) return sum + left * right;
+  uint32_t pair;
+  std::memcpy(&pair, &left, 4);
+  const VectorBits a = VectorBits{} + pair, b = (VectorBits)right;
+#if defined(__AVX512BF16__) && LANES == 16
+  return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+#else
+  return sum + (Vector)(a & 0xffff0000) * (Vector)(b & 0xffff0000) + (Vector)(a << 16) * (Vector)(b << 16);
+#endif
+}
+
+template <bool Half>
+INLINE long packed_size(long depth, long columns) {
+  return words<Half>(depth) * ceil_div(columns, PANEL) * PANEL;
+}
+
+template <bool Half>
+Panels packed_panels(const float* data, long depth) {
+  return {data, PANEL, words<Half>(depth) * PANEL};
+}
+
+template <bool Half>
+Panels pack(Matrix matrix, long depth, long columns, float* __restrict to) {
+  const Panels panels = packed_panels<Half>(to, depth);
+  for (long first = 0; first < columns; first += PANEL) {
+    const long width = std::min(PANEL, columns - first);
+    const Matrix part = matrix.from(0, first);
+    for (long word = 0; word < words<Half>(depth); ++word, to += PANEL) {
+      if (width == PANEL && part.column_stride == 1) {
+        const Matrix contiguous{part.data, part.row_stride, 1};
+        for (long j = 0; j < PANEL; ++j) to[j] = word_at<Half>(contiguous, depth, word, j);
+      } else {
+        for (long j = 0; j < width; ++j) to[j] = word_at<Half>(part, depth, word, j);
+        std::fill(to + width, to + PANEL, 0.f);
+      }
+    }
+  }
+  return panels;
+}
+
+// A tile of `Rows` by `width` sums, held in registers.
+template <bool Half, int Rows, int Vectors>
+INLINE void multiply_tile(long depth, long width, Matrix left, const float* right, long right_stride,
+                          float* out, long out_stride, bool add) {
+  Vector sums[Rows][Vectors] = {};
+  const float* column = left.data;
+#pragma GCC unroll 2
+  for (long k = 0; k < depth; ++k, column += left.column_stride, right += right_stride) {
+    Vector row[Vectors];
+    UNROLL for (int j = 0; j < Vectors; ++j) row[j] = load(right + j * LANES);
+    UNROLL for (int i = 0; i < Rows; ++i) {
+      UNROLL for (int j = 0; j < Vectors; ++j)
+        sums[i][j] = multiply_add<Half>(sums[i][j], column[i * left.row_stride], row[j]);
+    }
+  }
+  if (width == Vectors * LANES) {
+    UNROLL for (int i = 0; i < Rows; ++i, out += out_stride) {
+      UNROLL for (int j = 0; j < Vectors; ++j)
+        store(out + j * LANES, add ? sums[i][j] + load(out + j * LANES) : sums[i][j]);
+    }
+    return;
+  }
+  float spilled[Rows][Vectors * LANES];
+  UNROLL for (int i = 0; i < Rows; ++i) {
+    UNROLL for (int j = 0; j < Vectors; ++j) store(spilled[i] + j * LANES, sums[i][j]);
+  }
+  for (int i = 0; i < Rows; ++i, out += out_stride)
+    for (long j = 0; j < width; ++j) out[j] = add ? out[j] + spilled[i][j] : spilled[i][j];
+}
+
+template <bool Half, int Rows, int Vectors>
+void multiply_panel(long rows, long depth, long width, Matrix left, const float* right,
+                    long right_stride, float* out, long out_stride, bool add) {
+  long row = 0;
+  for (; row + Rows <= rows; row += Rows)
+    multiply_tile<Half, Rows, Vectors>(depth, width, left.from(row, 0), right, right_stride,
+                                       out + row * out_stride, out_stride, add);
+  if constexpr (Rows > 1)
+    if (row < rows)
+      multiply_panel<Half, (Rows > 4 ? 4 : Rows / 2), Vectors>(
+          rows - row, depth, width, left.from(row, 0), right, right_stride, out + row * out_stride,
+          out_stride, add);
+}
+
+// out = left · right, or out += with `add`, for operands that already lie in the cache as words.
+template <bool Half = false>
+void multiply_block(long rows, long columns, long depth, Matrix left, Panels right, float* out,
+                    long out_stride, bool add) {
+  for (long first = 0; first < columns; first += PANEL, right.data += right.panel_stride) {
+    const long width = std::min(PANEL, columns - first);
+    auto panel = width > LANES ? multiply_panel<Half, TILE_ROWS, 2> : multiply_panel<Half, TILE_ROWS, 1>;
+    panel(rows, depth, width, left, right.data, right.row_stride, out + first, out_stride, add);
+  }
+}
+
+// A block of the left operand as words. Float32 rows are used where they lie.
+template <bool Half>
+Matrix gather_block(Matrix left, long rows, long depth) {
+  if (!Half && left.column_stride == 1) return left;
+  const long length = words<Half>(depth);
+  float* __restrict to = scratch(LEFT, rows * length);
+  if (left.column_stride == 1) {
+    const Matrix columns{left.data, 1, left.row_stride};
+    for (long i = 0; i < rows; ++i)
+      for (long word = 0; word < length; ++word) to[i * length + word] = word_at<Half>(columns, depth, word, i);
+    return {to, length, 1};
+  }
+  for (long word = 0; word < length; ++word)
+    for (long i = 0; i < rows; ++i) to[word * rows + i] = word_at<Half>(left.transposed(), depth, word, i);
+  return {to, 1, rows};
+}
+
+// The same product at any size; `right` comes from `pack`.
+template <bool Half = false>
+void multiply(long rows, long columns, long depth, Matrix left, Panels right, float* out,
+              long out_stride, bool add) {
+  for (long row = 0; row < rows; row += BLOCK_ROWS)
+    for (long k = 0; k < depth; k += BLOCK_DEPTH) {
+      const long height = std::min(BLOCK_ROWS, rows - row), length = std::min(BLOCK_DEPTH, depth - k);
+      const Panels part{right.data + words<Half>(k) * right.row_stride, right.row_stride, right.panel_stride};
+      multiply_block<Half>(height, columns, words<Half>(length),
+                           gather_block<Half>(left.from(row, k), height, length), part,
+                           out + row * out_stride, out_stride, add || k > 0);
+    }
+}

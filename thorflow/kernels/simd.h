@@ -1,0 +1,85 @@
+// Vectors, threads and scratch memory. The compiler maps the vector type to AVX-512, AVX2 or NEON.
+#pragma once
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <vector>
+
+#ifdef __AVX512BF16__
+#include <immintrin.h>
+#endif
+
+#ifndef LANES
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+#endif
+
+#define INLINE inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+typedef float Vector __attribute__((vector_size(LANES * 4), aligned(4)));
+typedef uint32_t VectorBits __attribute__((vector_size(LANES * 4), aligned(4)));
+
+INLINE Vector load(const float* from) { return *reinterpret_cast<const Vector*>(from); }
+INLINE void store(float* to, Vector value) { *reinterpret_cast<Vector*>(to) = value; }
+INLINE long ceil_div(long a, long b) { return (a + b - 1) / b; }
+
+// The calling thread's part of `count` items. A fixed split keeps sums bit-for-bit repeatable.
+struct Share {
+  long begin, end;
+  explicit Share(long count)
+      : begin(count * omp_get_thread_num() / omp_get_num_threads()),
+        end(count * (omp_get_thread_num() + 1) / omp_get_num_threads()) {}
+};
+
+// One buffer for each use and thread. It only grows, so later steps allocate nothing.
+enum Use { LEFT, RIGHT, INPUT, OUTPUT, WEIGHTS, SUMS, USES };
+
+inline float* scratch(Use use, long count) {
+  static thread_local std::vector<float> buffers[USES];
+  constexpr long LINE = 16;
+  auto& buffer = buffers[use];
+  if (static_cast<long>(buffer.size()) < count + LINE) buffer = std::vector<float>(count + LINE);
+  return buffer.data() + (-reinterpret_cast<uintptr_t>(buffer.data()) / 4) % LINE;
+}
+
+// Runs `accumulate(sums)` on every thread, from zeros, and adds the results in thread order.
+template <class Accumulate>
+float* sum_over_threads(long count, Accumulate accumulate) {
+  const long stride = ceil_div(count, 16) * 16;
+  float* sums = scratch(SUMS, stride * omp_get_max_threads());
+#pragma omp parallel
+  {
+    float* own = sums + stride * omp_get_thread_num();
+    std::fill_n(own, count, 0.f);
+    accumulate(own);
+#pragma omp barrier
+    Share share(count);
+    for (int thread = 1; thread < omp_get_num_threads(); ++thread)
+      for (long i = share.begin; i < share.end; ++i) sums[i] += sums[stride * thread + i];
+  }
+  return sums;
+}
+
+// The signature by which MindSpore calls a kernel: inputs first, then outputs.
+#define KERNEL(name) \
+  extern "C" int name(int count, void** tensors, int* dimensions, int64_t** shapes, const char**, void*, void*)
+#define FLOATS(index) static_cast<float*>(tensors[index])
+#define INTS(index) static_cast<const int32_t*>(tensors[index])
+#define ELEMENTS(index) elements(shapes[index], dimensions[index])
+
+inline long elements(const int64_t* shape, int dimensions) {
+  long product = 1;
+  for (int i = 0; i < dimensions; ++i) product *= shape[i];
+  return product;
+}

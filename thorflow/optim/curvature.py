@@ -1,0 +1,122 @@
+"""A refresh: from each rank's captured factors to the same inverses on all ranks.
+
+It runs on the host, between a refresh step's backward pass and its update.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from thorflow.distributed.exchange import buffer_ranges, sum_arrays, sum_group, world
+from thorflow.optim.capture import Layer
+from thorflow.optim.inversion import assign_to_ranks, invert
+from thorflow.optim.refresh import TraceRule
+from thorflow.settings import Fusion, ThorOptions
+
+ByLayer = dict[int, np.ndarray]
+
+
+class Side:
+    """The A factors of all layers, or the G factors."""
+
+    def __init__(self, name: str, layers: Sequence[Layer], fusion: Fusion, keeps: float) -> None:
+        self.names = [f"factor {name.upper()} of {layer.weight.name}" for layer in layers]
+        self.blocks = [getattr(layer, name) for layer in layers]
+        self.ranges = buffer_ranges([math.prod(blocks.shape) for blocks in self.blocks], fusion)
+        self.maxima_ranges = buffer_ranges([1] * len(layers), fusion)
+        self.maxima = np.zeros(len(layers), np.float32)
+        self.keeps = keeps
+        self.averages = [np.zeros(b.shape, np.float32) for b in self.blocks] if keeps else []
+
+    def mean_over_ranks(self, factors: ByLayer) -> ByLayer:
+        ranks = np.float32(world()[1])
+        return {layer: total / ranks for layer, total in sum_group(factors, self.ranges).items()}
+
+    def mean_over_time(self, factors: ByLayer, first: bool) -> ByLayer:
+        if not self.keeps:
+            return factors
+        share = np.float32(1 if first else 1 - self.keeps)
+        for layer, factor in factors.items():
+            self.averages[layer] += share * (factor - self.averages[layer])
+        return {layer: self.averages[layer] for layer in factors}
+
+    def inverses(
+        self, factors: ByLayer, dampings: dict[int, float], own: set[int], contributors: int
+    ) -> ByLayer:
+        """The mean of the contributing ranks' inverses, each divided by its largest entry."""
+        inverses = {
+            layer: invert(factors[layer], self.blocks[layer].dimension, damping, self.names[layer])
+            if layer in own
+            else np.zeros_like(factors[layer])
+            for layer, damping in dampings.items()
+        }
+        # A positive definite matrix has its largest entry on the diagonal.
+        maxima = {layer: inverse.max().reshape(1) for layer, inverse in inverses.items()}
+        for layer, total in sum_group(maxima, self.maxima_ranges).items():
+            self.maxima[layer] = total[0] / contributors
+            inverses[layer] /= total[0]
+        return sum_group(inverses, self.ranges)
+
+
+class Curvature:
+    def __init__(self, layers: Sequence[Layer], options: ThorOptions, fusion: Fusion) -> None:
+        self.layers = layers
+        self.averages_factors = options.average == "factors"
+        self.a = Side("a", layers, fusion, options.running_average)
+        self.g = Side("g", layers, fusion, options.running_average)
+        self.positions = np.ones(len(layers))
+        self.rule = TraceRule(
+            [layer.weight.size for layer in layers], options.invert_above, options.freeze_below
+        )
+
+    def refresh(
+        self, a: ByLayer, g: ByLayer, positions: dict[int, float], damping: float
+    ) -> tuple[ByLayer, ByLayer] | None:
+        """New normalised A⁻¹ and G⁻¹ of the layers that need them. None if a factor isn't finite."""
+        if self.averages_factors:
+            a, g = self.a.mean_over_ranks(a), self.g.mean_over_ranks(g)
+        if not np.isfinite(traces := self._traces(a, g)).all():
+            return None
+        if self.a.keeps:
+            first = bool(np.isnan(self.rule.traces).all())
+            a, g = self.a.mean_over_time(a, first), self.g.mean_over_time(g, first)
+            traces = self._traces(a, g)
+        dampings = {}
+        for layer, (trace_a, trace_g) in zip(a, traces.tolist(), strict=True):
+            count = self.positions[layer] = max(1.0, positions[layer])  # 0 for an unused layer
+            if self.rule.should_invert(layer, count * trace_a * trace_g, damping):
+                dampings[layer] = math.sqrt(damping / count)
+        own, contributors = self._share_out(list(dampings))
+        return (
+            self.a.inverses(a, dampings, own, contributors),
+            self.g.inverses(g, dampings, own, contributors),
+        )
+
+    def scales(self) -> np.ndarray:
+        """What each layer's product with the normalised inverses must be multiplied by."""
+        return (self.a.maxima / self.positions * self.g.maxima).astype(np.float32)
+
+    def state(self) -> dict[str, np.ndarray]:
+        state = {"traces": self.rule.traces, "frozen": self.rule.frozen}
+        for name, side in (("a", self.a), ("g", self.g)):
+            state[f"{name}_maxima"] = side.maxima
+            for layer, average in zip(self.layers, side.averages, strict=False):
+                state[f"{layer.weight.name}.{name}"] = average
+        return state | {"positions": self.positions}
+
+    def _traces(self, a: ByLayer, g: ByLayer) -> np.ndarray:
+        """The same on all ranks, or they would disagree on which collectives to run."""
+        traces = np.array([[np.einsum("bii->", side[layer]) for side in (a, g)] for layer in a])
+        return traces if self.averages_factors else sum_arrays([traces])[0] / world()[1]
+
+    def _share_out(self, layers: list[int]) -> tuple[set[int], int]:
+        """The layers that this rank inverts, and how many ranks invert each."""
+        rank, ranks = world()
+        if not self.averages_factors:
+            return set(layers), ranks
+        costs = {
+            layer: sum(s.blocks[layer].count * s.blocks[layer].width ** 3 for s in (self.a, self.g))
+            for layer in layers
+        }
+        return {layer for layer, owner in assign_to_ranks(costs, ranks).items() if owner == rank}, 1

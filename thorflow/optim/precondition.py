@@ -1,0 +1,73 @@
+"""Applies the block inverses to the gradients of all layers."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
+
+from thorflow.kernels import operators
+from thorflow.optim.capture import Layer
+from thorflow.optim.descent import Tensors
+from thorflow.optim.moments import Blocks, pad_last_axis
+
+
+class Preconditioner(nn.Cell):
+    """∇W → scale · G⁻¹ · ∇W · A⁻¹. Each inverse is kept divided by its largest entry, which lets
+    half precision hold it; the float32 `scales` carry those entries and 1/T."""
+
+    def __init__(self, layers: Sequence[Layer], dtype: Any, tuned: bool) -> None:
+        super().__init__(auto_prefix=False)
+
+        def inverse(layer: Layer, name: str, blocks: Blocks) -> Parameter:
+            zeros = Tensor(np.zeros(blocks.shape, np.float32), dtype)
+            return Parameter(zeros, f"thor.{layer.weight.name}.{name}_inverse")
+
+        self.a_inverses = ParameterTuple(inverse(layer, "a", layer.a) for layer in layers)
+        self.g_inverses = ParameterTuple(inverse(layer, "g", layer.g) for layer in layers)
+        self.scales = Parameter(np.zeros(len(layers), np.float32), "thor.scales")
+        self.kernel = operators.precondition(len(layers)) if tuned and dtype == ms.float32 else None
+        by_shape = defaultdict(list)
+        for index, layer in enumerate(layers):
+            by_shape[layer.weight.shape].append(index)
+        self.groups = tuple(tuple(group) for group in by_shape.values())
+        grouped = [index for group in self.groups for index in group]
+        self.places = tuple(grouped.index(index) for index in range(len(layers)))
+
+    def construct(self, gradients: Tensors) -> Tensors:
+        if self.kernel is not None:
+            return tuple(self.kernel(self.scales, *(gradients + self.a_inverses + self.g_inverses)))
+        scales = ops.unstack(self.scales)
+        results: Tensors = ()
+        for group in self.groups:
+            products = _two_sided(
+                ops.stack([gradients[index] for index in group]),
+                ops.concat([self.a_inverses[index] for index in group]),
+                ops.concat([self.g_inverses[index] for index in group]),
+                ops.stack([scales[index] for index in group]),
+            )
+            results = results + tuple(ops.unstack(products))
+        return tuple([results[place] for place in self.places])
+
+
+def _two_sided(gradients: Tensor, a: Tensor, g: Tensor, scales: Tensor) -> Tensor:
+    """Two batched products for all layers of one shape."""
+    matrices = gradients.reshape(gradients.shape[0], gradients.shape[1], -1)
+    peaks = ops.ones_like(scales)
+    if a.dtype != ms.float32:  # brought to [-1, 1], so that half precision can't overflow
+        peaks = ops.amax(ops.abs(matrices), (1, 2)) + 1e-30
+        matrices = (matrices / peaks.reshape(-1, 1, 1)).astype(a.dtype)
+    products = _times_blocks_transposed(_times_blocks_transposed(matrices, a), g)
+    scaled = products.astype(ms.float32) * (scales * peaks).reshape(-1, 1, 1)
+    return scaled.reshape(gradients.shape)
+
+
+def _times_blocks_transposed(matrices: Tensor, blocks: Tensor) -> Tensor:
+    """(M · B)ᵀ for each matrix M and its symmetric, block-diagonal B."""
+    layers, rows, columns = matrices.shape
+    width = blocks.shape[-1]
+    padded = pad_last_axis(matrices, blocks.shape[0] // layers * width - columns)
+    parts = padded.transpose(0, 2, 1).reshape(-1, width, rows)
+    return ops.bmm(blocks, parts).reshape(layers, -1, rows)[:, :columns]

@@ -1,0 +1,48 @@
+"""When factors are refreshed, and which layers are then inverted."""
+
+import numpy as np
+
+
+class RefreshClock:
+    """A fixed or growing interval. A refresh that a non-finite step missed stays due."""
+
+    def __init__(self, interval: int, growth: float, longest: int | None) -> None:
+        self.growth = growth
+        self.longest = max(interval, longest) if longest else np.inf
+        self.next_step = np.zeros((), np.int64)
+        self.interval = np.array(interval, np.float64)
+        self.refreshes = np.zeros((), np.int64)
+
+    def due(self, step: int) -> bool:
+        return bool(step >= self.next_step)
+
+    def refreshed(self, step: int) -> None:
+        self.next_step[...] = step + round(float(self.interval))
+        self.interval[...] = min(self.interval * self.growth, self.longest)
+        self.refreshes += 1
+
+
+class TraceRule:
+    """Decides by Δ, the relative change of tr(F + λI) since a layer's last refresh.
+
+    Δ > `invert_above` inverts anew, Δ < `freeze_below` ends the layer's refreshes, and anything
+    between keeps the old inverse for now.
+    """
+
+    def __init__(self, sizes: list[int], invert_above: float, freeze_below: float) -> None:
+        self.sizes = sizes
+        self.invert_above, self.freeze_below = invert_above, freeze_below
+        self.traces = np.full(len(sizes), np.nan)
+        self.frozen = np.zeros(len(sizes), bool)
+
+    def live(self) -> list[int]:
+        return [int(layer) for layer in np.flatnonzero(~self.frozen)]
+
+    def should_invert(self, layer: int, trace: float, damping: float) -> bool:
+        before, self.traces[layer] = float(self.traces[layer]), trace
+        # Both thresholds at 0 mean no rule: damping may have changed even if the trace has not.
+        if np.isnan(before) or self.invert_above == self.freeze_below == 0:
+            return True
+        change = abs(trace - before) / (before + damping * self.sizes[layer])
+        self.frozen[layer] = change < self.freeze_below
+        return change > self.invert_above

@@ -1,0 +1,42 @@
+"""Rate and damping as functions of the global step, so a resumed run stays on its curve."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from thorflow.settings import DampingSchedule, RateSchedule
+
+Schedule = Callable[[int], float]
+
+
+@dataclass(frozen=True)
+class RunLength:
+    steps_per_epoch: int
+    steps: int
+
+    def epoch_after(self, step: int) -> float:
+        return (step + 1) / self.steps_per_epoch
+
+
+def as_schedule(value: float | Schedule) -> Schedule:
+    return value if callable(value) else lambda _: value
+
+
+def rate_schedule(settings: RateSchedule, length: RunLength) -> Schedule:
+    # By default 0 comes one step past the run, so that the last step still learns.
+    end = settings.zero_at_epoch or length.epoch_after(length.steps)
+    warm = settings.warmup_share * length.steps / length.steps_per_epoch
+
+    def rate(step: int) -> float:
+        epoch = length.epoch_after(step)
+        if epoch >= end:
+            return 0.0
+        share = epoch / warm if epoch < warm else ((end - epoch) / (end - warm)) ** settings.power
+        halvings = sum(epoch >= start for start in settings.halve_at_epochs)
+        return float(settings.peak * share * 0.5**halvings)
+
+    return rate
+
+
+def damping_schedule(settings: DampingSchedule, length: RunLength) -> Schedule:
+    period = settings.decay_epochs or length.steps / length.steps_per_epoch
+    return lambda step: settings.initial * settings.decay ** (length.epoch_after(step) / period)

@@ -1,0 +1,114 @@
+"""THOR (Chen et al., AAAI 2021): a Kronecker-factored natural gradient in diagonal blocks."""
+
+import logging
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
+
+from thorflow.errors import InputError
+from thorflow.optim.capture import attach
+from thorflow.optim.curvature import Curvature
+from thorflow.optim.descent import InnerProduct, Tensors
+from thorflow.optim.precondition import Preconditioner
+from thorflow.optim.refresh import RefreshClock
+from thorflow.optim.schedules import Schedule, as_schedule
+from thorflow.optim.sgd import Sgd
+from thorflow.settings import Fusion, ThorOptions
+
+log = logging.getLogger(__name__)
+
+
+class Thor(Sgd):
+    """Momentum SGD on (1/T) · (G + √(λ/T)·I)⁻¹ · ∇W · (A + √(λ/T)·I)⁻¹, for damping λ.
+
+    Every convolution and dense layer of `network` gets a forward hook. The loss must be a mean
+    over the batch. `steps_per_epoch` limits a growing interval, `fusion` packs the second-order
+    state for the ranks, `dtype` is that of the inverses, and `sgd` are the arguments of `Sgd`.
+    """
+
+    def __init__(
+        self,
+        network: nn.Cell,
+        rate: float | Schedule,
+        damping: float | Schedule = 0.03,
+        options: ThorOptions = ThorOptions(),
+        *,
+        steps_per_epoch: int | None = None,
+        fusion: Fusion = Fusion(),
+        dtype: Any = ms.float32,
+        **sgd: Any,
+    ) -> None:
+        super().__init__(network, rate, **sgd)
+        layers = attach(network, options.block_size, options.factor_patches)
+        if not layers:
+            raise InputError("THOR found no trainable convolution or dense layer in the network")
+        self.damping = as_schedule(damping)
+        self.kl_clip = options.kl_clip
+        self.clock = RefreshClock(options.interval, options.interval_growth, steps_per_epoch)
+        self.curvature = Curvature(layers, options, fusion)
+        self.preconditioner = Preconditioner(layers, dtype, self.tuned)
+        self.inner_product = InnerProduct(self.tuned)
+        places = {id(weight): place for place, weight in enumerate(self.weights)}
+        self.places = tuple(places[id(layer.weight)] for layer in layers)
+
+    def construct(
+        self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
+    ) -> Tensor:
+        preconditioned = self.preconditioner(tuple([gradients[place] for place in self.places]))
+        mixed = list(gradients)
+        for index in range(len(self.places)):
+            mixed[self.places[index]] = preconditioned[index]
+        directions = tuple(mixed)
+        divergence = self.inner_product(directions, gradients) * ops.square(rate * unscale)
+        finite = ops.logical_and(finite, ops.isfinite(divergence))
+        if self.kl_clip is not None:
+            unscale = unscale * ops.rsqrt(ops.maximum(divergence / self.kl_clip, 1.0))
+        return self.descent(directions, unscale, rate, finite)
+
+    def probes(self) -> tuple[Parameter, ...]:
+        return tuple(probe for layer in self.curvature.layers for probe in layer.probes)
+
+    def wants_probes(self, step: int) -> bool:
+        return self.clock.due(step) and bool(self.curvature.rule.live())
+
+    def set_probing(self, active: bool) -> None:
+        for layer in self.curvature.layers:
+            layer.capture.active = active
+
+    def observe(self, step: int, observations: Tensors, loss_scale: float) -> None:
+        a, g, positions = {}, {}, {}
+        for index in self.curvature.rule.live():
+            columns, rows, count = (t.asnumpy() for t in observations[3 * index : 3 * index + 3])
+            unscale = np.float32(loss_scale**-2)
+            if self.curvature.layers[index].transposed:
+                a[index], g[index] = columns * unscale, rows
+            else:
+                a[index], g[index] = columns, rows * unscale
+            positions[index] = float(count[0])
+        inverses = self.curvature.refresh(a, g, positions, self.damping(step))
+        if inverses is None:
+            log.warning("The factors at step %d are not finite; THOR keeps its old ones", step)
+            return
+        stored = self.preconditioner.a_inverses, self.preconditioner.g_inverses
+        for parameters, side in zip(stored, inverses, strict=True):
+            for index, inverse in side.items():
+                parameters[index].set_data(Tensor(inverse, parameters[index].dtype))
+        self.preconditioner.scales.set_data(Tensor(self.curvature.scales()))
+        self.clock.refreshed(step)
+
+    @property
+    def refreshes(self) -> int:
+        return int(self.clock.refreshes)
+
+    def state_parameters(self) -> list[Parameter]:
+        return [*super().state_parameters(), *self.preconditioner.get_parameters()]
+
+    def host_state(self) -> dict[str, np.ndarray]:
+        state = self.curvature.state() | {
+            "next_refresh": self.clock.next_step,
+            "interval": self.clock.interval,
+            "refreshes": self.clock.refreshes,
+        }
+        return {f"thor.{name}": values for name, values in state.items()}

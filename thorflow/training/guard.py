@@ -1,0 +1,59 @@
+"""What follows from a step being finite or not: loss scale, counters and running statistics."""
+
+from collections.abc import Sequence
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
+
+from thorflow.settings import LossScaleSettings
+
+LARGEST_SCALE = 2.0**24
+
+
+def _scalar(value: float, name: str) -> Parameter:
+    return Parameter(Tensor(value, ms.float32), name, requires_grad=False)
+
+
+class LossScale(nn.Cell):
+    def __init__(self, settings: LossScaleSettings) -> None:
+        super().__init__(auto_prefix=False)
+        self.dynamic, self.growth_steps = settings.dynamic, settings.growth_steps
+        self.value = _scalar(settings.initial, "loss_scale.value")
+        self.finite_in_a_row = _scalar(0, "loss_scale.finite_in_a_row")
+        self.skipped_in_a_row = _scalar(0, "loss_scale.skipped_in_a_row")
+        self.skipped = _scalar(0, "loss_scale.skipped")
+
+    def construct(self, finite: Tensor) -> Tensor:
+        good = finite.astype(ms.float32)
+        ops.assign(self.skipped, self.skipped + (1 - good))
+        ops.assign(self.skipped_in_a_row, (self.skipped_in_a_row + 1) * (1 - good))
+        if self.dynamic:
+            streak = (self.finite_in_a_row + 1) * good
+            grow = (streak >= self.growth_steps).astype(ms.float32)
+            ops.assign(self.finite_in_a_row, streak * (1 - grow))
+            factor = (1 + grow) * (1 + good) / 2
+            ops.assign(self.value, ops.clamp(self.value * factor, 1.0, LARGEST_SCALE))
+        return finite
+
+
+class Statistics(nn.Cell):
+    """A network's running statistics, which a forward pass changes before anyone knows whether the
+    step is finite. They are set to the ranks' mean, or put back, so no rank has state of its own."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        super().__init__(auto_prefix=False)
+        self.values = ParameterTuple(parameters)
+        self.sizes = [parameter.size for parameter in parameters]
+
+    def flat(self) -> Tensor:
+        # The leading zero stands in where a network has no statistics.
+        parts = [value.reshape(-1) for value in self.values]
+        return ops.concat([Tensor(np.zeros(1, np.float32))] + parts)
+
+    def construct(self, before: Tensor, after: Tensor, finite: Tensor) -> Tensor:
+        kept = ops.select(ops.logical_and(finite, ops.isfinite(after)), after, before)
+        parts = ops.split(kept, [1] + self.sizes)
+        for index in range(len(self.sizes)):
+            ops.assign(self.values[index], parts[index + 1].reshape(self.values[index].shape))
+        return finite

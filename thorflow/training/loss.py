@@ -1,0 +1,19 @@
+"""Cross-entropy with label smoothing."""
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+
+class SmoothedCrossEntropy(nn.Cell):
+    """The true class gets 1 − smoothing, and the other classes share the rest."""
+
+    def __init__(self, smoothing: float = 0.0) -> None:
+        super().__init__()
+        self.smoothing = smoothing
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        classes = logits.shape[-1]
+        true = Tensor(1 - self.smoothing, ms.float32)
+        other = Tensor(self.smoothing / (classes - 1), ms.float32)
+        targets = ops.one_hot(labels, classes, true, other)
+        return -(targets * ops.log_softmax(logits.astype(ms.float32))).sum() / logits.shape[0]

@@ -1,0 +1,134 @@
+"""One data-parallel training step, the same for every network, optimizer and device."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
+
+from thorflow.distributed.exchange import FusedAllReduce, broadcast, world
+from thorflow.optim.descent import InnerProduct, Tensors
+from thorflow.optim.sgd import Sgd
+from thorflow.settings import Fusion, LossScaleSettings
+from thorflow.training.guard import LossScale, Statistics
+
+
+class TrainStep:
+    """Call it with this rank's inputs and labels; it trains and returns the ranks' mean loss.
+
+    It runs two graphs, the gradients and the update, and waits for the device only on steps that
+    the optimizer observes. Those use a third graph, which also computes the optimizer's probes.
+    """
+
+    def __init__(
+        self,
+        network: nn.Cell,
+        loss: nn.Cell,
+        optimizer: Sgd,
+        *,
+        loss_scale: LossScaleSettings = LossScaleSettings(),
+        fusion: Fusion = Fusion(),
+    ) -> None:
+        self.network, self.optimizer = network.set_train(), optimizer
+        self.steps = 0
+        self.loss_scale = LossScale(loss_scale)
+        broadcast(list(network.get_parameters()))
+        statistics = Statistics(
+            [p for p in network.untrainable_params() if p.dtype == ms.float32 and p.ndim == 1]
+        )
+        scaled = _ScaledLoss(network, loss, self.loss_scale.value)
+        exchange = FusedAllReduce([weight.size for weight in optimizer.weights], fusion)
+        self._plain = _Gradients(scaled, optimizer, (), statistics, exchange)
+        self._probing = _Gradients(scaled, optimizer, optimizer.probes(), statistics, exchange)
+        self._update = _Update(optimizer, statistics, self.loss_scale)
+
+    def __call__(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        if self.optimizer.wants_probes(self.steps):
+            self.optimizer.set_probing(True)
+            try:
+                loss, gradients, observed, finite, before, after = self._probing(inputs, labels)
+            finally:
+                self.optimizer.set_probing(False)
+            if finite.asnumpy():
+                self.optimizer.observe(self.steps, observed, read(self.loss_scale.value))
+        else:
+            loss, gradients, _, finite, before, after = self._plain(inputs, labels)
+        rate = Tensor(np.float32(self.optimizer.rate(self.steps)))
+        self._update(rate, finite, before, after, *gradients)
+        self.steps += 1
+        return loss
+
+    def state(self) -> dict[str, np.ndarray]:
+        """A copy of all that the next step depends on. It is the same on every rank."""
+        arrays = {p.name: p.asnumpy() for p in self._parameters()} | self.optimizer.host_state()
+        return {name: array.copy() for name, array in arrays.items()} | {
+            "steps": np.array(self.steps)
+        }
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        for parameter in self._parameters():
+            parameter.set_data(Tensor(state[parameter.name], parameter.dtype))
+        for name, array in self.optimizer.host_state().items():
+            array[...] = state[name]
+        self.steps = int(state["steps"])
+
+    def _parameters(self) -> list[Parameter]:
+        return [
+            *self.network.get_parameters(),
+            *self.optimizer.state_parameters(),
+            *self.loss_scale.get_parameters(),
+        ]
+
+
+def read(scalar: Tensor) -> float:
+    """Waits for the device."""
+    return float(scalar.asnumpy())
+
+
+class _ScaledLoss(nn.Cell):
+    def __init__(self, network: nn.Cell, loss: nn.Cell, scale: Parameter) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.loss, self.scale = network, loss, scale
+
+    def construct(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        return self.loss(self.network(inputs), labels).astype(ms.float32) * self.scale
+
+
+class _Gradients(nn.Cell):
+    def __init__(
+        self,
+        scaled: _ScaledLoss,
+        optimizer: Sgd,
+        probes: tuple[Parameter, ...],
+        statistics: Statistics,
+        exchange: FusedAllReduce,
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        self.scaled, self.statistics, self.exchange = scaled, statistics, exchange
+        self.count, self.ranks = len(optimizer.weights), world()[1]
+        self.variables = ParameterTuple((*optimizer.weights, *probes))
+        self.inner_product = InnerProduct(optimizer.tuned)
+
+    @ms.jit
+    def construct(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor | Tensors, ...]:
+        before = self.statistics.flat()
+        scaled, results = ms.value_and_grad(self.scaled, None, self.variables)(inputs, labels)
+        extra = ops.concat([(scaled / self.scaled.scale).reshape(1), self.statistics.flat()])
+        gradients, extra = self.exchange(results[: self.count], extra)
+        loss, after = ops.split(extra / self.ranks, [1, before.shape[0]])
+        # A NaN or infinity on any rank is in these sums on all ranks, so they all skip the step.
+        finite = ops.isfinite(self.inner_product(gradients, gradients) + loss.reshape(()))
+        return loss.reshape(()), gradients, results[self.count :], finite, before, after
+
+
+class _Update(nn.Cell):
+    def __init__(self, optimizer: Sgd, statistics: Statistics, loss_scale: LossScale) -> None:
+        super().__init__(auto_prefix=False)
+        self.optimizer, self.statistics, self.loss_scale = optimizer, statistics, loss_scale
+        self.ranks = world()[1]
+
+    @ms.jit
+    def construct(
+        self, rate: Tensor, finite: Tensor, before: Tensor, after: Tensor, *gradients: Tensor
+    ) -> Tensor:
+        unscale = 1 / (self.loss_scale.value * self.ranks)
+        finite = self.optimizer(gradients, unscale, rate, finite)
+        return self.loss_scale(self.statistics(before, after, finite))
