@@ -5,10 +5,11 @@ from typing import Any, Literal
 from prefect import flow
 from prefect.runtime import flow_run
 
+from thorflow.distributed.cluster import keep_ranks
 from thorflow.distributed.jobs import DatasetRef, EvaluateJob
 from thorflow.distributed.plan import plan_cluster
 from thorflow.recipes.load import load_settings, require_source
-from thorflow.settings import Architecture, Settings
+from thorflow.settings import Architecture
 from thorflow.tasks.evaluate_model import evaluate_model
 from thorflow.tasks.prepare_dataset import prepare_dataset
 from thorflow.tasks.publish_model import Publication, publish_model
@@ -76,19 +77,22 @@ def train(
         "cluster.ranks": ranks,
     }
     given = {key: value for key, value in common.items() if value not in (None, "")}
-    settings = checked_settings(recipe, overrides or {}, given)
+    settings = load_settings(recipe, overrides or {}, given)
+    # An absent device should not come to light only after hours of preparation.
+    plan_cluster(settings.cluster, settings.train.batch_size)
     run_id = settings.run_id or str(flow_run.id)
     settings = settings.model_copy(update={"run_id": run_id})
     send_logs_to_prefect()
     log.info("This is run %s. Set run_id to that to continue it after a stop.", run_id)
 
     data = prepare_dataset(require_source(settings), settings.store)
-    plan = set_up_cluster(settings, data)
-    trained = train_model(settings, data, plan)
-    dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
-    test = EvaluateJob(model=trained.model, dataset=dataset, kernels=settings.cluster.kernels)
-    scores = evaluate_model(test, plan, settings)
-    publication = publish_model(settings, data, plan, trained, test, scores)
+    with keep_ranks():
+        plan = set_up_cluster(settings, data)
+        trained = train_model(settings, data, plan)
+        dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
+        test = EvaluateJob(model=trained.model, dataset=dataset, kernels=settings.cluster.kernels)
+        scores = evaluate_model(test, plan, settings)
+        publication = publish_model(settings, data, plan, trained, test, scores)
 
     return RunSummary(
         run_id=run_id,
@@ -99,10 +103,3 @@ def train(
         **scores.model_dump(include={"top1", "top5", "val_samples"}),
         **publication.model_dump(),
     )
-
-
-def checked_settings(recipe: str, *overrides: dict[str, Any]) -> Settings:
-    """An absent device should not come to light only after hours of preparation."""
-    settings = load_settings(recipe, *overrides)
-    plan_cluster(settings.cluster, settings.train.batch_size)
-    return settings

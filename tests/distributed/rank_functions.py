@@ -32,3 +32,7 @@ def wait_forever(argument):
     Path(argument["folder"], os.environ["RANK_ID"]).touch()
     while True:
         time.sleep(1)
+
+
+def process_id(argument):
+    return os.getpid()

@@ -1,3 +1,4 @@
+import contextlib
 import logging
 import os
 import signal
@@ -9,7 +10,8 @@ import psutil
 import pytest
 
 from tests.support import is_alive, wait_for
-from thorflow.distributed.launch import call_on_ranks
+from thorflow.distributed.launch import Ranks, call_on_ranks
+from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import InputError, RankError
 
 FUNCTIONS = "tests.distributed.rank_functions"
@@ -45,6 +47,16 @@ def test_two_ranks_talk_and_rank_0_speaks_for_them(caplog, capfd):
 def test_the_failing_rank_s_own_error_is_shown(ranks, how, error, message):
     with pytest.raises(error, match=message):
         call_on_ranks(f"{FUNCTIONS}:fail_on_last_rank", {"ranks": ranks, "how": how}, ranks)
+
+
+def test_ranks_serve_several_calls_and_start_anew_after_a_death():
+    with contextlib.closing(Ranks(ClusterPlan(device="CPU", ranks=1), None, sys.path)) as ranks:
+        (first,) = ranks.call(f"{FUNCTIONS}:process_id", {})
+        assert ranks.call(f"{FUNCTIONS}:process_id", {}) == [first]
+        os.kill(first, signal.SIGKILL)
+        with pytest.raises(RankError, match="Rank 0 was killed by signal 9"):
+            ranks.call(f"{FUNCTIONS}:process_id", {})
+        assert ranks.call(f"{FUNCTIONS}:process_id", {}) != [first]
 
 
 def test_a_taken_port_is_a_failure_and_not_a_hang(monkeypatch):

@@ -1,6 +1,9 @@
 """The typed jobs that the flow's process can give to a cluster."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
 
 from thorflow.distributed.jobs import (
     EvaluateJob,
@@ -11,26 +14,38 @@ from thorflow.distributed.jobs import (
     TrainJob,
     TrainResult,
 )
-from thorflow.distributed.launch import launch
+from thorflow.distributed.launch import Ranks
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import RankError
 
-# By name, because importing them would load MindSpore here.
-_WORK = "thorflow.distributed.work"
+_kept: ContextVar[dict[ClusterPlan, Ranks] | None] = ContextVar("kept", default=None)
+
+
+@contextlib.contextmanager
+def keep_ranks() -> Iterator[None]:
+    """Let the jobs inside share their ranks, which take ten seconds to start and connect."""
+    kept: dict[ClusterPlan, Ranks] = {}
+    token = _kept.set(kept)
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+        for ranks in kept.values():
+            ranks.close()
 
 
 def probe(plan: ClusterPlan) -> None:
     """Prove with an all-reduce that the ranks start and can talk."""
-    answers = launch(plan, f"{_WORK}:probe", {"ranks": plan.ranks})
+    answers = _run(plan, "probe", {"ranks": plan.ranks})
     expected = sum(range(1, plan.ranks + 1))
     if answers != [{"rank": rank, "sum": expected} for rank in range(plan.ranks)]:
         raise RankError(f"An all-reduce should have given {expected} on each rank: {answers}.")
 
 
 def train(plan: ClusterPlan, job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
-    results = launch(
+    results = _run(
         plan,
-        f"{_WORK}:train",
+        "train",
         job.model_dump(),
         report=lambda progress: report(Progress.model_validate(progress)),
     )
@@ -38,8 +53,19 @@ def train(plan: ClusterPlan, job: TrainJob, report: Callable[[Progress], None]) 
 
 
 def evaluate(plan: ClusterPlan, job: EvaluateJob) -> Evaluation:
-    return Evaluation.model_validate(launch(plan, f"{_WORK}:evaluate", job.model_dump())[0])
+    return Evaluation.model_validate(_run(plan, "evaluate", job.model_dump())[0])
 
 
 def predict(plan: ClusterPlan, job: PredictJob) -> Predictions:
-    return Predictions.model_validate(launch(plan, f"{_WORK}:predict", job.model_dump())[0])
+    return Predictions.model_validate(_run(plan, "predict", job.model_dump())[0])
+
+
+def _run(
+    plan: ClusterPlan, work: str, job: dict[str, Any], report: Callable[[Any], None] | None = None
+) -> list[Any]:
+    # By name, because importing it would load MindSpore here.
+    function = f"thorflow.distributed.work:{work}"
+    if (kept := _kept.get()) is not None:
+        return kept.setdefault(plan, Ranks(plan)).call(function, job, report)
+    with contextlib.closing(Ranks(plan)) as ranks:
+        return ranks.call(function, job, report)

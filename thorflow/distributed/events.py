@@ -1,11 +1,11 @@
-"""What a rank tells its supervisor: JSON lines in a file of its own, in a scratch folder."""
+"""How a supervisor and its ranks talk: JSON lines, in a file for each, in a scratch folder."""
 
 import json
 import threading
 from pathlib import Path
 from typing import Any
 
-REQUEST = "request.json"
+SUPERVISOR = "supervisor"
 SCHEDULER = "scheduler"
 """The name of the process in which `msrun`'s ranks find each other."""
 

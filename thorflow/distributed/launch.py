@@ -1,20 +1,19 @@
 """Runs a function on real ranks, and leaves no process behind however that ends."""
 
 import contextlib
-import json
 import logging
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from thorflow.distributed.events import REQUEST
+from thorflow.distributed.events import SUPERVISOR, EventWriter
 from thorflow.distributed.lifeline import PARENT_VARIABLE
 from thorflow.distributed.plan import ClusterPlan, free_port, rank_environment
 from thorflow.distributed.supervisor import LAUNCHER_LOG, Supervisor, output_path, rank_output
@@ -36,65 +35,94 @@ def call_on_ranks(
     """
     plan = ClusterPlan(device="CPU", ranks=ranks)
     import_path = [os.path.abspath(entry) for entry in sys.path]
-    return launch(plan, function, argument, env=env, import_path=import_path)
+    with contextlib.closing(Ranks(plan, env, import_path)) as running:
+        return running.call(function, argument)
 
 
-def launch(
-    plan: ClusterPlan,
-    function: str,
-    argument: dict[str, Any],
-    *,
-    report: Callable[[Any], None] | None = None,
-    env: Mapping[str, str | None] | None = None,
-    import_path: list[str] | None = None,
-) -> list[Any]:
-    """With `report`, the function gets a second argument, through which rank 0 reaches it."""
-    request = plan.model_dump() | {
-        "function": function,
-        "argument": argument,
-        "reports_progress": report is not None,
-        "import_path": import_path or [],
-    }
-    with tempfile.TemporaryDirectory(prefix="thorflow-", ignore_cleanup_errors=True) as folder:
-        scratch = Path(folder)
-        (scratch / REQUEST).write_text(json.dumps(request))
-        output = output_path(scratch, "0") if plan.ranks == 1 else scratch / LAUNCHER_LOG
+class Ranks:
+    """They start at the first call and serve further ones. After a failure, they start anew."""
+
+    def __init__(
+        self,
+        plan: ClusterPlan,
+        env: Mapping[str, str | None] | None = None,
+        import_path: Sequence[str] = (),
+    ) -> None:
+        self._plan = plan
+        self._env = env or {}
+        self._import_path = import_path
+        self._running = False
+        self._cleanup = contextlib.ExitStack()
+
+    def call(
+        self, function: str, argument: dict[str, Any], report: Callable[[Any], None] | None = None
+    ) -> list[Any]:
+        """With `report`, the function gets a second argument, through which rank 0 reaches it."""
+        try:
+            if not self._running:
+                self._start()
+            self._requests.send(
+                "call",
+                function=function,
+                argument=argument,
+                reports_progress=report is not None,
+                import_path=self._import_path,
+            )
+            return self._supervisor.results(report)
+        except BaseException:
+            self._kill()
+            raise
+
+    def close(self) -> None:
+        try:
+            # On CPU there is no device to release, and MindSpore takes seconds to leave a cluster.
+            if self._running and self._plan.device != "CPU":
+                self._requests.send("stop")
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._launcher.wait(_DEVICE_RELEASE_SECONDS)
+        finally:
+            self._kill()
+
+    def _start(self) -> None:
+        folder = tempfile.TemporaryDirectory(prefix="thorflow-", ignore_cleanup_errors=True)
+        scratch = Path(self._cleanup.enter_context(folder))
+        output = output_path(scratch, "0") if self._plan.ranks == 1 else scratch / LAUNCHER_LOG
         with output.open("wb") as file:
-            launcher = subprocess.Popen(
-                _command(plan.ranks, scratch),
+            self._launcher = subprocess.Popen(
+                _command(self._plan, scratch),
                 cwd=scratch,
-                env=_environment(plan, env or {}),
+                env=_environment(self._plan, self._env),
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=file,
                 # Ctrl-C is for the supervisor alone, which then ends them all.
                 start_new_session=True,
             )
-        try:
-            results = Supervisor(launcher, scratch, plan.ranks, report).results()
-            if plan.device != "CPU":
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    launcher.wait(_DEVICE_RELEASE_SECONDS)
-            return results
-        finally:
-            _kill_with_descendants(launcher)
+        self._cleanup.callback(_kill_with_descendants, self._launcher)
+        self._requests = EventWriter(scratch, SUPERVISOR)
+        self._supervisor = Supervisor(self._launcher, scratch, self._plan.ranks)
+        self._running = True
+
+    def _kill(self) -> None:
+        self._running = False
+        self._cleanup.close()
 
 
-def _command(ranks: int, scratch: Path) -> list[str]:
-    rank = ["-P", "-m", "thorflow.distributed.rank", str(scratch)]
-    if ranks == 1:
+def _command(plan: ClusterPlan, scratch: Path) -> list[str]:
+    rank = ["-P", "-m", "thorflow.distributed.rank", str(scratch), plan.device, str(plan.ranks)]
+    if plan.ranks == 1:
         return [sys.executable, *rank]
     return [
         *(sys.executable, "-P", "-m", "thorflow.distributed.msrun"),
-        f"--worker_num={ranks}",
-        f"--local_worker_num={ranks}",
+        f"--worker_num={plan.ranks}",
+        f"--local_worker_num={plan.ranks}",
         "--master_addr=127.0.0.1",
         f"--master_port={free_port()}",
         f"--cluster_time_out={_CONNECT_SECONDS}",
         f"--log_dir={scratch}",
         "--join=True",
         # No rank has this number, so `msrun` starts no `tail`, which could outlive it.
-        f"--tail_worker_log={ranks}",
+        f"--tail_worker_log={plan.ranks}",
         # `msrun` takes no path to an interpreter, only this name.
         *("python3", *rank),
     ]

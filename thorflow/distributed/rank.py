@@ -1,17 +1,18 @@
-"""A rank's entry point: joins the cluster, calls one function, and reports how that ended."""
+"""A rank's entry point: joins the cluster, calls functions on request, and reports."""
 
 import faulthandler
-import json
 import logging
 import os
 import pkgutil
 import signal
 import sys
+import time
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from thorflow.distributed.events import REQUEST, SCHEDULER, EventWriter
+from thorflow.distributed.events import SCHEDULER, SUPERVISOR, Event, EventReader, EventWriter
 from thorflow.distributed.lifeline import die_with_parent
 from thorflow.errors import ThorflowError
 
@@ -25,7 +26,7 @@ class _ForwardedLog(logging.Handler):
         self._events.send("log", level=record.levelno, message=self.format(record))
 
 
-def main(scratch: Path) -> None:
+def main(scratch: Path, device: str, ranks: int) -> None:
     die_with_parent()
     faulthandler.enable()
     # `msrun` starts its scheduler with the same command as the ranks.
@@ -37,20 +38,17 @@ def main(scratch: Path) -> None:
     logger.addHandler(_ForwardedLog(events))
     logger.propagate = False
 
-    request = json.loads((scratch / REQUEST).read_text())
     try:
-        _join_cluster(request["device"], request["ranks"])
+        _join_cluster(device, ranks)
         if is_scheduler:
             return
-        events.send("result", value=_call(request, events))
+        for request in _requests(scratch):
+            events.send("result", value=_call(request, events))
     except Exception as error:
         expected = isinstance(error, ThorflowError)
         message = str(error) if expected else traceback.format_exc().rstrip()
         events.send("error", error=type(error).__name__, message=message)
         # The supervisor ends all ranks. Leaving first would bury this error under the peers' own.
-        signal.pause()
-    if request["device"] == "CPU":
-        # No device needs releasing, and MindSpore takes seconds to take a cluster apart.
         signal.pause()
 
 
@@ -63,7 +61,17 @@ def _join_cluster(device: str, ranks: int) -> None:
         mindspore.communication.init()
 
 
-def _call(request: dict[str, Any], events: EventWriter) -> Any:
+def _requests(scratch: Path) -> Iterator[Event]:
+    supervisor = EventReader(scratch, SUPERVISOR)
+    while True:
+        for request in supervisor.new_events():
+            if request["kind"] == "stop":
+                return
+            yield request
+        time.sleep(0.05)
+
+
+def _call(request: Event, events: EventWriter) -> Any:
     sys.path.extend(request["import_path"])
     function = pkgutil.resolve_name(request["function"])
     if not request["reports_progress"]:
@@ -72,4 +80,4 @@ def _call(request: dict[str, Any], events: EventWriter) -> Any:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))

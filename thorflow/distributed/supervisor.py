@@ -52,26 +52,22 @@ class _Member:
 class Supervisor:
     """Success comes from the ranks' own last events: `msrun` exits with 0 when interrupted."""
 
-    def __init__(
-        self,
-        launcher: subprocess.Popen[bytes],
-        scratch: Path,
-        ranks: int,
-        report: Callable[[Any], None] | None,
-    ) -> None:
+    def __init__(self, launcher: subprocess.Popen[bytes], scratch: Path, ranks: int) -> None:
         self._launcher = launcher
         self._launcher_log = scratch / LAUNCHER_LOG
-        self._report = report
         self._ranks = [_Member(scratch, str(rank)) for rank in range(ranks)]
         self._members = [*self._ranks, _Member(scratch, SCHEDULER)]
 
-    def results(self) -> list[Any]:
+    def results(self, report: Callable[[Any], None] | None) -> list[Any]:
+        """Each rank's answer to the latest request."""
+        for rank in self._ranks:
+            rank.ending = None
         while True:
             # Deaths are noted before events are read, so that no last event is missed.
             launcher_ended = self._launcher.poll() is not None or bool(self._exit_codes())
             gone = [member for member in self._members if member.is_gone()]
             for member in self._members:
-                self._follow(member)
+                self._follow(member, report)
             endings = [rank.ending for rank in self._ranks if rank.ending]
             values = [ending["value"] for ending in endings if ending["kind"] == "result"]
             if len(values) == len(self._ranks):
@@ -79,7 +75,7 @@ class Supervisor:
             self._raise_failure(gone, launcher_ended)
             time.sleep(_POLL_SECONDS)
 
-    def _follow(self, member: _Member) -> None:
+    def _follow(self, member: _Member, report: Callable[[Any], None] | None) -> None:
         for line in member.output.new_lines():
             rank_output.debug("%s: %s", member.title, line)
             member.last_lines = [*member.last_lines, line][-_SHOWN_LINES:]
@@ -93,17 +89,14 @@ class Supervisor:
                     log.log(event["level"], "%s", event["message"])
                 case "log":
                     rank_output.debug("%s: %s", member.title, event["message"])
-                case "progress" if speaks and self._report:
-                    self._report(event["value"])
+                case "progress" if speaks and report:
+                    report(event["value"])
                 case "result" | "error":
                     member.ending = event
 
     def _raise_failure(self, gone: list[_Member], launcher_ended: bool) -> None:
         # A death comes first: it is the cause of whatever the peers then report.
-        dead = [member for member in gone if member.ending is None]
-        if any(rank.ending for rank in self._ranks):
-            dead = [member for member in dead if member.name != SCHEDULER]
-        if dead:
+        if dead := [member for member in gone if member.ending is None]:
             raise RankError(self._describe_death(dead))
         for member in self._members:
             if member.ending and member.ending["kind"] == "error":
