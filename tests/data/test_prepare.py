@@ -77,6 +77,15 @@ def test_the_fingerprint_follows_images_and_labels_but_not_place_or_junk(source,
     assert prepared(copy, store).fingerprint != first.fingerprint
 
 
+@pytest.mark.parametrize(("archive", "inner"), [("zip", ""), ("zip", "source"), ("tar", "source")])
+def test_a_chained_url_gives_the_same_dataset(source, store, tmp_path, archive, inner):
+    root = tmp_path if inner else source
+    file = shutil.make_archive(tmp_path / "images", archive, root, inner or None)
+    data = prepared(f"{archive}://{inner}::{file}", store)
+    assert data.fingerprint == prepared(source, store).fingerprint
+    assert read_image(data.example_image).shape == (16, 16, 3)
+
+
 def test_a_class_missing_from_validation_shifts_no_label(source, store):
     shutil.rmtree(source / "val/blue")
     assert labelled(store, prepared(source, store), "val") == ["green", "green", "red", "red"]

@@ -63,8 +63,7 @@ def pack_split(
     """Memory holds the images of one shard at a time."""
     packed = PackedSplit()
     # Threads suffice: Pillow, hashing and reading all release the interpreter's lock.
-    threads = min(os.cpu_count() or 1, 16) if source.is_local else 16
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(_threads(source)) as pool:
         for group in _shard_groups(files):
             shard = bytearray()
             for file, image in zip(group, pool.map(partial(_check, source), group), strict=True):
@@ -80,6 +79,13 @@ def pack_split(
                 packed.shards.append(shards.add(bytes(shard)))
             advance(len(group))
     return packed
+
+
+def _threads(source: Folder) -> int:
+    if source.is_local:
+        return min(os.cpu_count() or 1, 16)
+    # Object stores take many requests at once. Others, such as a tar file, have one position.
+    return 16 if source.filesystem.async_impl else 1
 
 
 def _shard_groups(files: list[SourceFile]) -> Iterator[list[SourceFile]]:

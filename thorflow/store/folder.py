@@ -3,6 +3,7 @@
 import contextlib
 import os
 import posixpath
+import re
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +27,9 @@ class Folder:
         return f"Folder({self.url!r})"
 
     def url_of(self, name: str) -> str:
+        # In a chained URL, such as zip://images::archive.zip, the first link holds the path.
+        if chained := not self.is_local and re.fullmatch(r"(.*?://.*?)(::.*)", self.url):
+            return posixpath.join(chained[1], name) + chained[2]
         return f"{self.url}/{name}"
 
     def children(self) -> list[str]:
@@ -50,7 +54,7 @@ class Folder:
         if self.is_local:
             self._write_locally(name, data, os.replace)
         else:
-            self.filesystem.pipe_file(f"{self.path}/{name}", data)
+            self._upload(name, data, "overwrite")
 
     def create(self, name: str, data: bytes) -> bool:
         """Write a file unless it exists. Of several writers, one gets True."""
@@ -58,7 +62,7 @@ class Folder:
             if self.is_local:
                 self._write_locally(name, data, os.link)
             else:
-                self.filesystem.pipe_file(f"{self.path}/{name}", data, mode="create")
+                self._upload(name, data, "create")
         except FileExistsError:
             return False
         return True
@@ -75,6 +79,12 @@ class Folder:
             for path in sorted({*found, self.path} - {*files}, reverse=True):
                 with contextlib.suppress(FileNotFoundError):
                     os.rmdir(path)
+
+    def _upload(self, name: str, data: bytes, mode: str) -> None:
+        try:
+            self.filesystem.pipe_file(f"{self.path}/{name}", data, mode=mode)
+        except (FileNotFoundError, PermissionError) as error:
+            raise InputError(f"Can't write to {self.url}: {error}") from error
 
     def _write_locally(self, name: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
         # An object store shows an upload only when it is whole. A disk needs this to do the same.
