@@ -1,12 +1,14 @@
 """Collectives inside a rank: fused all-reduce and broadcast."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.communication import GlobalComm, get_group_size, get_rank
 
+from thorflow.distributed.packing import Packing, Tensors
 from thorflow.errors import InputError
 from thorflow.settings import Fusion
 
@@ -35,34 +37,38 @@ def buffer_ranges(sizes: Sequence[int], fusion: Fusion) -> list[tuple[int, int]]
     return list(itertools.pairwise(sorted({0, *stops, len(sizes)})))
 
 
-def _sum_tensors(tensors: Sequence[Tensor]) -> list[Tensor]:
-    flat = [tensor.reshape(-1) for tensor in tensors]
-    summed = ops.AllReduce()(ops.concat(flat))
-    parts = ops.split(summed, [tensor.shape[0] for tensor in flat])
-    return [parts[index].reshape(tensors[index].shape) for index in range(len(tensors))]
+class _Buffer(nn.Cell):
+    def __init__(self, shapes: Sequence[tuple[int, ...]], start: int, stop: int) -> None:
+        super().__init__()
+        self.start, self.stop = start, stop
+        self.packing = Packing(shapes[start:stop])
+        self.all_reduce = ops.AllReduce()
+
+    def construct(self, tensors: Tensors) -> Tensors:
+        vector = self.packing.pack(tensors[self.start : self.stop])
+        return self.packing.unpack(self.all_reduce(vector))
 
 
 class FusedAllReduce(nn.Cell):
     """Sums gradients over the ranks, one collective to a buffer.
 
-    `extra`, a small vector, travels in the last buffer so that it needs no collective of its own.
+    A small extra vector travels in the last buffer, so that it needs no collective of its own.
     """
 
-    def __init__(self, sizes: Sequence[int], fusion: Fusion) -> None:
+    def __init__(self, shapes: Sequence[tuple[int, ...]], extra_size: int, fusion: Fusion) -> None:
         super().__init__()
-        *self.ranges, (self.last_start, _) = buffer_ranges(sizes, fusion)
-        self.ranks = world()[1]
+        *ranges, (last_start, last_stop) = buffer_ranges(list(map(math.prod, shapes)), fusion)
+        ranges.append((last_start, last_stop + 1))
+        shapes = [*shapes, (extra_size,)]
+        self.fused = nn.CellList([_Buffer(shapes, *ends) for ends in ranges if world()[1] > 1])
 
-    def construct(
-        self, gradients: tuple[Tensor, ...], extra: Tensor
-    ) -> tuple[tuple[Tensor, ...], Tensor]:
-        if self.ranks == 1:
+    def construct(self, gradients: Tensors, extra: Tensor) -> tuple[Tensors, Tensor]:
+        if len(self.fused) == 0:
             return gradients, extra
-        sums: list[Tensor] = []
-        for start, stop in self.ranges:
-            sums = sums + _sum_tensors(gradients[start:stop])
-        sums = sums + _sum_tensors(gradients[self.last_start :] + (extra,))
-        return tuple(sums[:-1]), sums[-1]
+        sums: Tensors = ()
+        for buffer in self.fused:
+            sums = sums + buffer(gradients + (extra,))
+        return sums[:-1], sums[-1]
 
 
 def sum_arrays(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:

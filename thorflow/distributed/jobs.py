@@ -33,6 +33,8 @@ class TrainResult(Section):
     steps: int
     train_seconds: float
     """First step to last, compilation included, over all attempts that left a checkpoint."""
+    waiting_seconds: float = 0.0
+    """The part of the last attempt that went to input and checkpoints."""
     skipped_steps: int
     refreshes: int
 

@@ -1,7 +1,7 @@
 """Finds a network's convolution and dense layers, and captures their Kronecker factors.
 
 A forward hook passes each layer's output through a `Tap`. The tap's "gradients" with respect to
-its three probe parameters are the factors A and G and the number of output positions T. Outside a
+its three probe parameters are the moments behind A and G, and the counts that scale them. Outside a
 refresh the hook does nothing, so the graph of an ordinary step has no trace of it.
 """
 
@@ -24,26 +24,28 @@ CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 TRANSPOSED = (nn.Conv1dTranspose, nn.Conv2dTranspose, nn.Conv3dTranspose)
 
 
+@ops.constexpr
+def _counts(shape: tuple[int, ...], channels: int) -> Tensor:
+    """Uses, images and positions. A layer that is called twice gets the sum of two of these."""
+    return Tensor([1, shape[0], math.prod(shape[1:]) // channels], ms.float32)
+
+
 class Tap(nn.Cell):
     def __init__(self, columns: nn.Cell, rows: nn.Cell, channels: int, transposed: bool) -> None:
         super().__init__()
         self.columns, self.rows = columns, rows
         self.channels, self.transposed = channels, transposed
+        self.shape, self.zeros_like = ops.Shape(), ops.ZerosLike()
 
-    def construct(self, x: Tensor, y: Tensor, a: Tensor, g: Tensor, positions: Tensor) -> Tensor:
+    def construct(self, x: Tensor, y: Tensor, a: Tensor, g: Tensor, counts: Tensor) -> Tensor:
         return y
 
     def bprop(
-        self, x: Tensor, y: Tensor, a: Tensor, g: Tensor, positions: Tensor, out: Tensor, dy: Tensor
+        self, x: Tensor, y: Tensor, a: Tensor, g: Tensor, counts: Tensor, out: Tensor, dy: Tensor
     ) -> tuple[Tensor, ...]:
-        images = dy.shape[0]
-        undo_mean = float(images * images)  # G is of each sample's own gradient
-        if self.transposed:
-            a, g, size = self.columns(dy) * undo_mean, self.rows(x), x.size
-        else:
-            a, g, size = self.columns(x), self.rows(dy) * undo_mean, dy.size
-        count = ops.full((1,), size // (images * self.channels), dtype=ms.float32)
-        return ops.zeros_like(x), dy, a, g, count
+        for_columns, for_rows = (dy, x) if self.transposed else (x, dy)
+        counts = _counts(self.shape(for_rows), self.channels)
+        return self.zeros_like(x), dy, self.columns(for_columns), self.rows(for_rows), counts
 
 
 class Capture(nn.Cell):
@@ -52,12 +54,13 @@ class Capture(nn.Cell):
     def __init__(self, tap: Tap, probes: tuple[Parameter, ...], activation: Any) -> None:
         super().__init__(auto_prefix=False)
         self.tap, self.activation = tap, activation
-        self.a, self.g, self.positions = probes
+        self.a, self.g, self.counts = probes
+        self.stop_gradient = ops.StopGradient()
         self.active = False
 
     def construct(self, x: Tensor, y: Tensor) -> Tensor:
         if self.active:
-            y = self.tap(ops.stop_gradient(x), y, self.a, self.g, self.positions)
+            y = self.tap(self.stop_gradient(x), y, self.a, self.g, self.counts)
         return y if self.activation is None else self.activation(y)
 
 
@@ -76,7 +79,18 @@ class Layer:
 
     @property
     def probes(self) -> tuple[Parameter, Parameter, Parameter]:
-        return self.capture.a, self.capture.g, self.capture.positions
+        return self.capture.a, self.capture.g, self.capture.counts
+
+    def factors(
+        self, a: np.ndarray, g: np.ndarray, counts: np.ndarray, loss_scale: float
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """A, G and T from the probes' gradients."""
+        uses, images, positions = np.maximum(counts, 1).tolist()  # all 0 for an unused layer
+        # G is of each sample's own gradient: the loss's scale and its mean are undone.
+        of_inputs, of_gradients = 1 / uses, (images / uses / loss_scale) ** 2 / uses
+        if self.transposed:
+            return a * np.float32(of_gradients), g * np.float32(of_inputs), positions
+        return a * np.float32(of_inputs), g * np.float32(of_gradients), positions
 
 
 def attach(network: nn.Cell, block_size: int, patches: int | None) -> list[Layer]:
@@ -106,7 +120,7 @@ def _attach(cell: nn.Cell, block_size: int, patches: int | None) -> Layer:
     transposed = isinstance(cell, TRANSPOSED)
     probes = tuple(
         Parameter(np.zeros(shape, np.float32), f"thor.{weight.name}.{name}")
-        for name, shape in (("a", a.shape), ("g", g.shape), ("positions", (1,)))
+        for name, shape in (("a", a.shape), ("g", g.shape), ("counts", (3,)))
     )
     activation = None
     if isinstance(cell, nn.Dense):

@@ -84,7 +84,7 @@ class Curvature:
             traces = self._traces(a, g)
         dampings = {}
         for layer, (trace_a, trace_g) in zip(a, traces.tolist(), strict=True):
-            count = self.positions[layer] = max(1.0, positions[layer])  # 0 for an unused layer
+            count = self.positions[layer] = positions[layer]
             if self.rule.should_invert(layer, count * trace_a * trace_g, damping):
                 dampings[layer] = math.sqrt(damping / count)
         own, contributors = self._share_out(list(dampings))

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 import mindspore as ms
 from mindspore import ParameterTuple, Tensor, nn, ops
 
+from thorflow.distributed.packing import Tensors
 from thorflow.kernels import operators
-
-Tensors = tuple[Tensor, ...]
 
 
 class InnerProduct(nn.Cell):
     def __init__(self, tuned: bool) -> None:
         super().__init__()
         self.kernel = operators.inner_product() if tuned else None
+        self.each, self.multiply, self.total = ops.HyperMap(), ops.Mul(), ops.ReduceSum()
 
     def construct(self, left: Tensors, right: Tensors) -> Tensor:
         if self.kernel is not None:
             return self.kernel(*(left + right)).reshape(())
-        return ops.addn([(left[index] * right[index]).sum() for index in range(len(left))])
+        return ops.stack(self.each(self.total, self.each(self.multiply, left, right))).sum()
 
 
 class Descent(nn.Cell):
@@ -38,11 +38,12 @@ class Descent(nn.Cell):
         super().__init__(auto_prefix=False)
         self.weights = weights
         self.velocities = weights.clone("velocity", "zeros")
-        self.decays = tuple(decays)
+        self.decays = tuple(Tensor(decay, ms.float32) for decay in decays)
         self.decay_vector = Tensor(list(decays), ms.float32)
         self.momentum = Tensor(momentum, ms.float32)
         self.nesterov = Tensor(float(nesterov), ms.float32)
         self.kernel = operators.descend() if tuned else None
+        self.each = ops.HyperMap()
         self.apply_momentum = ops.ApplyMomentum(use_nesterov=nesterov)
 
     def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Tensor:
@@ -51,12 +52,20 @@ class Descent(nn.Cell):
             settings = ops.stack([run, scale, rate, self.momentum, self.nesterov])
             tensors = self.weights + self.velocities + directions
             return self.kernel(settings, self.decay_vector, *tensors).reshape(()) > 0
-        momentum = run * self.momentum + (1 - run)
-        for index in range(len(directions)):
-            weight = self.weights[index]
-            push = directions[index] * scale
-            if self.decays[index]:
-                push = push + self.decays[index] * weight
-            push = ops.masked_fill(push, ops.logical_not(finite), 0.0)
-            self.apply_momentum(weight, self.velocities[index], run * rate, push, momentum)
+        step = ops.partial(self._step, scale, run * rate, run * self.momentum + (1 - run), ~finite)
+        self.each(step, self.weights, self.velocities, directions, self.decays)
         return finite
+
+    def _step(
+        self,
+        scale: Tensor,
+        rate: Tensor,
+        momentum: Tensor,
+        skip: Tensor,
+        weight: Tensor,
+        velocity: Tensor,
+        direction: Tensor,
+        decay: Tensor,
+    ) -> Tensor:
+        push = ops.masked_fill(ops.add(ops.mul(direction, scale), ops.mul(weight, decay)), skip, 0.0)
+        return self.apply_momentum(weight, velocity, rate, push, momentum)

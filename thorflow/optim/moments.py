@@ -111,8 +111,9 @@ class PatchMoments(VectorMoments):
 
 
 @ops.constexpr
-def _kernel_settings(size: int, stride: int, images: int) -> Tensor:
-    return operators.integers(size, stride, images)
+def _kernel_settings(shape: tuple[int, ...], size: int, stride: int, patches: int | None) -> Tensor:
+    positions = math.ceil(shape[1] / stride) * math.ceil(shape[2] / stride)
+    return operators.integers(size, stride, sampled_images(shape[0], positions, patches))
 
 
 class TunedMoments(nn.Cell):
@@ -121,9 +122,8 @@ class TunedMoments(nn.Cell):
     def __init__(self, blocks: Blocks, size: int, stride: int, patches: int | None) -> None:
         super().__init__()
         self.size, self.stride, self.patches = size, stride, patches
+        self.shape = ops.Shape()
         self.kernel = operators.patch_moments(blocks.count, blocks.width)
 
     def construct(self, x: Tensor) -> Tensor:
-        positions = ((x.shape[1] - 1) // self.stride + 1) * ((x.shape[2] - 1) // self.stride + 1)
-        images = sampled_images(x.shape[0], positions, self.patches)
-        return self.kernel(x, _kernel_settings(self.size, self.stride, images))
+        return self.kernel(x, _kernel_settings(self.shape(x), self.size, self.stride, self.patches))

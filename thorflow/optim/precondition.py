@@ -1,6 +1,6 @@
 """Applies the block inverses to the gradients of all layers."""
 
-from collections import defaultdict
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,15 +8,18 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
+from thorflow.distributed.packing import Tensors
 from thorflow.kernels import operators
 from thorflow.optim.capture import Layer
-from thorflow.optim.descent import Tensors
 from thorflow.optim.moments import Blocks, pad_last_axis
 
 
 class Preconditioner(nn.Cell):
     """∇W → scale · G⁻¹ · ∇W · A⁻¹. Each inverse is kept divided by its largest entry, which lets
-    half precision hold it; the float32 `scales` carry those entries and 1/T."""
+    half precision hold it; the float32 `scales` carry those entries and 1/T.
+
+    Neighbouring layers of one shape share their products.
+    """
 
     def __init__(self, layers: Sequence[Layer], dtype: Any, tuned: bool) -> None:
         super().__init__(auto_prefix=False)
@@ -29,27 +32,22 @@ class Preconditioner(nn.Cell):
         self.g_inverses = ParameterTuple(inverse(layer, "g", layer.g) for layer in layers)
         self.scales = Parameter(np.zeros(len(layers), np.float32), "thor.scales")
         self.kernel = operators.precondition(len(layers)) if tuned and dtype == ms.float32 else None
-        by_shape = defaultdict(list)
-        for index, layer in enumerate(layers):
-            by_shape[layer.weight.shape].append(index)
-        self.groups = tuple(tuple(group) for group in by_shape.values())
-        grouped = [index for group in self.groups for index in group]
-        self.places = tuple(grouped.index(index) for index in range(len(layers)))
+        runs = [len(list(run)) for _, run in itertools.groupby(x.weight.shape for x in layers)]
+        self.groups = tuple(itertools.pairwise(itertools.accumulate(runs, initial=0)))
 
     def construct(self, gradients: Tensors) -> Tensors:
         if self.kernel is not None:
             return tuple(self.kernel(self.scales, *(gradients + self.a_inverses + self.g_inverses)))
-        scales = ops.unstack(self.scales)
         results: Tensors = ()
-        for group in self.groups:
+        for start, stop in self.groups:
             products = _two_sided(
-                ops.stack([gradients[index] for index in group]),
-                ops.concat([self.a_inverses[index] for index in group]),
-                ops.concat([self.g_inverses[index] for index in group]),
-                ops.stack([scales[index] for index in group]),
+                ops.stack(gradients[start:stop]),
+                ops.concat(self.a_inverses[start:stop]),
+                ops.concat(self.g_inverses[start:stop]),
+                self.scales[start:stop],
             )
             results = results + tuple(ops.unstack(products))
-        return tuple([results[place] for place in self.places])
+        return results
 
 
 def _two_sided(gradients: Tensor, a: Tensor, g: Tensor, scales: Tensor) -> Tensor:

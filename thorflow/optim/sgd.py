@@ -1,84 +1,15 @@
-"""Momentum SGD. It is also the interface by which the training step drives any optimizer."""
+"""Momentum SGD, the baseline."""
 
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from mindspore import Tensor
 
-import mindspore as ms
-import numpy as np
-from mindspore import Parameter, ParameterTuple, Tensor, nn
-
-from thorflow.errors import InputError
-from thorflow.kernels import operators
-from thorflow.optim.descent import Descent, Tensors
-from thorflow.optim.schedules import Schedule, as_schedule
+from thorflow.distributed.packing import Tensors
+from thorflow.optim.optimizer import Optimizer
 
 
-class Sgd(nn.Cell):
-    """v ← momentum·v + gradient + weight_decay·w, then w ← w − rate·v.
-
-    `rate` is a number or a function of the step. Parameters whose names match a pattern in
-    `no_decay` get no weight decay. `tuned=False` keeps to MindSpore's standard operators.
-    """
-
-    def __init__(
-        self,
-        network: nn.Cell,
-        rate: float | Schedule,
-        *,
-        momentum: float = 0.9,
-        nesterov: bool = False,
-        weight_decay: float = 0.0,
-        no_decay: Sequence[str] = (),
-        tuned: bool = True,
-    ) -> None:
-        super().__init__(auto_prefix=False)
-        self.rate = as_schedule(rate)
-        self.weights = ParameterTuple(network.trainable_params())
-        if any(weight.dtype != ms.float32 for weight in self.weights):
-            raise InputError("Trainable parameters must be float32; cast them inside the network")
-        exempt = _matching([weight.name for weight in self.weights], no_decay)
-        decays = [0.0 if weight.name in exempt else weight_decay for weight in self.weights]
-        self.tuned = tuned and operators.available()
-        self.descent = Descent(self.weights, decays, momentum, nesterov, self.tuned)
+class Sgd(Optimizer):
+    """Its direction is the gradient."""
 
     def construct(
         self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
     ) -> Tensor:
-        """Takes a step along `unscale · gradients` if `finite`, and says whether it did."""
         return self.descent(gradients, unscale, rate, finite)
-
-    def probes(self) -> tuple[Parameter, ...]:
-        """Further parameters, whose gradients some steps must compute and pass to `observe`."""
-        return ()
-
-    def wants_probes(self, step: int) -> bool:
-        return False
-
-    def set_probing(self, active: bool) -> None:
-        """Called around a pass that computes the probes' gradients."""
-
-    def observe(self, step: int, observations: Tensors, loss_scale: float) -> None:
-        """Takes the probes' gradients, on a finite step, before its update."""
-
-    @property
-    def refreshes(self) -> int:
-        return 0
-
-    def state_parameters(self) -> list[Parameter]:
-        return list(self.descent.velocities)
-
-    def host_state(self) -> dict[str, np.ndarray]:
-        """State that is not held in parameters. Restoring writes into these arrays."""
-        return {}
-
-
-def _matching(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
-    matched: set[str] = set()
-    for pattern in patterns:
-        if not (found := {name for name in names if fnmatchcase(name, pattern)}):
-            raise InputError(
-                f"The no_decay pattern {pattern!r} matches no parameter. "
-                f"They have names such as {', '.join(names[:3])}"
-            )
-        matched |= found
-    return matched

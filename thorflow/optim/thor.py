@@ -7,25 +7,26 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
+from thorflow.distributed.packing import Tensors
 from thorflow.errors import InputError
 from thorflow.optim.capture import attach
 from thorflow.optim.curvature import Curvature
-from thorflow.optim.descent import InnerProduct, Tensors
+from thorflow.optim.descent import InnerProduct
+from thorflow.optim.optimizer import Optimizer
 from thorflow.optim.precondition import Preconditioner
 from thorflow.optim.refresh import RefreshClock
 from thorflow.optim.schedules import Schedule, as_schedule
-from thorflow.optim.sgd import Sgd
 from thorflow.settings import Fusion, ThorOptions
 
 log = logging.getLogger(__name__)
 
 
-class Thor(Sgd):
+class Thor(Optimizer):
     """Momentum SGD on (1/T) · (G + √(λ/T)·I)⁻¹ · ∇W · (A + √(λ/T)·I)⁻¹, for damping λ.
 
     Every convolution and dense layer of `network` gets a forward hook. The loss must be a mean
     over the batch. `steps_per_epoch` limits a growing interval, `fusion` packs the second-order
-    state for the ranks, `dtype` is that of the inverses, and `sgd` are the arguments of `Sgd`.
+    state for the ranks, `dtype` is that of the inverses, and `sgd` are the keywords of `Sgd`.
     """
 
     def __init__(
@@ -40,27 +41,24 @@ class Thor(Sgd):
         dtype: Any = ms.float32,
         **sgd: Any,
     ) -> None:
-        super().__init__(network, rate, **sgd)
         layers = attach(network, options.block_size, options.factor_patches)
         if not layers:
             raise InputError("THOR found no trainable convolution or dense layer in the network")
+        by_shape = sorted(range(len(layers)), key=lambda index: layers[index].weight.shape)
+        super().__init__(network, rate, [layers[index].weight for index in by_shape], **sgd)
+        self.by_shape = by_shape
+        self.count = len(layers)
         self.damping = as_schedule(damping)
         self.kl_clip = options.kl_clip
         self.clock = RefreshClock(options.interval, options.interval_growth, steps_per_epoch)
         self.curvature = Curvature(layers, options, fusion)
-        self.preconditioner = Preconditioner(layers, dtype, self.tuned)
+        self.preconditioner = Preconditioner([layers[index] for index in by_shape], dtype, self.tuned)
         self.inner_product = InnerProduct(self.tuned)
-        places = {id(weight): place for place, weight in enumerate(self.weights)}
-        self.places = tuple(places[id(layer.weight)] for layer in layers)
 
     def construct(
         self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
     ) -> Tensor:
-        preconditioned = self.preconditioner(tuple([gradients[place] for place in self.places]))
-        mixed = list(gradients)
-        for index in range(len(self.places)):
-            mixed[self.places[index]] = preconditioned[index]
-        directions = tuple(mixed)
+        directions = self.preconditioner(gradients[: self.count]) + gradients[self.count :]
         divergence = self.inner_product(directions, gradients) * ops.square(rate * unscale)
         finite = ops.logical_and(finite, ops.isfinite(divergence))
         if self.kl_clip is not None:
@@ -80,22 +78,19 @@ class Thor(Sgd):
     def observe(self, step: int, observations: Tensors, loss_scale: float) -> None:
         a, g, positions = {}, {}, {}
         for index in self.curvature.rule.live():
-            columns, rows, count = (t.asnumpy() for t in observations[3 * index : 3 * index + 3])
-            unscale = np.float32(loss_scale**-2)
-            if self.curvature.layers[index].transposed:
-                a[index], g[index] = columns * unscale, rows
-            else:
-                a[index], g[index] = columns, rows * unscale
-            positions[index] = float(count[0])
+            captured = (tensor.asnumpy() for tensor in observations[3 * index : 3 * index + 3])
+            layer = self.curvature.layers[index]
+            a[index], g[index], positions[index] = layer.factors(*captured, loss_scale=loss_scale)
         inverses = self.curvature.refresh(a, g, positions, self.damping(step))
         if inverses is None:
             log.warning("The factors at step %d are not finite; THOR keeps its old ones", step)
             return
         stored = self.preconditioner.a_inverses, self.preconditioner.g_inverses
         for parameters, side in zip(stored, inverses, strict=True):
-            for index, inverse in side.items():
-                parameters[index].set_data(Tensor(inverse, parameters[index].dtype))
-        self.preconditioner.scales.set_data(Tensor(self.curvature.scales()))
+            for index, parameter in zip(self.by_shape, parameters, strict=True):
+                if index in side:
+                    parameter.set_data(Tensor(side[index], parameter.dtype))
+        self.preconditioner.scales.set_data(Tensor(self.curvature.scales()[self.by_shape]))
         self.clock.refreshed(step)
 
     @property

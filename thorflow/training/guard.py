@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import mindspore as ms
-import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
+from thorflow.distributed.packing import Packing
 from thorflow.settings import LossScaleSettings
 
 LARGEST_SCALE = 2.0**24
@@ -43,17 +43,16 @@ class Statistics(nn.Cell):
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         super().__init__(auto_prefix=False)
-        self.values = ParameterTuple(parameters)
-        self.sizes = [parameter.size for parameter in parameters]
+        # One of its own, so that there is something to pack for a network without statistics.
+        self.values = ParameterTuple([*parameters, _scalar(0, "statistics.spare")])
+        self.packing = Packing([value.shape for value in self.values])
+        self.size = sum(self.packing.sizes)
+        self.each, self.assign = ops.HyperMap(), ops.Assign()
 
     def flat(self) -> Tensor:
-        # The leading zero stands in where a network has no statistics.
-        parts = [value.reshape(-1) for value in self.values]
-        return ops.concat([Tensor(np.zeros(1, np.float32))] + parts)
+        return self.packing.pack(self.values)
 
     def construct(self, before: Tensor, after: Tensor, finite: Tensor) -> Tensor:
         kept = ops.select(ops.logical_and(finite, ops.isfinite(after)), after, before)
-        parts = ops.split(kept, [1] + self.sizes)
-        for index in range(len(self.sizes)):
-            ops.assign(self.values[index], parts[index + 1].reshape(self.values[index].shape))
+        self.each(self.assign, self.values, self.packing.unpack(kept))
         return finite

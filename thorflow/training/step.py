@@ -5,10 +5,12 @@ import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from thorflow.distributed.exchange import FusedAllReduce, broadcast, world
-from thorflow.optim.descent import InnerProduct, Tensors
-from thorflow.optim.sgd import Sgd
+from thorflow.distributed.packing import Tensors
+from thorflow.optim.descent import InnerProduct
+from thorflow.optim.optimizer import Optimizer
 from thorflow.settings import Fusion, LossScaleSettings
 from thorflow.training.guard import LossScale, Statistics
+from thorflow.training.runtime import prefer_fast_cpu_paths
 
 
 class TrainStep:
@@ -22,11 +24,12 @@ class TrainStep:
         self,
         network: nn.Cell,
         loss: nn.Cell,
-        optimizer: Sgd,
+        optimizer: Optimizer,
         *,
         loss_scale: LossScaleSettings = LossScaleSettings(),
         fusion: Fusion = Fusion(),
     ) -> None:
+        prefer_fast_cpu_paths()
         self.network, self.optimizer = network.set_train(), optimizer
         self.steps = 0
         self.loss_scale = LossScale(loss_scale)
@@ -35,7 +38,7 @@ class TrainStep:
             [p for p in network.untrainable_params() if p.dtype == ms.float32 and p.ndim == 1]
         )
         scaled = _ScaledLoss(network, loss, self.loss_scale.value)
-        exchange = FusedAllReduce([weight.size for weight in optimizer.weights], fusion)
+        exchange = FusedAllReduce([w.shape for w in optimizer.weights], 1 + statistics.size, fusion)
         self._plain = _Gradients(scaled, optimizer, (), statistics, exchange)
         self._probing = _Gradients(scaled, optimizer, optimizer.probes(), statistics, exchange)
         self._update = _Update(optimizer, statistics, self.loss_scale)
@@ -52,7 +55,7 @@ class TrainStep:
         else:
             loss, gradients, _, finite, before, after = self._plain(inputs, labels)
         rate = Tensor(np.float32(self.optimizer.rate(self.steps)))
-        self._update(rate, finite, before, after, *gradients)
+        self._update(rate, finite, before, after, *self.optimizer.arrange(gradients))
         self.steps += 1
         return loss
 
@@ -96,7 +99,7 @@ class _Gradients(nn.Cell):
     def __init__(
         self,
         scaled: _ScaledLoss,
-        optimizer: Sgd,
+        optimizer: Optimizer,
         probes: tuple[Parameter, ...],
         statistics: Statistics,
         exchange: FusedAllReduce,
@@ -113,14 +116,15 @@ class _Gradients(nn.Cell):
         scaled, results = ms.value_and_grad(self.scaled, None, self.variables)(inputs, labels)
         extra = ops.concat([(scaled / self.scaled.scale).reshape(1), self.statistics.flat()])
         gradients, extra = self.exchange(results[: self.count], extra)
-        loss, after = ops.split(extra / self.ranks, [1, before.shape[0]])
+        extra = extra / self.ranks
+        loss, after = extra[0], extra[1:]
         # A NaN or infinity on any rank is in these sums on all ranks, so they all skip the step.
-        finite = ops.isfinite(self.inner_product(gradients, gradients) + loss.reshape(()))
-        return loss.reshape(()), gradients, results[self.count :], finite, before, after
+        finite = ops.isfinite(self.inner_product(gradients, gradients) + loss)
+        return loss, gradients, results[self.count :], finite, before, after
 
 
 class _Update(nn.Cell):
-    def __init__(self, optimizer: Sgd, statistics: Statistics, loss_scale: LossScale) -> None:
+    def __init__(self, optimizer: Optimizer, statistics: Statistics, loss_scale: LossScale) -> None:
         super().__init__(auto_prefix=False)
         self.optimizer, self.statistics, self.loss_scale = optimizer, statistics, loss_scale
         self.ranks = world()[1]

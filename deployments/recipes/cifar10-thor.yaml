@@ -1,0 +1,29 @@
+# ResNet-20 with THOR, tuned to reach 80% on CIFAR-10 soonest. Set data.source.
+name: cifar10-thor
+data:
+  preprocessing:
+    size: 32
+    crop_share: 1
+    mean: [0.491, 0.482, 0.447]
+    std: [0.247, 0.243, 0.262]
+  augmentation: {shift: 2, flip: true}
+model:
+  name: resnet20
+optimizer:
+  name: thor
+  rate: {peak: 0.05, warmup_share: 0.15}
+  momentum: 0.9
+  nesterov: true
+  weight_decay: 0.0005
+  thor:
+    damping: {initial: 0.03}
+    interval: 20
+    invert_above: 0
+    running_average: 0.7
+    factor_patches: 4096
+train:
+  epochs: 2
+  batch_size: 128
+  label_smoothing: 0.1
+checkpoint:
+  every_steps: 200

@@ -1,0 +1,46 @@
+"""A stored model, ready to classify."""
+
+import mindspore as ms
+import numpy as np
+import safetensors.numpy
+from mindspore import Tensor
+from scipy.special import log_softmax
+
+from thorflow.distributed.jobs import ModelRef
+from thorflow.errors import DivergedError
+from thorflow.models.choice import build_network, choose_layers
+from thorflow.store.bundle import read_verified
+
+BATCH_PIXELS = 2**18
+
+
+class Classifier:
+    """Always float32, so that a score does not depend on the processor's half precision."""
+
+    def __init__(self, model: ModelRef, images: int, kernels: str = "auto") -> None:
+        network = build_network(model.model, len(model.classes), choose_layers(kernels, "float32"))
+        weights = safetensors.numpy.load(read_verified(model.weights_url, model.weights_sha256))
+        for parameter in network.get_parameters():
+            parameter.set_data(Tensor(weights[parameter.name]))
+        network.set_train(False)
+
+        def logits(inputs: Tensor) -> Tensor:
+            return network(inputs)
+
+        self._logits = ms.jit(logits)
+        self._classes = len(model.classes)
+        self.batch_size = max(1, min(images, max(32, BATCH_PIXELS // model.preprocessing.size**2)))
+
+    def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
+        """For up to `batch_size` images. Outputs past the last class are left out."""
+        padded = np.zeros((self.batch_size, *inputs.shape[1:]), np.float32)  # one shape, one graph
+        padded[: len(inputs)] = inputs
+        logits = self._logits(Tensor(padded)).asnumpy()[: len(inputs), : self._classes]
+        if not np.isfinite(logits).all():
+            raise DivergedError("The model's outputs are not finite: its training diverged.")
+        return np.asarray(log_softmax(logits.astype(np.float64), axis=1))
+
+
+def top_five(scores: np.ndarray) -> np.ndarray:
+    """Class indices, the likeliest first. Of equals, the lower index comes first."""
+    return np.argsort(-scores, axis=1, kind="stable")[:, :5]

@@ -1,0 +1,57 @@
+"""A rank's evaluation job. Each validation image goes to exactly one rank."""
+
+import numpy as np
+
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.loader import ahead
+from thorflow.data.transforms import evaluation_batch
+from thorflow.distributed.exchange import sum_arrays, world
+from thorflow.distributed.jobs import ClassScore, EvaluateJob, Evaluation
+from thorflow.errors import InputError
+from thorflow.training.classifier import Classifier, top_five
+
+
+def evaluate(job: EvaluateJob) -> Evaluation:
+    dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint)
+    split, classes = dataset.split("val"), job.model.classes
+    labels = _model_labels(split.labels, dataset.classes, classes)
+    rank, ranks = world()
+    own = np.array_split(np.arange(len(split)), ranks)[rank]
+    classifier = Classifier(job.model, len(own), job.kernels)
+    size = classifier.batch_size
+    batches = [own[start : start + size] for start in range(0, len(own), size)]
+
+    def make(indices: np.ndarray) -> np.ndarray:
+        return evaluation_batch(map(split.pixels, indices.tolist()), job.model.preprocessing)
+
+    totals = np.zeros((4, len(classes)))
+    for indices, inputs in zip(batches, ahead(make, batches), strict=True):
+        scores, truth = classifier.log_probabilities(inputs), labels[indices]
+        hits = top_five(scores) == truth[:, None]
+        losses = -scores[np.arange(len(truth)), truth]
+        for total, values in zip(totals, (1, hits[:, 0], hits.any(1), losses), strict=True):
+            np.add.at(total, truth, values)
+    # Counted by class, where float32 is exact up to 16 million images.
+    samples, top1, top5, loss = sum_arrays([totals])[0].astype(np.float64)
+    count = int(samples.sum())
+    return Evaluation(
+        top1=top1.sum() / count,
+        top5=top5.sum() / count,
+        loss=loss.sum() / count,
+        val_samples=count,
+        per_class={
+            name: ClassScore(samples=int(samples[index]), correct=int(top1[index]))
+            for index, name in enumerate(classes)
+            if samples[index]
+        },
+    )
+
+
+def _model_labels(labels: np.ndarray, names: tuple[str, ...], known: tuple[str, ...]) -> np.ndarray:
+    places = {name: index for index, name in enumerate(known)}
+    if unknown := [names[label] for label in np.unique(labels) if names[label] not in places]:
+        raise InputError(
+            f"The validation data has {len(unknown)} class(es) that the model was not trained on: "
+            f"{', '.join(unknown[:10])}. Classes are matched by the names of their folders."
+        )
+    return np.array([places.get(name, -1) for name in names])[labels]

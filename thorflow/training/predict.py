@@ -1,0 +1,27 @@
+"""A rank's prediction job."""
+
+import math
+
+import numpy as np
+
+from thorflow.data.images import read_image
+from thorflow.data.loader import ahead
+from thorflow.data.transforms import evaluation_batch
+from thorflow.distributed.jobs import Predictions, PredictJob
+from thorflow.training.classifier import Classifier, top_five
+
+
+def predict(job: PredictJob) -> Predictions:
+    classifier = Classifier(job.model, len(job.images))
+    size = classifier.batch_size
+
+    def make(start: int) -> np.ndarray:
+        images = map(read_image, job.images[start : start + size])
+        return evaluation_batch(images, job.model.preprocessing)
+
+    top = []
+    for inputs in ahead(make, range(0, len(job.images), size)):
+        scores = classifier.log_probabilities(inputs)
+        for row, best in zip(scores, top_five(scores), strict=True):
+            top.append(tuple((job.model.classes[index], math.exp(row[index])) for index in best))
+    return Predictions(top=tuple(top))

@@ -1,0 +1,15 @@
+"""Process-wide settings without which MindSpore is slow on CPU."""
+
+import os
+
+import mindspore as ms
+
+
+def prefer_fast_cpu_paths() -> None:
+    """MindSpore reads these when it first runs a graph. A value that is already set stays."""
+    if ms.get_context("device_target") != "CPU":
+        return
+    # With AVX-512, MindSpore's convolution falls to a reference kernel, 50 times slower.
+    os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
+    # Otherwise the calling thread spins on a whole core for as long as a graph runs.
+    os.environ.setdefault("MS_DEV_RUNTIME_CONF", "graph_pipeline:false")
