@@ -23,11 +23,11 @@ name: colours
 data: {source: images, preprocessing: {size: 16, crop_share: 1}}
 model: {name: resnet20, zero_init_residual: true}
 optimizer: {rate: {peak: 0.02}, thor: {interval: 20}}
-train: {epochs: 20, batch_size: 12}
+train: {epochs: 40, batch_size: 12}
 cluster: {device: CPU, ranks: 2}
 checkpoint: {every_steps: 5}
 """
-STEPS = 20 * 48 // 12
+STEPS = 40 * 48 // 12
 
 
 def command(folder, *arguments):
@@ -66,7 +66,7 @@ def trained(tmp_path_factory):
 
 def test_the_retry_continues_from_the_checkpoint_and_publishes(trained):
     _, after_the_kill = trained.log.split("Rank 1 was killed by signal 9")
-    assert int(re.search(r"Training (\d+)/", after_the_kill)[1]) > 5
+    assert int(re.search(r"Continuing from the checkpoint of step (\d+)", after_the_kill)[1]) >= 5
     assert not any(map(is_alive, trained.family))
     assert "Traceback" not in trained.log
     assert "[WARNING]" not in trained.log
