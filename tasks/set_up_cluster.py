@@ -9,7 +9,7 @@ from thorflow.tasks.stage import log, stage
 @stage
 def set_up_cluster(settings: Settings, data: Preparation) -> ClusterPlan:
     """Open the run, choose the device and ranks, and prove that the ranks can talk."""
-    plan = plan_cluster(settings.cluster, settings.train.batch_size)
+    plan = plan_cluster(settings.cluster, settings.train.batch_size, settings.train.precision)
     run = Run(settings)
     run.begin(data.fingerprint)
     if not run.has_finished("evaluate"):

@@ -62,3 +62,12 @@ def prefect_server():
     with prefect_api(verbose=True) as wait:
         wait()
         yield get_current_settings().api.url
+
+
+@pytest.fixture(scope="session")
+def mindspore_here():
+    """MindSpore in the tests' own process, set up as in a rank."""
+    from thorflow.training.runtime import divide_cpu_threads, prefer_fast_cpu_paths
+
+    prefer_fast_cpu_paths()
+    divide_cpu_threads(1, standard_operators=False)

@@ -2,10 +2,11 @@
 
 import functools
 import mmap
-import os
 import threading
 from collections import defaultdict
 from pathlib import Path
+
+from platformdirs import user_cache_path
 
 from thorflow.errors import CorruptError
 from thorflow.store.bundle import read_verified
@@ -43,8 +44,7 @@ class Shards:
         if self._folder.is_local:
             self._read(checksum)
             return Path(self._folder.path, checksum)
-        cache_home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        cache = Folder(f"{cache_home}/thorflow/shards")
+        cache = Folder(str(user_cache_path("thorflow") / "shards"))
         if sha256(cache.read(checksum) or b"") != checksum:
             cache.write(checksum, self._read(checksum))
         return Path(cache.path, checksum)

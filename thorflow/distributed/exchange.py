@@ -10,6 +10,7 @@ from mindspore.communication import GlobalComm, get_group_size, get_rank
 
 from thorflow.distributed.packing import Packing, Tensors
 from thorflow.errors import InputError
+from thorflow.models.parameters import overwrite
 from thorflow.settings import Fusion
 
 
@@ -96,7 +97,7 @@ def broadcast(parameters: Sequence[Parameter]) -> None:
     arrays = [parameter.asnumpy() for parameter in parameters]
     (received,) = ops.Broadcast(0)((_flatten(arrays),))
     for parameter, values in zip(parameters, _unflatten(received, arrays), strict=True):
-        parameter.set_data(Tensor(values, parameter.dtype))
+        overwrite(parameter, values)
 
 
 def _flatten(arrays: Sequence[np.ndarray]) -> Tensor:

@@ -7,7 +7,9 @@ import socket
 from pathlib import Path
 
 from thorflow.errors import InputError
-from thorflow.settings import ClusterSettings, Device, Section
+from thorflow.settings import ClusterSettings, Device, Precision, Section
+
+STANDARD_OPERATORS_VARIABLE = "THORFLOW_STANDARD_OPERATORS"
 
 _DEVICE_FILES = Path("/dev")
 _ACCELERATORS: dict[Device, tuple[str, str]] = {
@@ -23,9 +25,13 @@ _CPU_RANKS_ON_ANY_MACHINE = 8
 class ClusterPlan(Section):
     device: Device
     ranks: int
+    standard_operators: bool = False
+    """Whether a CPU's cores are for MindSpore's operators even where the tuned kernels exist."""
 
 
-def plan_cluster(settings: ClusterSettings, batch_size: int | None = None) -> ClusterPlan:
+def plan_cluster(
+    settings: ClusterSettings, batch_size: int | None = None, precision: Precision = "auto"
+) -> ClusterPlan:
     device = _choose_device(settings.device)
     if device == "CPU":
         most = max(usable_cores(), _CPU_RANKS_ON_ANY_MACHINE)
@@ -38,18 +44,23 @@ def plan_cluster(settings: ClusterSettings, batch_size: int | None = None) -> Cl
         raise InputError(f"cluster.ranks is {ranks}, but this machine can run {most} on {device}.")
     if batch_size and batch_size % ranks:
         raise InputError(f"cluster.ranks ({ranks}) must divide train.batch_size ({batch_size}).")
-    return ClusterPlan(device=device, ranks=ranks)
+    standard = settings.kernels == "standard" or precision == "float16"
+    return ClusterPlan(device=device, ranks=ranks, standard_operators=standard)
 
 
 def rank_environment(plan: ClusterPlan, *, verbose: bool = False) -> dict[str, str]:
     """What each rank's environment gains."""
-    environment = {"GLOG_v": "2" if verbose else "3"}
+    # Compiling a graph is mostly small allocations; these settings take a fifth off its time.
+    malloc = "glibc.malloc.tcache_count=4000:glibc.malloc.mxfast=0:glibc.malloc.hugetlb=1"
+    environment = {
+        "GLOG_v": "2" if verbose else "3",
+        "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", malloc),
+    }
     if plan.device == "CPU":
         environment |= {
-            # With AVX-512, MindSpore's convolution falls to a reference kernel, 50 times slower.
-            "ONEDNN_MAX_CPU_ISA": "AVX2",
             "OMP_NUM_THREADS": str(max(1, usable_cores() // plan.ranks)),
             "OPENBLAS_NUM_THREADS": "1",
+            STANDARD_OPERATORS_VARIABLE: str(int(plan.standard_operators)),
         }
     return environment
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from thorflow.distributed.events import SCHEDULER, SUPERVISOR, Event, EventReader, EventWriter
 from thorflow.distributed.lifeline import die_with_parent
+from thorflow.distributed.plan import STANDARD_OPERATORS_VARIABLE
 from thorflow.errors import ThorflowError
 
 
@@ -56,7 +57,13 @@ def _join_cluster(device: str, ranks: int) -> None:
     import mindspore
     import mindspore.communication
 
+    from thorflow.training.runtime import divide_cpu_threads, prefer_fast_cpu_paths
+
     mindspore.set_device(device)
+    if device == "CPU" and os.environ.get("MS_ROLE") != "MS_SCHED":
+        prefer_fast_cpu_paths()
+        standard = os.environ[STANDARD_OPERATORS_VARIABLE] == "1"
+        divide_cpu_threads(int(os.environ["OMP_NUM_THREADS"]), standard)
     if ranks > 1:
         mindspore.communication.init()
 

@@ -7,6 +7,7 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from thorflow.models.layers import Layers
+from thorflow.models.parameters import overwrite
 
 
 def _shortcut(layers: Layers, inputs: int, outputs: int, stride: int) -> nn.Cell | None:
@@ -110,9 +111,9 @@ def initialize(network: ResNet, seed: int, zero_residual: bool = False) -> None:
     for weight in network.trainable_params():
         if weight.ndim > 1:
             values = random.random(weight.shape, np.float32) * 2 - 1
-            weight.set_data(Tensor(values / np.float32(math.sqrt(math.prod(weight.shape[1:])))))
+            overwrite(weight, values / np.float32(math.sqrt(math.prod(weight.shape[1:]))))
     if zero_residual:
         for _, cell in network.cells_and_names():
             if isinstance(cell, BasicBlock | Bottleneck):
                 gamma = cell.last_norm().weight
-                gamma.set_data(Tensor(np.zeros(gamma.shape, np.float32)))
+                overwrite(gamma, np.zeros(gamma.shape, np.float32))

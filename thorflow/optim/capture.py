@@ -1,8 +1,8 @@
 """Finds a network's convolution and dense layers, and captures their Kronecker factors.
 
-A forward hook passes each layer's output through a `Tap`. The tap's "gradients" with respect to
+Each layer's output is passed through a `Tap`. The tap's "gradients" with respect to
 its three probe parameters are the moments behind A and G, and the counts that scale them. Outside a
-refresh the hook does nothing, so the graph of an ordinary step has no trace of it.
+refresh the tap is left out, so the graph of an ordinary step has no trace of it.
 """
 
 import logging
@@ -49,7 +49,7 @@ class Tap(nn.Cell):
 
 
 class Capture(nn.Cell):
-    """One layer's hook. `active` is read when a graph is compiled."""
+    """`active` is read when a graph is compiled."""
 
     def __init__(self, tap: Tap, probes: tuple[Parameter, ...], activation: Any) -> None:
         super().__init__(auto_prefix=False)
@@ -62,6 +62,14 @@ class Capture(nn.Cell):
         if self.active:
             y = self.tap(self.stop_gradient(x), y, self.a, self.g, self.counts)
         return y if self.activation is None else self.activation(y)
+
+
+class Capturing(nn.Cell):
+    """Mixed into a layer's class. MindSpore's forward hooks would do, but in a graph they are
+    silently left out for a layer inside a `SequentialCell`."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.capture(x, self.uncaptured(x))
 
 
 @dataclass(frozen=True)
@@ -94,7 +102,7 @@ class Layer:
 
 
 def attach(network: nn.Cell, block_size: int, patches: int | None) -> list[Layer]:
-    """Hooks every trainable convolution and dense layer of the network."""
+    """Taps every trainable convolution and dense layer of the network."""
     layers: dict[int, Layer] = {}
     for _, cell in network.cells_and_names():
         known = isinstance(cell, (TunedConv, *DENSE, *CONVOLUTIONS, *TRANSPOSED))
@@ -112,7 +120,10 @@ def _attach(cell: nn.Cell, block_size: int, patches: int | None) -> Layer:
     columns: nn.Cell
     rows: nn.Cell
     if isinstance(cell, TunedConv):
-        columns, rows = TunedMoments(a, cell.size, cell.stride, patches), TunedMoments(g, 1, 1, None)
+        columns, rows = (
+            TunedMoments(a, cell.size, cell.stride, patches),
+            TunedMoments(g, 1, 1, None),
+        )
     elif isinstance(cell, DENSE):
         columns, rows = VectorMoments(a), VectorMoments(g)
     else:
@@ -124,14 +135,12 @@ def _attach(cell: nn.Cell, block_size: int, patches: int | None) -> Layer:
     )
     activation = None
     if isinstance(cell, nn.Dense):
-        # G is taken before a built-in activation, so the hook takes that activation over.
+        # G is taken before a built-in activation, so the capture takes that activation over.
         activation, cell.activation_flag = cell.activation, False
     capture = Capture(Tap(columns, rows, g.dimension, transposed), probes, activation)
 
-    def hook(_: nn.Cell, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-        return capture(inputs[0], output)
-
-    if earlier := getattr(cell, "thor_hook", None):
-        earlier.remove()
-    cell.thor_hook = cell.register_forward_hook(hook)
+    if not isinstance(cell, Capturing):
+        vars(cell)["uncaptured"] = cell.construct
+        cell.__class__ = type(type(cell).__name__, (Capturing, type(cell)), {})
+    vars(cell)["capture"] = capture  # not as a child, or the probes would be the network's
     return Layer(weight, a, g, transposed, capture)

@@ -73,7 +73,7 @@ class Curvature:
     def refresh(
         self, a: ByLayer, g: ByLayer, positions: dict[int, float], damping: float
     ) -> tuple[ByLayer, ByLayer] | None:
-        """New normalised A⁻¹ and G⁻¹ of the layers that need them. None if a factor isn't finite."""
+        """Normalised A⁻¹ and G⁻¹ of the layers that need new ones. None if a factor overflowed."""
         if self.averages_factors:
             a, g = self.a.mean_over_ranks(a), self.g.mean_over_ranks(g)
         if not np.isfinite(traces := self._traces(a, g)).all():

@@ -41,15 +41,15 @@ class Descent(nn.Cell):
         self.decays = tuple(Tensor(decay, ms.float32) for decay in decays)
         self.decay_vector = Tensor(list(decays), ms.float32)
         self.momentum = Tensor(momentum, ms.float32)
-        self.nesterov = Tensor(float(nesterov), ms.float32)
+        self.nesterov, self.nesterov_flag = nesterov, Tensor(float(nesterov), ms.float32)
         self.kernel = operators.descend() if tuned else None
         self.each = ops.HyperMap()
-        self.apply_momentum = ops.ApplyMomentum(use_nesterov=nesterov)
+        self.apply_momentum = ops.ApplyMomentum()
 
     def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Tensor:
         run = finite.astype(ms.float32)
         if self.kernel is not None:
-            settings = ops.stack([run, scale, rate, self.momentum, self.nesterov])
+            settings = ops.stack([run, scale, rate, self.momentum, self.nesterov_flag])
             tensors = self.weights + self.velocities + directions
             return self.kernel(settings, self.decay_vector, *tensors).reshape(()) > 0
         step = ops.partial(self._step, scale, run * rate, run * self.momentum + (1 - run), ~finite)
@@ -67,5 +67,12 @@ class Descent(nn.Cell):
         direction: Tensor,
         decay: Tensor,
     ) -> Tensor:
-        push = ops.masked_fill(ops.add(ops.mul(direction, scale), ops.mul(weight, decay)), skip, 0.0)
+        push = ops.masked_fill(
+            ops.add(ops.mul(direction, scale), ops.mul(weight, decay)), skip, 0.0
+        )
+        if self.nesterov:  # by hand: ApplyMomentum's own option does nothing on CPU
+            renewed = ops.add(ops.mul(velocity, momentum), push)
+            ops.assign(velocity, renewed)
+            ahead = ops.add(ops.mul(renewed, momentum), push)
+            return ops.assign(weight, ops.sub(weight, ops.mul(ahead, rate)))
         return self.apply_momentum(weight, velocity, rate, push, momentum)

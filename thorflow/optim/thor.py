@@ -9,6 +9,7 @@ from mindspore import Parameter, Tensor, nn, ops
 
 from thorflow.distributed.packing import Tensors
 from thorflow.errors import InputError
+from thorflow.models.parameters import overwrite
 from thorflow.optim.capture import attach
 from thorflow.optim.curvature import Curvature
 from thorflow.optim.descent import InnerProduct
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 class Thor(Optimizer):
     """Momentum SGD on (1/T) · (G + √(λ/T)·I)⁻¹ · ∇W · (A + √(λ/T)·I)⁻¹, for damping λ.
 
-    Every convolution and dense layer of `network` gets a forward hook. The loss must be a mean
+    Every convolution and dense layer of `network` is tapped in place. The loss must be a mean
     over the batch. `steps_per_epoch` limits a growing interval, `fusion` packs the second-order
     state for the ranks, `dtype` is that of the inverses, and `sgd` are the keywords of `Sgd`.
     """
@@ -52,7 +53,9 @@ class Thor(Optimizer):
         self.kl_clip = options.kl_clip
         self.clock = RefreshClock(options.interval, options.interval_growth, steps_per_epoch)
         self.curvature = Curvature(layers, options, fusion)
-        self.preconditioner = Preconditioner([layers[index] for index in by_shape], dtype, self.tuned)
+        self.preconditioner = Preconditioner(
+            [layers[index] for index in by_shape], dtype, self.tuned
+        )
         self.inner_product = InnerProduct(self.tuned)
 
     def construct(
@@ -78,9 +81,9 @@ class Thor(Optimizer):
     def observe(self, step: int, observations: Tensors, loss_scale: float) -> None:
         a, g, positions = {}, {}, {}
         for index in self.curvature.rule.live():
-            captured = (tensor.asnumpy() for tensor in observations[3 * index : 3 * index + 3])
+            columns, rows, counts = (t.asnumpy() for t in observations[3 * index : 3 * index + 3])
             layer = self.curvature.layers[index]
-            a[index], g[index], positions[index] = layer.factors(*captured, loss_scale=loss_scale)
+            a[index], g[index], positions[index] = layer.factors(columns, rows, counts, loss_scale)
         inverses = self.curvature.refresh(a, g, positions, self.damping(step))
         if inverses is None:
             log.warning("The factors at step %d are not finite; THOR keeps its old ones", step)
@@ -89,8 +92,8 @@ class Thor(Optimizer):
         for parameters, side in zip(stored, inverses, strict=True):
             for index, parameter in zip(self.by_shape, parameters, strict=True):
                 if index in side:
-                    parameter.set_data(Tensor(side[index], parameter.dtype))
-        self.preconditioner.scales.set_data(Tensor(self.curvature.scales()[self.by_shape]))
+                    overwrite(parameter, side[index])
+        overwrite(self.preconditioner.scales, self.curvature.scales()[self.by_shape])
         self.clock.refreshed(step)
 
     @property

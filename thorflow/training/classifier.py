@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from thorflow.distributed.jobs import ModelRef
 from thorflow.errors import DivergedError
 from thorflow.models.choice import build_network, choose_layers
+from thorflow.models.parameters import overwrite
 from thorflow.store.bundle import read_verified
 
 BATCH_PIXELS = 2**18
@@ -21,7 +22,7 @@ class Classifier:
         network = build_network(model.model, len(model.classes), choose_layers(kernels, "float32"))
         weights = safetensors.numpy.load(read_verified(model.weights_url, model.weights_sha256))
         for parameter in network.get_parameters():
-            parameter.set_data(Tensor(weights[parameter.name]))
+            overwrite(parameter, weights[parameter.name])
         network.set_train(False)
 
         def logits(inputs: Tensor) -> Tensor:

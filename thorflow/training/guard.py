@@ -39,7 +39,7 @@ class LossScale(nn.Cell):
 
 class Statistics(nn.Cell):
     """A network's running statistics, which a forward pass changes before anyone knows whether the
-    step is finite. They are set to the ranks' mean, or put back, so no rank has state of its own."""
+    step is finite. They are set to the ranks' mean, or put back: no rank has its own state."""
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         super().__init__(auto_prefix=False)

@@ -63,6 +63,6 @@ class Loop:
         skipped = int(read(self.step.loss_scale.skipped_in_a_row))
         if skipped >= min(MOST_SKIPPED_IN_A_ROW, math.ceil(self.total_steps / 2) + 1):
             raise DivergedError(
-                f"Training diverged: the last {skipped} of {self.step.steps} steps were not finite. "
+                f"Training diverged: the {skipped} steps up to {self.step.steps} were not finite. "
                 "Lower optimizer.rate.peak or train.loss_scale.initial."
             )

@@ -6,6 +6,7 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from thorflow.distributed.exchange import FusedAllReduce, broadcast, world
 from thorflow.distributed.packing import Tensors
+from thorflow.models.parameters import overwrite
 from thorflow.optim.descent import InnerProduct
 from thorflow.optim.optimizer import Optimizer
 from thorflow.settings import Fusion, LossScaleSettings
@@ -68,7 +69,7 @@ class TrainStep:
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         for parameter in self._parameters():
-            parameter.set_data(Tensor(state[parameter.name], parameter.dtype))
+            overwrite(parameter, state[parameter.name])
         for name, array in self.optimizer.host_state().items():
             array[...] = state[name]
         self.steps = int(state["steps"])

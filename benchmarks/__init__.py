@@ -1,0 +1,1 @@
+"""Reproduces docs/performance.md: `python -m benchmarks --help`."""

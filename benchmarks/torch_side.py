@@ -1,0 +1,137 @@
+"""The PyTorch baseline: the same network, start, batches and schedule, channels-last.
+
+It runs in a process of its own, which never loads MindSpore.
+"""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from thorflow.data.dataset import PreparedDataset, Split
+from thorflow.data.loader import training_batches
+from thorflow.data.order import SampleOrder
+from thorflow.data.transforms import evaluation_batch
+from thorflow.distributed.jobs import DatasetRef
+from thorflow.optim.schedules import RunLength, rate_schedule
+from thorflow.settings import Settings
+
+_kept: dict[str, Any] = {}
+
+
+def _unit(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
+        super().__init__()
+        self.outputs = 4 * width if bottleneck else width
+        if bottleneck:
+            units = _unit(inputs, width, 1) + _unit(width, width, 3, stride)
+            units += _unit(width, self.outputs, 1)
+        else:
+            units = _unit(inputs, width, 3, stride) + _unit(width, width, 3)
+        self.branch = nn.Sequential(*units[:-1])
+        same = stride == 1 and inputs == self.outputs
+        self.shortcut = nn.Sequential(*([] if same else _unit(inputs, self.outputs, 1, stride)[:2]))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.branch(x).add_(self.shortcut(x)).relu_()
+
+
+def resnet(name: str, classes: int, seed: int) -> nn.Module:
+    large = {"resnet20": False, "resnet50": True}[name]
+    first = channels = 64 if large else 16
+    parts = [*_unit(3, first, 7, 2), nn.MaxPool2d(3, 2, 1)] if large else _unit(3, first, 3)
+    for stage, depth in enumerate((3, 4, 6, 3) if large else (3, 3, 3)):
+        for index in range(depth):
+            block = Block(channels, first * 2**stage, 2 if stage and not index else 1, large)
+            parts.append(block)
+            channels = block.outputs
+    network = nn.Sequential(
+        *parts, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)
+    )
+    random = np.random.default_rng(seed)
+    for weight in network.parameters():
+        if weight.ndim > 1:
+            values = torch.from_numpy(random.random(weight.shape, np.float32) * 2 - 1)
+            weight.data.copy_(values / math.sqrt(weight[0].numel()))
+    nn.init.zeros_(network[-1].bias)
+    return network.to(memory_format=torch.channels_last)
+
+
+class Step:
+    def __init__(self, settings: Settings, classes: int) -> None:
+        self.network = resnet(settings.model.name, classes, settings.seed)
+        chosen = settings.optimizer
+        self.optimizer = torch.optim.SGD(
+            self.network.parameters(),
+            momentum=chosen.momentum,
+            nesterov=chosen.nesterov,
+            weight_decay=chosen.weight_decay,
+            fused=True,
+        )
+        self.half = settings.train.precision == "bfloat16"
+        # PyTorch spreads the smoothing over all classes, the true one included.
+        self.smoothing = settings.train.label_smoothing * classes / (classes - 1)
+
+    def logits(self, images: np.ndarray) -> torch.Tensor:
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.half):
+            return self.network(torch.from_numpy(images).permute(0, 3, 1, 2)).float()
+
+    def __call__(self, images: np.ndarray, labels: np.ndarray, rate: float) -> None:
+        self.optimizer.param_groups[0]["lr"] = rate
+        self.optimizer.zero_grad()
+        truth = torch.from_numpy(labels).long()
+        logits = self.logits(images)
+        nn.functional.cross_entropy(logits, truth, label_smoothing=self.smoothing).backward()
+        self.optimizer.step()
+
+    def top1(self, split: Split, settings: Settings) -> float:
+        self.network.eval()
+        correct = 0
+        for part in np.array_split(np.arange(len(split)), math.ceil(len(split) / 128)):
+            images = evaluation_batch(map(split.pixels, part), settings.data.preprocessing)
+            with torch.no_grad():
+                correct += int((self.logits(images).argmax(1).numpy() == split.labels[part]).sum())
+        self.network.train()
+        return correct / len(split)
+
+
+def start(settings: Settings, classes: int) -> None:
+    count, size = settings.train.batch_size, settings.data.preprocessing.size
+    random = np.random.default_rng(0)
+    _kept["step"] = Step(settings, classes)
+    _kept["images"] = random.standard_normal((count, size, size, 3), np.float32)
+    _kept["labels"] = random.integers(0, classes, count)
+
+
+def measure(steps: int) -> float:
+    began = time.perf_counter()
+    for _ in range(steps):
+        _kept["step"](_kept["images"], _kept["labels"], 1e-4)
+    return (time.perf_counter() - began) / steps
+
+
+def train(settings: Settings, reference: DatasetRef, curve: bool) -> dict[str, Any]:
+    dataset = PreparedDataset(reference.store, reference.fingerprint)
+    split, test = dataset.split("train"), dataset.split("val")
+    order = SampleOrder(len(split), settings.train.batch_size, settings.seed)
+    steps = round(settings.train.epochs * order.steps_per_epoch)
+    rate = rate_schedule(settings.optimizer.rate, RunLength(order.steps_per_epoch, steps))
+    step, points, seconds = Step(settings, len(dataset.classes)), [], 0.0
+    began = time.perf_counter()
+    for index, batch in enumerate(
+        training_batches(split, order, settings.data, range(steps), 0, 1)
+    ):
+        step(*batch, rate(index))
+        if index + 1 == steps or (curve and (index + 1) % settings.checkpoint.every_steps == 0):
+            seconds += time.perf_counter() - began
+            points.append((seconds, step.top1(test, settings)))
+            began = time.perf_counter()
+    return {"top1": points[-1][1], "seconds": seconds, "steps": steps, "curve": points}

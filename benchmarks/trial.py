@@ -1,0 +1,59 @@
+"""One training run and its accuracy, through the same jobs as the flow's."""
+
+import tempfile
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from thorflow.distributed.jobs import DatasetRef, EvaluateJob, ModelRef, TrainJob, TrainResult
+from thorflow.distributed.launch import Ranks
+from thorflow.distributed.plan import ClusterPlan
+from thorflow.recipes.load import load_settings
+from thorflow.store.bundle import open_bundle
+from thorflow.store.folder import Folder
+
+Json = dict[str, Any]
+NEVER = 10**9
+
+
+def run_trial(
+    recipe: str,
+    overrides: Mapping[str, Any],
+    dataset: DatasetRef,
+    *,
+    threads: int | None = None,
+    curve: bool = False,
+) -> Json:
+    """With `curve`, the checkpoints are evaluated too, after training."""
+    settings = load_settings(recipe, overrides, {"checkpoint.keep": NEVER} if curve else {})
+    environment = {"OMP_NUM_THREADS": str(threads)} if threads else {}
+    plan = ClusterPlan(device="CPU", ranks=1)
+    with tempfile.TemporaryDirectory() as run, closing(Ranks(plan, environment)) as ranks:
+
+        def top1(model: ModelRef) -> float:
+            job = EvaluateJob(model=model, dataset=dataset).model_dump()
+            return float(ranks.call("thorflow.distributed.work:evaluate", job)[0]["top1"])
+
+        job = TrainJob(settings=settings, dataset=dataset, run_url=run).model_dump()
+        (answer,) = ranks.call("thorflow.distributed.work:train", job, lambda _: None)
+        result = TrainResult.model_validate(answer)
+        snapshots = _snapshots(Folder(run) / "checkpoints", result.model) if curve else []
+        points = [(seconds, top1(model)) for seconds, model in snapshots]
+        points.append((result.train_seconds, top1(result.model)))
+    return {
+        "top1": points[-1][1],
+        "seconds": result.train_seconds,
+        "waiting_seconds": result.waiting_seconds,
+        "steps": result.steps,
+        "curve": points,
+    }
+
+
+def _snapshots(checkpoints: Folder, final: ModelRef) -> list[tuple[float, ModelRef]]:
+    snapshots = []
+    for step in sorted(checkpoints.children()):
+        if bundle := open_bundle(checkpoints / step, "checkpoint", 1):
+            (name,) = bundle.files
+            weights = {"weights_url": bundle.url(name), "weights_sha256": bundle.sha256(name)}
+            snapshots.append((bundle.meta["train_seconds"], final.model_copy(update=weights)))
+    return snapshots

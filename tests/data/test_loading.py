@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from thorflow.data.loader import ahead
+from thorflow.data.order import DRAWS, SampleOrder
+from thorflow.data.transforms import evaluation_batch, training_batch
+from thorflow.settings import Augmentation, Preprocessing
+
+PLAIN = Preprocessing(size=8, crop_share=1, mean=(0, 0, 0), std=(1 / 255,) * 3)
+
+
+@given(st.integers(12, 100), st.integers(0, 50), st.sampled_from([2, 3, 4, 12]))
+def test_a_batch_and_its_augmentation_do_not_depend_on_the_ranks(samples, step, ranks):
+    order = SampleOrder(samples, 12, seed=1)
+    parts = zip(*(order.take(step, rank, ranks) for rank in range(ranks)), strict=True)
+    np.testing.assert_equal(tuple(map(np.concatenate, parts)), order.take(step))
+
+
+def test_an_epoch_repeats_no_sample_and_the_next_is_shuffled_anew():
+    order = SampleOrder(103, 10, seed=1)
+    first, second = ([order.take(10 * epoch + i) for i in range(10)] for epoch in (0, 1))
+    assert len({index for indices, _ in first for index in indices}) == 100
+    assert len({draw for _, draws in first + second for draw in draws.ravel()}) == 200 * DRAWS
+    assert set(first[0][0]) != set(second[0][0])
+
+
+def test_evaluation_takes_the_centre_and_normalises_each_channel():
+    image = np.zeros((40, 90, 3), np.uint8)
+    image[4:36, 29:61] = (255, 102, 0)
+    settings = Preprocessing(size=8, crop_share=0.5, mean=(0.5, 0.2, 0.1), std=(0.5, 0.1, 0.2))
+    expected = np.broadcast_to([1, 2, -0.5], (1, 8, 8, 3))
+    np.testing.assert_allclose(evaluation_batch([image], settings), expected, atol=1e-5)
+
+
+def test_flip_and_shift():
+    image = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+    draws = np.full((3, DRAWS), 0.5)
+    draws[1, 0], draws[2, 1:3] = 0.1, (0.999, 0)
+    same, mirrored, moved = training_batch(
+        [image] * 3, draws, PLAIN, Augmentation(shift=2, flip=True)
+    ).round()
+    np.testing.assert_equal(same, image)
+    np.testing.assert_equal(mirrored, image[:, ::-1])
+    np.testing.assert_equal(moved[:-2, 2:], image[2:, :-2])
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.integers(0, 99))
+def test_a_random_crop_stays_inside_any_image(height, width, seed):
+    image, draws = np.full((height, width, 3), 77, np.uint8), np.random.default_rng(seed)
+    batch = training_batch(
+        [image], draws.random((1, DRAWS)), PLAIN, Augmentation(random_resized_crop=True)
+    )
+    np.testing.assert_allclose(batch, np.full((1, 8, 8, 3), 77), atol=1e-3)
+
+
+def test_batches_come_in_order_and_so_does_an_error():
+    values = ahead(lambda key: 60 // (20 - key), range(10**9))
+    assert [next(values) for _ in range(20)] == [60 // (20 - key) for key in range(20)]
+    with pytest.raises(ZeroDivisionError):
+        next(values)
