@@ -68,7 +68,7 @@ class FusedAllReduce(nn.Cell):
             return gradients, extra
         sums: Tensors = ()
         for buffer in self.fused:
-            sums = sums + buffer(gradients + (extra,))
+            sums = sums + buffer((*gradients, extra))
         return sums[:-1], sums[-1]
 
 
