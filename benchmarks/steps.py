@@ -9,6 +9,7 @@ from typing import Any
 from benchmarks.baseline import Torch
 from thorflow.distributed.launch import Ranks
 from thorflow.distributed.plan import ClusterPlan
+from thorflow.optim.refresh import RefreshClock
 from thorflow.recipes.load import load_settings
 from thorflow.settings import Settings
 
@@ -16,6 +17,7 @@ Json = dict[str, Any]
 Measure = Callable[..., Json]
 
 SGD = {"optimizer.name": "sgd"}
+TRAINING_IMAGES = {"cifar10-thor": 50_000, "imagenet-thor": 1_281_167}
 CLASSES = {"resnet20": 10, "resnet50": 1000}
 
 
@@ -72,7 +74,21 @@ def thor_against_sgd(recipe: str, batch: int, steps: int, rounds: int) -> Json:
             refresh=lambda: thor(1, refresh=True)["seconds"],
         )
         peaks = {"thor_kib": thor(1, False)["peak_kib"], "sgd_kib": sgd(1)["peak_kib"]}
-    return seconds | peaks | {"interval": settings.optimizer.thor.interval}
+    return (
+        seconds
+        | peaks
+        | {"refresh_share": _refresh_share(load_settings(recipe), TRAINING_IMAGES[recipe])}
+    )
+
+
+def _refresh_share(settings: Settings, images: int) -> float:
+    """The share of the recipe's steps that refresh."""
+    epoch, thor = images // settings.train.batch_size, settings.optimizer.thor
+    clock = RefreshClock(thor.interval, thor.interval_growth, epoch)
+    steps = round(settings.train.epochs * epoch)
+    while clock.next_step < steps:
+        clock.refreshed(int(clock.next_step))
+    return int(clock.refreshes) / steps
 
 
 def two_ranks_against_one(steps: int) -> Json:

@@ -11,18 +11,21 @@ model:
   name: resnet20
 optimizer:
   name: thor
-  rate: {peak: 0.05, warmup_share: 0.15}
+  rate: {peak: 0.15, warmup_share: 0.05}
   momentum: 0.9
   nesterov: true
   weight_decay: 0.0005
   thor:
     damping: {initial: 0.03}
-    interval: 20
+    block_size: 576
+    interval: 10
+    interval_growth: 1.05
     invert_above: 0
     running_average: 0.7
-    factor_patches: 4096
+    kl_clip: 0.02
+    factor_patches: 2048
 train:
-  epochs: 2
+  epochs: 2.75
   batch_size: 128
   label_smoothing: 0.1
 checkpoint:

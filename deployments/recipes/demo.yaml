@@ -12,16 +12,17 @@ model:
   zero_init_residual: true
 optimizer:
   name: thor
-  rate: {peak: 0.02, warmup_share: 0.1}
+  rate: {peak: 0.06, warmup_share: 0.1}
   momentum: 0.7
   weight_decay: 0.0005
   thor:
-    damping: {initial: 0.1}
+    damping: {initial: 1}
     interval: 4
     interval_growth: 2
-    kl_clip: 0.05
+    invert_above: 0
+    kl_clip: 0.02
 train:
-  epochs: 2.5
+  epochs: 3
   batch_size: 64
 cluster:
   ranks: 2

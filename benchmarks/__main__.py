@@ -1,0 +1,80 @@
+"""Measures the table in docs/performance.md, and prints it.
+
+Each finished measurement is kept in the work folder, so the same command goes on after a stop.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks import report, steps
+from benchmarks.baseline import Torch
+from benchmarks.datasets import prepared
+from benchmarks.trial import run_trial
+from benchmarks.whole_flow import demo_and_overhead
+from thorflow.kernels.build import has_bfloat16
+from thorflow.recipes.load import load_settings
+
+Measurement = tuple[str, Callable[[], dict[str, Any]]]
+SEEDS = (1, 2, 3)
+
+
+def quick_measurements() -> Iterator[Measurement]:
+    for precision in ("float32", "bfloat16") if has_bfloat16() else ("float32",):
+        against_torch = partial(steps.against_torch, precision=precision)
+        yield f"step-resnet20-{precision}", partial(against_torch, "cifar10-sgd", 128, steps=6)
+        yield f"step-resnet50-{precision}", partial(against_torch, "imagenet-thor", 8, steps=1)
+    yield "cost-cifar10-thor", partial(steps.thor_against_sgd, "cifar10-thor", 128, 5, rounds=7)
+    yield "two-ranks", partial(steps.two_ranks_against_one, 5)
+
+
+def slow_measurements(cifar: Path, work: Path) -> Iterator[Measurement]:
+    def ours(recipe: str, overrides: dict[str, Any], curve: bool) -> dict[str, Any]:
+        return run_trial(recipe, overrides, prepared(cifar, work), curve=curve)
+
+    def torch(seed: int) -> dict[str, Any]:
+        precision = "bfloat16" if has_bfloat16() else "float32"
+        settings = load_settings("cifar10-sgd", {"seed": seed, "train.precision": precision})
+        with Torch() as process:
+            return dict(process.call("train", settings, prepared(cifar, work), seed == SEEDS[0]))
+
+    yield "cost-imagenet-thor", partial(steps.thor_against_sgd, "imagenet-thor", 32, 1, rounds=3)
+    yield "flow", demo_and_overhead
+    for seed in SEEDS:
+        for name in ("thor", "sgd"):
+            curve = seed == SEEDS[0]
+            yield f"race-{name}-{seed}", partial(ours, f"cifar10-{name}", {"seed": seed}, curve)
+        yield f"race-torch-{seed}", partial(torch, seed)
+    for name in ("thor", "sgd"):
+        yield f"long-{name}", partial(ours, f"cifar10-{name}", {"train.epochs": 15}, False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    mode = parser.add_mutually_exclusive_group(required=True)
+    mode.add_argument("cifar", nargs="?", type=Path, help="CIFAR-10 as train/ and test/ folders")
+    mode.add_argument("--quick", action="store_true", help="only the step figures; needs no data")
+    parser.add_argument("--work", type=Path, default=Path("benchmark-results"))
+    parser.add_argument("--only", nargs="+", default=["*"], help="names to measure, as in 'race-*'")
+    arguments = parser.parse_args()
+    work = arguments.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    measurements = list(quick_measurements())
+    if arguments.cifar:
+        measurements += slow_measurements(arguments.cifar.resolve(), work)
+    for name, measure in measurements:
+        file = work / f"{name}.json"
+        if not file.exists() and any(fnmatch(name, pattern) for pattern in arguments.only):
+            print(f"Measuring {name}", flush=True)
+            file.write_text(json.dumps(measure()))
+    results = {file.stem: json.loads(file.read_text()) for file in sorted(work.glob("*.json"))}
+    print(report.table(results))
+    report.plot(results, work / "time-to-accuracy.png")
+
+
+if __name__ == "__main__":
+    main()
