@@ -84,7 +84,7 @@ class DampingSchedule(Section):
 class ThorOptions(Section):
     block_size: int = Field(128, ge=1, le=8192)
     """Width of a factor's diagonal blocks."""
-    interval: int = Field(100, ge=1)
+    interval: int = Field(100, ge=1, le=2**40)
     """Steps from the first refresh to the second."""
     interval_growth: float = Field(1.0, ge=1)
     """Factor by which the interval grows after each refresh, up to one epoch."""

@@ -20,7 +20,7 @@ def captured(network, shape, patches=None):
     x = Tensor(random.normal(size=shape), ms.float32)
     (layer,) = attach(network, BLOCK, patches)
     dy = Tensor(random.normal(size=network(x).shape), ms.float32)
-    layer.capture.active = True
+    layer.set_active(True)
 
     def loss(x, dy):
         return (network(x) * dy).sum() / x.shape[0] * 128
@@ -84,6 +84,28 @@ def test_a_dense_layer_over_a_sequence():
     assert_close(a, block_moments(x, BLOCK))
     assert_close(g, block_moments(dy, BLOCK))
     assert positions == 4
+
+
+class Scaled(nn.Dense):
+    def construct(self, x, factor):
+        return self.matmul(x, self.weight) * factor
+
+
+class Tied(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Dense(3, 4), Scaled(3, 4, has_bias=False)
+        self.second.weight = self.first.weight
+
+    def construct(self, x):
+        return self.first(x) + self.second(2 * x, 1.0)
+
+
+def test_a_shared_weight_counts_both_uses_and_a_layer_keeps_its_arguments():
+    x, dy, a, g, positions = captured(Tied(), (6, 3))
+    assert_close(a, block_moments(np.concatenate([x, 2 * x]), BLOCK))
+    assert_close(g, block_moments(dy, BLOCK))
+    assert positions == 2
 
 
 def test_sampled_patches_come_from_the_first_images():

@@ -110,7 +110,7 @@ def test_half_precision_inverses_and_the_kl_clip():
 def test_the_trace_rule_keeps_inverts_and_freezes_a_real_layer():
     network = nn.SequentialCell(nn.Dense(6, 3, weight_init="zeros", bias_init="zeros"))
     options = ThorOptions(interval=1, invert_above=0.01, freeze_below=0.001)
-    step = step_of(network, Thor(network, 0.0, 1e-6, options))
+    step = step_of(network, Thor(network, 0.0, 0.0, options))
     x = np.random.default_rng(0).normal(size=(8, 6))
 
     def inverse_after(input_scale):  # the weights stay 0, so the trace goes with its square
@@ -118,7 +118,7 @@ def test_the_trace_rule_keeps_inverts_and_freezes_a_real_layer():
         state = step.state()
         return (state["thor.0.weight.a_inverse"] * state["thor.a_maxima"]).tolist()
 
-    first = inverse_after(1)
+    first = inverse_after(1)  # G is singular, and the damping given is 0
     assert inverse_after(1.002) == first
     second = inverse_after(2)
     assert second != first

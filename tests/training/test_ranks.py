@@ -65,7 +65,8 @@ def test_the_published_way_averages_inverses_and_all_skip_one_ranks_bad_step(pai
 
     before, after = agreed_state(tmp_path, 1), agreed_state(tmp_path, 2)
     changed = {name for name in before if not np.array_equal(before[name], after[name])}
-    assert changed == {"steps", "loss_scale.skipped", "loss_scale.skipped_in_a_row"}
+    assert {name for name in changed if not name.startswith("loss_scale.")} == {"steps"}
+    assert after["loss_scale.skipped"] == after["loss_scale.longest_skip"] == 1
     assert agreed_state(tmp_path, 3)["thor.refreshes"] == 2
     for result in results:
         assert [count for count in result["in_graphs"] if count] == [1, 1]

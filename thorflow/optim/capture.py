@@ -68,8 +68,8 @@ class Capturing(nn.Cell):
     """Mixed into a layer's class. MindSpore's forward hooks would do, but in a graph they are
     silently left out for a layer inside a `SequentialCell`."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return self.capture(x, self.uncaptured(x))
+    def construct(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return self.capture(x, self.uncaptured(x, *args, **kwargs))
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,13 @@ class Layer:
     a: Blocks
     g: Blocks
     transposed: bool
-    capture: Capture
+    probes: tuple[Parameter, ...]
+    captures: list[Capture]
+    """More than one where layers share the weight."""
 
-    @property
-    def probes(self) -> tuple[Parameter, Parameter, Parameter]:
-        return self.capture.a, self.capture.g, self.capture.counts
+    def set_active(self, active: bool) -> None:
+        for capture in self.captures:
+            capture.active = active
 
     def factors(
         self, a: np.ndarray, g: np.ndarray, counts: np.ndarray, loss_scale: float
@@ -106,17 +108,29 @@ def attach(network: nn.Cell, block_size: int, patches: int | None) -> list[Layer
     layers: dict[int, Layer] = {}
     for _, cell in network.cells_and_names():
         known = isinstance(cell, (TunedConv, *DENSE, *CONVOLUTIONS, *TRANSPOSED))
-        if known and cell.weight.requires_grad and id(cell.weight) not in layers:
-            layers[id(cell.weight)] = _attach(cell, block_size, patches)
+        channels_last = getattr(cell, "data_format", None) == "NHWC"
+        if known and cell.weight.requires_grad and not channels_last:
+            if id(cell.weight) not in layers:
+                layers[id(cell.weight)] = _layer(cell, block_size)
+            _tap(cell, layers[id(cell.weight)], patches)
     others = [w.name for w in network.trainable_params() if w.ndim > 1 and id(w) not in layers]
     if others:
         log.warning("THOR does not precondition %s; they get momentum SGD", ", ".join(others))
     return list(layers.values())
 
 
-def _attach(cell: nn.Cell, block_size: int, patches: int | None) -> Layer:
+def _layer(cell: nn.Cell, block_size: int) -> Layer:
     weight = cell.weight
     a, g = Blocks(math.prod(weight.shape[1:]), block_size), Blocks(weight.shape[0], block_size)
+    probes = tuple(
+        Parameter(np.zeros(shape, np.float32), f"thor.{weight.name}.{name}")
+        for name, shape in (("a", a.shape), ("g", g.shape), ("counts", (3,)))
+    )
+    return Layer(weight, a, g, isinstance(cell, TRANSPOSED), probes, [])
+
+
+def _tap(cell: nn.Cell, layer: Layer, patches: int | None) -> None:
+    a, g = layer.a, layer.g
     columns: nn.Cell
     rows: nn.Cell
     if isinstance(cell, TunedConv):
@@ -128,19 +142,14 @@ def _attach(cell: nn.Cell, block_size: int, patches: int | None) -> Layer:
         columns, rows = VectorMoments(a), VectorMoments(g)
     else:
         columns, rows = PatchMoments(a, cell, patches), ChannelMoments(g)
-    transposed = isinstance(cell, TRANSPOSED)
-    probes = tuple(
-        Parameter(np.zeros(shape, np.float32), f"thor.{weight.name}.{name}")
-        for name, shape in (("a", a.shape), ("g", g.shape), ("counts", (3,)))
-    )
     activation = None
     if isinstance(cell, nn.Dense):
         # G is taken before a built-in activation, so the capture takes that activation over.
         activation, cell.activation_flag = cell.activation, False
-    capture = Capture(Tap(columns, rows, g.dimension, transposed), probes, activation)
+    capture = Capture(Tap(columns, rows, g.dimension, layer.transposed), layer.probes, activation)
 
     if not isinstance(cell, Capturing):
         vars(cell)["uncaptured"] = cell.construct
         cell.__class__ = type(type(cell).__name__, (Capturing, type(cell)), {})
     vars(cell)["capture"] = capture  # not as a child, or the probes would be the network's
-    return Layer(weight, a, g, transposed, capture)
+    layer.captures.append(capture)

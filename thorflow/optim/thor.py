@@ -21,6 +21,9 @@ from thorflow.settings import Fusion, ThorOptions
 
 log = logging.getLogger(__name__)
 
+# A block that won't invert gets a multiple of its damping, so that must not decay to 0.
+LEAST_DAMPING = 1e-20
+
 
 class Thor(Optimizer):
     """Momentum SGD on (1/T) · (G + √(λ/T)·I)⁻¹ · ∇W · (A + √(λ/T)·I)⁻¹, for damping λ.
@@ -76,7 +79,7 @@ class Thor(Optimizer):
 
     def set_probing(self, active: bool) -> None:
         for layer in self.curvature.layers:
-            layer.capture.active = active
+            layer.set_active(active)
 
     def observe(self, step: int, observations: Tensors, loss_scale: float) -> None:
         a, g, positions = {}, {}, {}
@@ -84,7 +87,8 @@ class Thor(Optimizer):
             columns, rows, counts = (t.asnumpy() for t in observations[3 * index : 3 * index + 3])
             layer = self.curvature.layers[index]
             a[index], g[index], positions[index] = layer.factors(columns, rows, counts, loss_scale)
-        inverses = self.curvature.refresh(a, g, positions, self.damping(step))
+        damping = max(self.damping(step), LEAST_DAMPING)
+        inverses = self.curvature.refresh(a, g, positions, damping)
         if inverses is None:
             log.warning("The factors at step %d are not finite; THOR keeps its old ones", step)
             return

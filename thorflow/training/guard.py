@@ -22,12 +22,14 @@ class LossScale(nn.Cell):
         self.value = _scalar(settings.initial, "loss_scale.value")
         self.finite_in_a_row = _scalar(0, "loss_scale.finite_in_a_row")
         self.skipped_in_a_row = _scalar(0, "loss_scale.skipped_in_a_row")
+        self.longest_skip = _scalar(0, "loss_scale.longest_skip")
         self.skipped = _scalar(0, "loss_scale.skipped")
 
     def construct(self, finite: Tensor) -> Tensor:
         good = finite.astype(ms.float32)
         ops.assign(self.skipped, self.skipped + (1 - good))
         ops.assign(self.skipped_in_a_row, (self.skipped_in_a_row + 1) * (1 - good))
+        ops.assign(self.longest_skip, ops.maximum(self.longest_skip, self.skipped_in_a_row))
         if self.dynamic:
             streak = (self.finite_in_a_row + 1) * good
             grow = (streak >= self.growth_steps).astype(ms.float32)

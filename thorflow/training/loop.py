@@ -60,9 +60,10 @@ class Loop:
                 images_per_second=steps * self.batch_size / (time.monotonic() - since),
             )
         )
-        skipped = int(read(self.step.loss_scale.skipped_in_a_row))
-        if skipped >= min(MOST_SKIPPED_IN_A_ROW, math.ceil(self.total_steps / 2) + 1):
+        skipped = int(read(self.step.loss_scale.skipped))
+        in_a_row = read(self.step.loss_scale.longest_skip)
+        if in_a_row >= MOST_SKIPPED_IN_A_ROW or 2 * skipped > self.total_steps:
             raise DivergedError(
-                f"Training diverged: the {skipped} steps up to {self.step.steps} were not finite. "
+                f"Training diverged: {skipped} of {self.step.steps} steps were not finite. "
                 "Lower optimizer.rate.peak or train.loss_scale.initial."
             )

@@ -61,10 +61,20 @@ def _run(job: TrainJob, dataset: PreparedDataset, report: Callable[[Progress], N
         loop.seconds = checkpoint.train_seconds
         log.info("Continuing from the checkpoint of step %d", checkpoint.step)
     del checkpoint
+    _check_same_step(step.steps)
     steps = range(step.steps, length.steps)
     with closing(training_batches(split, order, settings.data, steps, rank, ranks)) as batches:
         loop.run(batches)
     return loop
+
+
+def _check_same_step(step: int) -> None:
+    """Each rank reads the store itself, and a passing fault could send one further back."""
+    rank, ranks = world()
+    digits = np.zeros((ranks, 2), np.float32)
+    digits[rank] = divmod(step, 2**24)  # float32 is exact up to there
+    if (sum_arrays([digits])[0] != digits[rank]).any():
+        raise OSError("The ranks read different checkpoints from the store")
 
 
 def _store(loop: Loop, folder: Folder) -> None:
