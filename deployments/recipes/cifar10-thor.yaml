@@ -11,21 +11,21 @@ model:
   name: resnet20
 optimizer:
   name: thor
-  rate: {peak: 0.15, warmup_share: 0.05}
-  momentum: 0.9
+  rate: {peak: 0.7, warmup_share: 0.1}
+  momentum: 0.8
   nesterov: true
   weight_decay: 0.0005
   thor:
-    damping: {initial: 0.03}
+    damping: {initial: 0.3}
     block_size: 576
-    interval: 10
-    interval_growth: 1.05
+    interval: 15
+    interval_growth: 1.03
     invert_above: 0
     running_average: 0.7
-    kl_clip: 0.02
-    factor_patches: 2048
+    kl_clip: 0.15
+    factor_patches: 8192
 train:
-  epochs: 2.75
+  epochs: 2.4
   batch_size: 128
   label_smoothing: 0.1
 checkpoint:
