@@ -76,7 +76,7 @@ def test_a_non_finite_step_changes_nothing_but_the_counters_and_the_scale(kernel
 @pytest.fixture(scope="module")
 def float32_losses():
     step = make_step()
-    return [take(step) for _ in range(6)]
+    return [take(step) for _ in range(16)]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def float32_losses():
 )
 def test_half_precision_follows_float32(float32_losses, kernels, precision, float32_batch_norm):
     step = make_step(kernels, precision, float32_batch_norm)
-    losses = [take(step) for _ in range(6)]
+    losses = [take(step) for _ in range(16)]
     assert losses != float32_losses and losses[-1] < 0.7 * losses[0]
     np.testing.assert_allclose(losses, float32_losses, rtol=0.02)
     assert {weight.dtype for weight in step.network.get_parameters()} == {ms.float32}
