@@ -1,4 +1,4 @@
-# ResNet-20 with momentum SGD, tuned to reach 80% on CIFAR-10 soonest. Set data.source.
+# ResNet-20 with momentum SGD, for about 80% on CIFAR-10 in a short run. Set data.source.
 name: cifar10-sgd
 data:
   preprocessing:

@@ -60,7 +60,7 @@ class TunedNorm(Norm):
         inputs = (x, self.weight, self.bias, self.running_mean, self.running_var, shortcut, flags)
         if not self.training:
             return self.from_running(*inputs)
-        y, _, mean, variance = self.from_batch(*inputs)
+        y, _affine, mean, variance = self.from_batch(*inputs)
         ops.assign(self.running_mean, mean)
         ops.assign(self.running_var, variance)
         return y
