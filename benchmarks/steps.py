@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.baseline import Torch
+from thorflow.data.order import SampleOrder
 from thorflow.distributed.launch import Ranks
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.optim.refresh import RefreshClock
+from thorflow.optim.schedules import run_length
 from thorflow.recipes.load import load_settings
 from thorflow.settings import Settings
 
@@ -83,12 +85,12 @@ def thor_against_sgd(recipe: str, batch: int, steps: int, rounds: int) -> Json:
 
 def _refresh_share(settings: Settings, images: int) -> float:
     """The share of the recipe's steps that refresh."""
-    epoch, thor = images // settings.train.batch_size, settings.optimizer.thor
-    clock = RefreshClock(thor.interval, thor.interval_growth, epoch)
-    steps = round(settings.train.epochs * epoch)
-    while clock.next_step < steps:
+    length = run_length(settings, SampleOrder(images, settings.train.batch_size, settings.seed))
+    thor = settings.optimizer.thor
+    clock = RefreshClock(thor.interval, thor.interval_growth, length.steps_per_epoch)
+    while clock.next_step < length.steps:
         clock.refreshed(int(clock.next_step))
-    return int(clock.refreshes) / steps
+    return int(clock.refreshes) / length.steps
 
 
 def two_ranks_against_one(steps: int) -> Json:

@@ -16,7 +16,7 @@ from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
 from thorflow.data.transforms import evaluation_batch
 from thorflow.distributed.jobs import DatasetRef
-from thorflow.optim.schedules import RunLength, rate_schedule
+from thorflow.optim.schedules import rate_schedule, run_length
 from thorflow.settings import Settings
 
 _kept: dict[str, Any] = {}
@@ -122,8 +122,8 @@ def train(settings: Settings, reference: DatasetRef, curve: bool) -> dict[str, A
     dataset = PreparedDataset(reference.store, reference.fingerprint)
     split, test = dataset.split("train"), dataset.split("val")
     order = SampleOrder(len(split), settings.train.batch_size, settings.seed)
-    steps = round(settings.train.epochs * order.steps_per_epoch)
-    rate = rate_schedule(settings.optimizer.rate, RunLength(order.steps_per_epoch, steps))
+    length = run_length(settings, order)
+    steps, rate = length.steps, rate_schedule(settings.optimizer.rate, length)
     step, points, seconds = Step(settings, len(dataset.classes)), [], 0.0
     began = time.perf_counter()
     for index, batch in enumerate(

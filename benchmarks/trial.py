@@ -2,11 +2,10 @@
 
 import tempfile
 from collections.abc import Mapping
-from contextlib import closing
 from typing import Any
 
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob, ModelRef, TrainJob, TrainResult
-from thorflow.distributed.launch import Ranks
+from thorflow.distributed import cluster
+from thorflow.distributed.jobs import DatasetRef, EvaluateJob, ModelRef, TrainJob
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.recipes.load import load_settings
 from thorflow.store.bundle import open_bundle
@@ -21,22 +20,18 @@ def run_trial(
     overrides: Mapping[str, Any],
     dataset: DatasetRef,
     *,
-    threads: int | None = None,
     curve: bool = False,
 ) -> Json:
     """With `curve`, the checkpoints are evaluated too, after training."""
     settings = load_settings(recipe, overrides, {"checkpoint.keep": NEVER} if curve else {})
-    environment = {"OMP_NUM_THREADS": str(threads)} if threads else {}
     plan = ClusterPlan(device="CPU", ranks=1)
-    with tempfile.TemporaryDirectory() as run, closing(Ranks(plan, environment)) as ranks:
+    with tempfile.TemporaryDirectory() as run, cluster.keep_ranks():
 
         def top1(model: ModelRef) -> float:
-            job = EvaluateJob(model=model, dataset=dataset).model_dump()
-            return float(ranks.call("thorflow.distributed.work:evaluate", job)[0]["top1"])
+            return cluster.evaluate(plan, EvaluateJob(model=model, dataset=dataset)).top1
 
-        job = TrainJob(settings=settings, dataset=dataset, run_url=run).model_dump()
-        (answer,) = ranks.call("thorflow.distributed.work:train", job, lambda _: None)
-        result = TrainResult.model_validate(answer)
+        job = TrainJob(settings=settings, dataset=dataset, run_url=run)
+        result = cluster.train(plan, job, lambda _: None)
         snapshots = _snapshots(Folder(run) / "checkpoints", result.model) if curve else []
         points = [(seconds, top1(model)) for seconds, model in snapshots]
         points.append((result.train_seconds, top1(result.model)))

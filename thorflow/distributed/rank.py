@@ -40,7 +40,7 @@ def main(scratch: Path, device: str, ranks: int) -> None:
     logger.propagate = False
 
     try:
-        _join_cluster(device, ranks)
+        _join_cluster(device, ranks, is_scheduler)
         if is_scheduler:
             return
         for request in _requests(scratch):
@@ -53,14 +53,14 @@ def main(scratch: Path, device: str, ranks: int) -> None:
         signal.pause()
 
 
-def _join_cluster(device: str, ranks: int) -> None:
+def _join_cluster(device: str, ranks: int, is_scheduler: bool) -> None:
     import mindspore
     import mindspore.communication
 
     from thorflow.training.runtime import divide_cpu_threads, prefer_fast_cpu_paths
 
     mindspore.set_device(device)
-    if device == "CPU" and os.environ.get("MS_ROLE") != "MS_SCHED":
+    if device == "CPU" and not is_scheduler:
         prefer_fast_cpu_paths()
         standard = os.environ[STANDARD_OPERATORS_VARIABLE] == "1"
         divide_cpu_threads(int(os.environ["OMP_NUM_THREADS"]), standard)

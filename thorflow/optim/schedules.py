@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from thorflow.settings import DampingSchedule, RateSchedule
+from thorflow.data.order import SampleOrder
+from thorflow.errors import InputError
+from thorflow.settings import DampingSchedule, RateSchedule, Settings
 
 Schedule = Callable[[int], float]
 
@@ -15,6 +17,16 @@ class RunLength:
 
     def epoch_after(self, step: int) -> float:
         return (step + 1) / self.steps_per_epoch
+
+
+def run_length(settings: Settings, order: SampleOrder) -> RunLength:
+    if order.steps_per_epoch == 0:
+        raise InputError(
+            f"train.batch_size is {order.batch_size}, "
+            f"but there are only {order.samples} training images"
+        )
+    steps = max(1, round(settings.train.epochs * order.steps_per_epoch))
+    return RunLength(order.steps_per_epoch, steps)
 
 
 def as_schedule(value: float | Schedule) -> Schedule:

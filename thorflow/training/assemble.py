@@ -4,8 +4,6 @@ from typing import Any
 
 import mindspore as ms
 
-from thorflow.data.order import SampleOrder
-from thorflow.errors import InputError
 from thorflow.models.choice import build_network, choose_layers
 from thorflow.models.resnet import initialize
 from thorflow.models.tuned import TunedLayers
@@ -16,16 +14,6 @@ from thorflow.optim.thor import Thor
 from thorflow.settings import Settings
 from thorflow.training.loss import SmoothedCrossEntropy
 from thorflow.training.step import TrainStep
-
-
-def run_length(settings: Settings, order: SampleOrder) -> RunLength:
-    if order.steps_per_epoch == 0:
-        raise InputError(
-            f"train.batch_size is {order.batch_size}, "
-            f"but there are only {order.samples} training images"
-        )
-    steps = max(1, round(settings.train.epochs * order.steps_per_epoch))
-    return RunLength(order.steps_per_epoch, steps)
 
 
 def build_step(settings: Settings, classes: int, length: RunLength) -> TrainStep:

@@ -12,9 +12,10 @@ from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
 from thorflow.distributed.exchange import sum_arrays, world
 from thorflow.distributed.jobs import ModelRef, Progress, TrainJob, TrainResult
+from thorflow.optim.schedules import run_length
 from thorflow.store.bundle import open_bundle, write_bundle
 from thorflow.store.folder import Folder
-from thorflow.training.assemble import build_step, run_length
+from thorflow.training.assemble import build_step
 from thorflow.training.checkpoints import Checkpoints
 from thorflow.training.loop import Loop
 from thorflow.training.step import read
