@@ -20,13 +20,22 @@ KERNEL(PatchMoments) {
       for (long start = 0; start < depth; start += width) {
         const long used = std::min(width, depth - start);
         const Matrix block = patches.from(0, start);
-        multiply(used, used, count, block.transposed(),
-                 pack<false>(block, count, used, scratch(RIGHT, packed_size<false>(count, used))),
-                 own + start * width, width, true);
+        const Panels right = pack<false>(block, count, used, scratch(RIGHT, packed_size<false>(count, used)));
+        for (long row = 0; row < used; row += BLOCK_ROWS) {  // as far as the diagonal
+          const long last = std::min(used, row + BLOCK_ROWS);
+          multiply(last - row, last, count, block.transposed().from(row, 0), right, own + (start + row) * width,
+                   width, true);
+        }
       }
     }
   });
-  std::transform(sums, sums + ELEMENTS(2), FLOATS(2), [=](float sum) { return sum / rows; });
+  float* means = FLOATS(2);
+#pragma omp parallel for schedule(static)
+  for (long row = 0; row < shapes[2][0] * width; ++row) {
+    const long i = row % width, corner = (row - i) * width;
+    for (long j = 0; j < width; ++j)
+      means[row * width + j] = sums[corner + std::max(i, j) * width + std::min(i, j)] / rows;
+  }
   return 0;
 }
 

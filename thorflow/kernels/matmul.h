@@ -124,18 +124,31 @@ INLINE void multiply_tile(long depth, long width, Matrix left, const float* righ
     for (long j = 0; j < width; ++j) out[j] = add ? out[j] + spilled[i][j] : spilled[i][j];
 }
 
-template <bool Half, int Rows, int Vectors>
+template <bool Half, int Rows, int Vectors, long RowStride = 0>
 void multiply_panel(long rows, long depth, long width, Matrix left, const float* right,
                     long right_stride, float* out, long out_stride, bool add) {
+  if (RowStride) left.row_stride = RowStride;
   long row = 0;
   for (; row + Rows <= rows; row += Rows)
     multiply_tile<Half, Rows, Vectors>(depth, width, left.from(row, 0), right, right_stride,
                                        out + row * out_stride, out_stride, add);
   if constexpr (Rows > 1)
     if (row < rows)
-      multiply_panel<Half, (Rows > 4 ? 4 : Rows / 2), Vectors>(
+      multiply_panel<Half, (Rows > 4 ? 4 : Rows / 2), Vectors, RowStride>(
           rows - row, depth, width, left.from(row, 0), right, right_stride, out + row * out_stride,
           out_stride, add);
+}
+
+// With a constant stride, one register addresses all the rows of the left operand.
+template <bool Half, int Vectors>
+auto panel_for(long row_stride) {
+  if (row_stride == 1) return multiply_panel<Half, TILE_ROWS, Vectors, 1>;
+  if constexpr (!Half) {
+    if (row_stride == 16) return multiply_panel<Half, TILE_ROWS, Vectors, 16>;
+    if (row_stride == 32) return multiply_panel<Half, TILE_ROWS, Vectors, 32>;
+    if (row_stride == 64) return multiply_panel<Half, TILE_ROWS, Vectors, 64>;
+  }
+  return multiply_panel<Half, TILE_ROWS, Vectors, 0>;
 }
 
 // out = left · right, or out += with `add`, for operands that already lie in the cache as words.
@@ -144,7 +157,7 @@ void multiply_block(long rows, long columns, long depth, Matrix left, Panels rig
                     long out_stride, bool add) {
   for (long first = 0; first < columns; first += PANEL, right.data += right.panel_stride) {
     const long width = std::min(PANEL, columns - first);
-    auto panel = width > LANES ? multiply_panel<Half, TILE_ROWS, 2> : multiply_panel<Half, TILE_ROWS, 1>;
+    auto panel = width > LANES ? panel_for<Half, 2>(left.row_stride) : panel_for<Half, 1>(left.row_stride);
     panel(rows, depth, width, left, right.data, right.row_stride, out + first, out_stride, add);
   }
 }

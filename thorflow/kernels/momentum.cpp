@@ -17,6 +17,25 @@ KERNEL(InnerProduct) {
   return 0;
 }
 
+// (share, every direction, every weight) → every direction, at that share of its weight's length
+KERNEL(Rescale) {
+  const int layers = (count - 1) / 3;
+#pragma omp parallel for schedule(dynamic)
+  for (int layer = 1; layer <= layers; ++layer) {
+    const float *direction = FLOATS(layer), *weight = FLOATS(layers + layer);
+    float *out = FLOATS(2 * layers + layer), has = 0, wants = 0;
+    const long size = ELEMENTS(layer);
+#pragma omp simd reduction(+ : has, wants)
+    for (long i = 0; i < size; ++i) {
+      has += direction[i] * direction[i];
+      wants += weight[i] * weight[i];
+    }
+    const float factor = has && wants ? *FLOATS(0) * std::sqrt(wants) / std::sqrt(has) : 1;
+    for (long i = 0; i < size; ++i) out[i] = factor * direction[i];
+  }
+  return 0;
+}
+
 // (settings, decays, every weight, every velocity, every direction) → whether it ran.
 // Weights and velocities change in place. Settings: run, scale, rate, momentum, Nesterov.
 KERNEL(Descend) {

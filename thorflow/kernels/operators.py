@@ -108,6 +108,10 @@ def precondition(layers: int) -> ops.Custom:
     return _operator("Precondition", lambda scales, *rest: rest[:layers], outputs=layers)
 
 
+def rescale(layers: int) -> ops.Custom:
+    return _operator("Rescale", lambda share, *rest: rest[:layers], outputs=layers)
+
+
 def inner_product() -> ops.Custom:
     return _operator("InnerProduct", lambda *_: [1])
 

@@ -117,11 +117,29 @@ struct Block {
   }
 };
 
+// Fetches a stretch of memory a little at each point, while the products keep the processor busy.
+struct Ahead {
+  const float* next;
+  long lines;
+  INLINE void fetch() {
+    for (long line = 0; line < lines; ++line, next += 16) __builtin_prefetch(next, 0, 2);
+  }
+};
+
 struct Tiles {
   long height, width, across, per_image, count;
   explicit Tiles(const Window& window)
       : height(window.height), width(window.width), across(ceil_div(width, 4)),
         per_image(across * ceil_div(height, 4)), count(window.images * per_image) {}
+
+  // The rows of pixels that tiles from `first` on reach and earlier tiles do not.
+  Ahead ahead(const float* images, long channels, long first, long tiles, long margin) const {
+    auto offset = [&](long tile) {
+      const long strip = ceil_div(std::min(tile, count), across), down = per_image / across;
+      return (strip / down * height + strip % down * 4 + margin) * width * channels;
+    };
+    return {images + offset(first), ceil_div(offset(first + tiles) - offset(first), 16 * POINTS)};
+  }
 
   // Calls `visit(tile in the block, offset of the corner pixel, inside)`, where `inside(i, j)` says
   // whether a pixel of the square lies in the image. Whole squares get code without that test.
@@ -206,7 +224,9 @@ inline void convolve(const Tiles& tiles, long inputs, long outputs, const float*
     for (long first = share.begin; first < share.end; first += step) {
       const long count = std::min(step, share.end - first);
       tiles.read<Input>(x, first, count, in);
+      Ahead next_x = tiles.ahead(x, inputs, first + step, step, 1), this_y = tiles.ahead(y, outputs, first, step, 0);
       for (long point = 0; point < POINTS; ++point) {
+        next_x.fetch(), this_y.fetch();
         multiply_block(count, outputs, inputs, {in.point(point), inputs, 1},
                        packed_panels<false>(packed + point * stride, inputs), out.point(point), outputs, false);
       }
@@ -225,7 +245,10 @@ inline void weight_gradient(const Tiles& tiles, long inputs, long outputs, const
       const long count = std::min(step, share.end - first);
       tiles.read<Input>(x, first, count, in);
       tiles.read<OutputGradient>(dy, first, count, out);
+      Ahead next_x = tiles.ahead(x, inputs, first + step, step, 1);
+      Ahead next_dy = tiles.ahead(dy, outputs, first + step, step, 0);
       for (long point = 0; point < POINTS; ++point) {
+        next_x.fetch(), next_dy.fetch();
         multiply_block(inputs, outputs, count, {in.point(point), 1, inputs},
                        Panels::unpacked(out.point(point), outputs), own + point * stride, outputs, true);
       }
