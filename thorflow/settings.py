@@ -10,11 +10,14 @@ Architecture = Literal[
     "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
     "resnet20", "resnet32", "resnet56", "resnet110",
 ]  # fmt: skip
+Stage = Literal["scratch", "prepare", "train", "evaluate", "publish"]
+Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Index = Annotated[int, Field(ge=0)]
 
 # Names and run ids become parts of store paths.
 SAFE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
+BLOCK_NAME = r"^(secret|aws-credentials)/[a-z0-9-]+$"
 
 
 class Section(BaseModel):
@@ -100,6 +103,10 @@ class ThorOptions(Section):
     """Upper bound on rate² · Σ⟨preconditioned gradient, gradient⟩."""
     factor_patches: int | None = Field(None, ge=1)
     """Take A from as few of a rank's images as hold this many patches. By default, from all."""
+    relative_damping: tuple[Positive, Positive] | None = None
+    """Damp a convolution's A and G by these shares of their mean eigenvalues instead."""
+    trust_ratio: Positive | None = None
+    """Rescale a convolution's preconditioned gradient to this share of its weights' length."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -143,6 +150,8 @@ class TrainSettings(Section):
     float32_batch_norm: bool = True
     """Keep batch norm in float32 when the precision is float16."""
     loss_scale: LossScaleSettings = LossScaleSettings()
+    start_from: str | None = None
+    """First weights: `champion` or `latest` of this name, once there is one, or any MODEL."""
 
 
 class Fusion(Section):
@@ -162,11 +171,33 @@ class ClusterSettings(Section):
     """`auto` takes the tuned CPU kernels where they can be built."""
     gradient_fusion: Fusion = Fusion()
     second_order_fusion: Fusion = Fusion()
+    hang_seconds: Positive = 90
+    """Ranks hang if no step ends for this long, nor for ten times the length of the last one."""
+    start_seconds: Positive = 1800
+    """The same limit while they start, compile or wait for the store."""
 
 
 class CheckpointSettings(Section):
     every_steps: int = Field(1000, ge=1)
     keep: int = Field(2, ge=1)
+
+
+class PromotionSettings(Section):
+    floor: Share | None = None
+    """Lowest top-1 of a champion. By default it must beat always naming the commonest class."""
+    tolerance: Share = 0.005
+    """Top-1 that champions may lose, all together, since the best of them."""
+    class_tolerance: Share | None = None
+    """The same for each class."""
+
+
+class RetentionSettings(Section):
+    keep_runs: int | None = Field(None, ge=1)
+    """Finished runs of this name that keep their checkpoints and dataset. By default, all."""
+    keep_versions: int | None = Field(None, ge=1)
+    """Newest versions to keep, besides those that an alias or a run needs. By default, all."""
+    unfinished_days: float = Field(14, gt=0, le=100_000)
+    """An unfinished run that began longer ago than this counts as abandoned."""
 
 
 class Settings(Section):
@@ -176,6 +207,14 @@ class Settings(Section):
     """Name under which the model is published."""
     run_id: str | None = Field(None, pattern=SAFE_NAME)
     """By default, the Prefect flow run's id. Running again with the same one continues it."""
+    restart_from: Stage | None = None
+    """Forget what the run with this `run_id` did from that stage on."""
+    skip_unchanged: bool = False
+    """End at once if data, settings and code are those of this name's last finished run."""
+    deadline_minutes: float | None = Field(None, gt=0, le=10**7)
+    """Stop, with a checkpoint, after this long."""
+    credentials: str | None = Field(None, pattern=BLOCK_NAME)
+    """A Prefect block, `secret/NAME` or `aws-credentials/NAME`, that opens the store and data."""
     seed: int = Field(1, ge=0, lt=2**31)
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
@@ -183,3 +222,5 @@ class Settings(Section):
     train: TrainSettings = TrainSettings()
     cluster: ClusterSettings = ClusterSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
+    promotion: PromotionSettings = PromotionSettings()
+    retention: RetentionSettings = RetentionSettings()

@@ -11,7 +11,7 @@ model:
   name: resnet20
 optimizer:
   name: thor
-  rate: {peak: 0.7, warmup_share: 0.1}
+  rate: {peak: 0.4, warmup_share: 0.05}
   momentum: 0.8
   nesterov: true
   weight_decay: 0.0005
@@ -22,10 +22,11 @@ optimizer:
     interval_growth: 1.03
     invert_above: 0
     running_average: 0.7
-    kl_clip: 0.15
-    factor_patches: 8192
+    factor_patches: 4096
+    relative_damping: [0.1, 0.3]
+    trust_ratio: 0.06
 train:
-  epochs: 2.4
+  epochs: 2.25
   batch_size: 128
   label_smoothing: 0.1
 checkpoint:

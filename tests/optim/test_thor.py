@@ -107,6 +107,35 @@ def test_half_precision_inverses_and_the_kl_clip():
     assert_close(from_blocks(inverse, 288) * state["thor.a_maxima"][2], expected, 1e-3)
 
 
+@both_paths
+def test_relative_damping_and_the_trust_ratio_touch_only_convolutions(tuned):
+    network = plain_network(tuned=tuned)
+    weights = weights_of(network)
+    _, gradients, factors = plain_reference(weights, *batch(0), smoothing=0.1)
+    expected = directions_of(gradients, factors, 0.03)
+    for name in ("first.weight", "second.weight"):
+        a, g = (
+            np.linalg.inv(factor + share * np.linalg.eigvalsh(factor).mean() * np.eye(len(factor)))
+            for factor, share in zip(factors[name][:2], (0.1, 0.3), strict=True)
+        )
+        direction = (g @ gradients[name].reshape(len(g), -1) @ a).reshape(weights[name].shape)
+        expected[name] = direction * 0.2 * np.linalg.norm(weights[name]) / np.linalg.norm(direction)
+    options = ThorOptions(relative_damping=(0.1, 0.3), trust_ratio=0.2)
+    step = step_of(network, Thor(network, 0.5, 0.03, options, tuned=tuned))
+    for name, fall in take(step, 0)[1].items():
+        assert_close(fall, 0.5 * expected[name], 1e-3)
+
+
+@both_paths
+def test_the_trust_ratio_lets_a_layer_of_zeros_learn(tuned):
+    network = plain_network(tuned=tuned)
+    network.second.weight.set_data(Tensor(np.zeros((32, 16, 3, 3), np.float32)))
+    options = ThorOptions(relative_damping=(0.1, 0.3), trust_ratio=0.2)
+    falls = take(step_of(network, Thor(network, 0.01, 0.03, options, tuned=tuned)), 0)[1]
+    assert np.isfinite(falls["second.weight"]).all() and falls["second.weight"].any()
+    assert not falls["first.weight"].any()
+
+
 def test_the_trace_rule_keeps_inverts_and_freezes_a_real_layer():
     network = nn.SequentialCell(nn.Dense(6, 3, weight_init="zeros", bias_init="zeros"))
     options = ThorOptions(interval=1, invert_above=0.01, freeze_below=0.001)

@@ -87,6 +87,10 @@ class Layer:
     captures: list[Capture]
     """More than one where layers share the weight."""
 
+    @property
+    def is_convolution(self) -> bool:
+        return bool(self.weight.ndim > 2)
+
     def set_active(self, active: bool) -> None:
         for capture in self.captures:
             capture.active = active

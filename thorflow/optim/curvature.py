@@ -63,6 +63,7 @@ class Curvature:
     def __init__(self, layers: Sequence[Layer], options: ThorOptions, fusion: Fusion) -> None:
         self.layers = layers
         self.averages_factors = options.average == "factors"
+        self.relative_damping = options.relative_damping
         self.a = Side("a", layers, fusion, options.running_average)
         self.g = Side("g", layers, fusion, options.running_average)
         self.positions = np.ones(len(layers))
@@ -82,15 +83,15 @@ class Curvature:
             first = bool(np.isnan(self.rule.traces).all())
             a, g = self.a.mean_over_time(a, first), self.g.mean_over_time(g, first)
             traces = self._traces(a, g)
-        dampings = {}
+        for_a, for_g = {}, {}
         for layer, (trace_a, trace_g) in zip(a, traces.tolist(), strict=True):
             count = self.positions[layer] = positions[layer]
             if self.rule.should_invert(layer, count * trace_a * trace_g, damping):
-                dampings[layer] = math.sqrt(damping / count)
-        own, contributors = self._share_out(list(dampings))
+                for_a[layer], for_g[layer] = self._dampings(layer, trace_a, trace_g, damping)
+        own, contributors = self._share_out(list(for_a))
         return (
-            self.a.inverses(a, dampings, own, contributors),
-            self.g.inverses(g, dampings, own, contributors),
+            self.a.inverses(a, for_a, own, contributors),
+            self.g.inverses(g, for_g, own, contributors),
         )
 
     def scales(self) -> np.ndarray:
@@ -104,6 +105,19 @@ class Curvature:
             for layer, average in zip(self.layers, side.averages, strict=False):
                 state[f"{layer.weight.name}.{name}"] = average
         return state | {"positions": self.positions}
+
+    def _dampings(
+        self, index: int, trace_a: float, trace_g: float, damping: float
+    ) -> tuple[float, float]:
+        layer, absolute = self.layers[index], math.sqrt(damping / self.positions[index])
+        if not (self.relative_damping and layer.is_convolution):
+            return absolute, absolute
+        share_a, share_g = self.relative_damping
+        # A factor is all zeros behind a batch norm that starts at zero.
+        return (
+            share_a * trace_a / layer.a.dimension or absolute,
+            share_g * trace_g / layer.g.dimension or absolute,
+        )
 
     def _traces(self, a: ByLayer, g: ByLayer) -> np.ndarray:
         """The same on all ranks, or they would disagree on which collectives to run."""

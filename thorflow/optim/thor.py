@@ -17,6 +17,7 @@ from thorflow.optim.optimizer import Optimizer
 from thorflow.optim.precondition import Preconditioner
 from thorflow.optim.refresh import RefreshClock
 from thorflow.optim.schedules import Schedule, as_schedule
+from thorflow.optim.trust import TrustRatio
 from thorflow.settings import Fusion, ThorOptions
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,9 @@ class Thor(Optimizer):
         layers = attach(network, options.block_size, options.factor_patches)
         if not layers:
             raise InputError("THOR found no trainable convolution or dense layer in the network")
-        by_shape = sorted(range(len(layers)), key=lambda index: layers[index].weight.shape)
+        by_shape = sorted(
+            range(len(layers)), key=lambda i: (not layers[i].is_convolution, layers[i].weight.shape)
+        )
         super().__init__(network, rate, [layers[index].weight for index in by_shape], **sgd)
         self.by_shape = by_shape
         self.count = len(layers)
@@ -60,11 +63,17 @@ class Thor(Optimizer):
             [layers[index] for index in by_shape], dtype, self.tuned
         )
         self.inner_product = InnerProduct(self.tuned)
+        convolutions = [layers[i].weight for i in by_shape if layers[i].is_convolution]
+        self.trust = None
+        if options.trust_ratio and convolutions:
+            self.trust = TrustRatio(convolutions, options.trust_ratio, self.tuned)
 
     def construct(
         self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
     ) -> Tensor:
         directions = self.preconditioner(gradients[: self.count]) + gradients[self.count :]
+        if self.trust is not None:
+            directions = self.trust(directions, unscale)
         divergence = self.inner_product(directions, gradients) * ops.square(rate * unscale)
         finite = ops.logical_and(finite, ops.isfinite(divergence))
         if self.kl_clip is not None:

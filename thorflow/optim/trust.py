@@ -1,0 +1,35 @@
+"""Gives each layer's step a length in proportion to its weights, as LARS does."""
+
+from collections.abc import Sequence
+
+from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
+
+from thorflow.distributed.packing import Tensors
+from thorflow.kernels import operators
+
+
+class TrustRatio(nn.Cell):
+    """Rescales the first directions so that ‖unscale · direction‖ = ratio · ‖weight‖.
+
+    Where either length is 0, the direction stays as it is.
+    """
+
+    def __init__(self, weights: Sequence[Parameter], ratio: float, tuned: bool) -> None:
+        super().__init__(auto_prefix=False)
+        self.weights, self.count, self.ratio = ParameterTuple(weights), len(weights), ratio
+        self.kernel = operators.rescale(self.count) if tuned else None
+        self.each = ops.HyperMap()
+
+    def construct(self, directions: Tensors, unscale: Tensor) -> Tensors:
+        share, chosen = self.ratio / unscale, directions[: self.count]
+        if self.kernel is not None:
+            rescaled = tuple(self.kernel(share.reshape(1), *(chosen + self.weights)))
+        else:
+            rescaled = self.each(ops.partial(_rescaled, share), chosen, self.weights)
+        return rescaled + directions[self.count :]
+
+
+def _rescaled(share: Tensor, direction: Tensor, weight: Tensor) -> Tensor:
+    has, wants = ops.square(direction).sum(), ops.square(weight).sum()
+    factor = share * ops.sqrt(wants) / ops.sqrt(has)
+    return direction * ops.masked_fill(factor, ops.minimum(has, wants) == 0, 1.0)
