@@ -1,51 +1,53 @@
-"""prepare_dataset → set_up_cluster → train_model → evaluate_model → publish_model"""
-
-from typing import Any, Literal
+"""wait_for_turn → prepare_dataset → set_up_cluster → train_model → evaluate_model →
+publish_model → clean_up"""
 
 from prefect import flow
-from prefect.runtime import flow_run
+from prefect.client.schemas.objects import State
+from prefect.states import Cancelled, Completed
 
 from thorflow.distributed.cluster import keep_ranks
 from thorflow.distributed.jobs import DatasetRef, EvaluateJob
 from thorflow.distributed.plan import plan_cluster
+from thorflow.flows import form
+from thorflow.flows.layers import layers
+from thorflow.flows.this_run import ThisRun
 from thorflow.recipes.load import load_settings, require_source
-from thorflow.settings import Architecture
+from thorflow.settings import Settings
+from thorflow.tasks.attempt import attempting, current_attempt
+from thorflow.tasks.clean_up import clean_up
+from thorflow.tasks.credentials import credentials_of
 from thorflow.tasks.evaluate_model import evaluate_model
+from thorflow.tasks.find_unchanged import find_unchanged
 from thorflow.tasks.prepare_dataset import prepare_dataset
-from thorflow.tasks.publish_model import Publication, publish_model
+from thorflow.tasks.publish_model import publish_model
 from thorflow.tasks.set_up_cluster import set_up_cluster
 from thorflow.tasks.stage import log, send_logs_to_prefect
+from thorflow.tasks.summary import RunSummary
 from thorflow.tasks.train_model import train_model
-
-
-class RunSummary(Publication):
-    run_id: str
-    name: str
-    store: str
-    steps: int
-    train_seconds: float
-    top1: float
-    top5: float
-    val_samples: int
-    example_image: str
+from thorflow.tasks.wait_for_turn import wait_for_turn
 
 
 @flow(persist_result=False)
 def train(
-    recipe: str = "demo",
-    data_source: str | None = None,
-    store: str | None = None,
-    name: str | int | None = None,
-    run_id: str | int | None = None,
-    seed: int | None = None,
-    model_name: Architecture | None = None,
-    optimizer_name: Literal["thor", "sgd"] | None = None,
-    epochs: float | None = None,
-    batch_size: int | None = None,
-    device: Literal["auto", "Ascend", "GPU", "CPU"] | None = None,
-    ranks: int | None = None,
-    overrides: dict[str, Any] | None = None,
-) -> RunSummary:
+    recipe: form.Recipe = "demo",
+    data_source: form.DataSource = None,
+    store: form.Store = None,
+    name: form.Name = None,
+    run_id: form.RunId = None,
+    seed: form.Seed = None,
+    model_name: form.Network = None,
+    optimizer_name: form.Optimizer = None,
+    epochs: form.Epochs = None,
+    batch_size: form.BatchSize = None,
+    device: form.Device = None,
+    ranks: form.Ranks = None,
+    overrides: form.Overrides = None,
+    start_from: form.StartFrom = None,
+    restart_from: form.RestartFrom = None,
+    skip_unchanged: form.SkipUnchanged = None,
+    deadline_minutes: form.Deadline = None,
+    credentials: form.Credentials = None,
+) -> RunSummary | State[RunSummary]:
     """Train a model, evaluate it and publish it. An empty parameter keeps the recipe's value.
 
     Args:
@@ -62,44 +64,51 @@ def train(
         device: `auto` is Ascend if present, else GPU, else CPU.
         ranks: Processes that train together. It must divide the batch size.
         overrides: Further settings by dotted key. The parameters above win over these.
+        start_from: `champion` or `latest` of this name, or NAME@VERSION. Classes may differ.
+        restart_from: Forget what the run to continue did, from this stage on.
+        skip_unchanged: End at once if data, settings and code are those of the last finished run.
+        deadline_minutes: Stop with a checkpoint after this long. A retry goes on from there.
+        credentials: The name of a block, `secret/NAME` or `aws-credentials/NAME`. Never a secret.
     """
-    common = {
-        "data.source": data_source,
-        "store": store,
-        "name": name,
-        "run_id": run_id,
-        "seed": seed,
-        "model.name": model_name,
-        "optimizer.name": optimizer_name,
-        "train.epochs": epochs,
-        "train.batch_size": batch_size,
-        "cluster.device": device,
-        "cluster.ranks": ranks,
-    }
-    given = {key: value for key, value in common.items() if value not in (None, "")}
-    settings = load_settings(recipe, overrides or {}, given)
+    parameters = dict(locals())
+    send_logs_to_prefect()
+    this = ThisRun.read()
+    if this.was_cancelled():
+        return Cancelled(message="It was being cancelled when its worker died.")
+    with credentials_of(credentials):  # The recipe may be in the store.
+        settings = load_settings(recipe, *layers(parameters, this.deployed))
+    require_source(settings)
     # An absent device should not come to light only after hours of preparation.
     plan_cluster(settings.cluster, settings.train.batch_size)
-    run_id = settings.run_id or str(flow_run.id)
-    settings = settings.model_copy(update={"run_id": run_id})
-    send_logs_to_prefect()
-    log.info("This is run %s. Set run_id to that to continue it after a stop.", run_id)
+    settings = settings.model_copy(update={"run_id": settings.run_id or str(this.flow_run.id)})
+    deadline = this.deadline(settings.deadline_minutes)
+    with credentials_of(settings.credentials), attempting(settings.store, deadline):
+        return _run_stages(settings, this)
 
-    data = prepare_dataset(require_source(settings), settings.store)
-    with keep_ranks():
+
+def _run_stages(settings: Settings, this: ThisRun) -> RunSummary | State[RunSummary]:
+    log.info("This is run %s. Set run_id to that to continue it after a stop.", settings.run_id)
+    # Before the wait, and again after it, which may have taken a night.
+    later = this.superseded_by()
+    begun = not later and wait_for_turn(settings)
+    if later := later or this.superseded_by():
+        return Completed(name="Superseded", message=f"The later run {later} is due as well.")
+
+    data = prepare_dataset(require_source(settings), settings.store, settings=settings)
+    may_skip = settings.skip_unchanged and not (begun or settings.restart_from)
+    if may_skip and (last := find_unchanged(settings, data)):
+        message = f"Data, settings and code are unchanged since {last.name}@{last.version}."
+        log.info(message)
+        return Completed(name="Unchanged", message=message, data=last)
+
+    with keep_ranks(current_attempt().check):
         plan = set_up_cluster(settings, data)
         trained = train_model(settings, data, plan)
         dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
         test = EvaluateJob(model=trained.model, dataset=dataset, kernels=settings.cluster.kernels)
         scores = evaluate_model(test, plan, settings)
-        publication = publish_model(settings, data, plan, trained, test, scores)
-
-    return RunSummary(
-        run_id=run_id,
-        name=settings.name,
-        store=settings.store,
-        example_image=data.example_image,
-        **trained.model_dump(include={"steps", "train_seconds"}),
-        **scores.model_dump(include={"top1", "top5", "val_samples"}),
-        **publication.model_dump(),
-    )
+        summary = publish_model(settings, data, plan, trained, test, scores)
+    current_attempt().deadline = None
+    if settings.retention.keep_runs or settings.retention.keep_versions:
+        clean_up(settings)
+    return summary

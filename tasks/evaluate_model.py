@@ -16,6 +16,6 @@ def evaluate_model(
         log.info("Evaluating.")
         return cluster.evaluate(plan, job)
 
-    scores = Run(settings).once("evaluate", Evaluation, evaluate) if settings else evaluate()
+    scores = Run.of(settings).once("evaluate", Evaluation, evaluate) if settings else evaluate()
     log.info("Top-1 is %.2f%% on %d images.", 100 * scores.top1, scores.val_samples)
     return scores

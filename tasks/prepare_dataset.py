@@ -1,15 +1,34 @@
+from thorflow.data.dataset import is_whole
 from thorflow.data.prepare import Preparation, prepare
+from thorflow.settings import Settings
+from thorflow.store.runs import Run
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
 
 
 @stage
-def prepare_dataset(source: str, store: str, validation_only: bool = False) -> Preparation:
+def prepare_dataset(
+    source: str, store: str, validation_only: bool = False, settings: Settings | None = None
+) -> Preparation:
     """Check the images and write them to the store, unless they are there already."""
-    report = ProgressReport("Preparing")
-    data = prepare(source, store, validation_only=validation_only, report=report)
+    data = _prepared_before(settings) if settings else None
+    if data is None:
+        report = ProgressReport("Preparing")
+        data = prepare(source, store, validation_only=validation_only, report=report)
     log.info(
         "The data has %d classes, %d training and %d validation images.",
         *(len(data.classes), data.train_samples, data.val_samples),
     )
+    return data
+
+
+def _prepared_before(settings: Settings) -> Preparation | None:
+    """A run goes on with the images that it began with, though more may have arrived since."""
+    run = Run.of(settings)
+    start, data = run.start(), run.result("prepare", Preparation)
+    if not (start and data) or start.settings.data.source != settings.data.source:
+        return None
+    if not (run.has_finished("publish") or is_whole(settings.store, data.fingerprint)):
+        return None
+    log.info("This run has prepared its data already.")
     return data

@@ -9,6 +9,8 @@ from uuid import UUID
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
+from thorflow.tasks.attempt import current_attempt
+
 Listener = Callable[[str, int, int, str], None]
 """Gets the activity's name, how much is done, the total, and a line of detail."""
 
@@ -26,6 +28,9 @@ class ProgressReport:
         self._next_update = 0.0
 
     def __call__(self, done: int, total: int, detail: str = "") -> None:
+        attempt = current_attempt()
+        attempt.note_progress(self._activity, done)
+        attempt.check()
         if listen := listener.get():
             listen(self._activity, done, total, detail)
         if done < total and time.monotonic() < self._next_update:

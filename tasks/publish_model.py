@@ -1,23 +1,25 @@
+from prefect.events import emit_event
 from prefect.runtime import flow_run
 
 from thorflow.data.prepare import Preparation
 from thorflow.distributed import cluster
 from thorflow.distributed.jobs import EvaluateJob, Evaluation, ModelRef, TrainResult
 from thorflow.distributed.plan import ClusterPlan
-from thorflow.settings import Section, Settings
-from thorflow.store.promotion import promote
+from thorflow.report.content import describe_version
+from thorflow.report.files import write_report
+from thorflow.settings import Settings
+from thorflow.store.promotion import offer
 from thorflow.store.provenance import provenance
 from thorflow.store.registry import Registry
 from thorflow.store.runs import Run
+from thorflow.tasks.artifacts import show_report
+from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.stage import log, stage
+from thorflow.tasks.summary import Publication, RunSummary, summarize
+from thorflow.training.history import History
+from thorflow.training.trained import open_trained
 
-
-class Publication(Section):
-    version: int
-    model_url: str
-    weights_url: str
-    promoted: bool
-    promotion_reason: str
+REFUSED_EVENT = "thorflow.promotion.refused"
 
 
 @stage
@@ -28,34 +30,49 @@ def publish_model(
     trained: TrainResult,
     test: EvaluateJob,
     scores: Evaluation,
-) -> Publication:
-    """Store an immutable version, and make it champion if it is no worse than the present one."""
-    run = Run(settings)
+) -> RunSummary:
+    """Store an immutable version with its report, and make it champion if it passes the gate."""
+    run = Run.of(settings)
     registry = Registry(settings.store, settings.name)
 
-    def score(champion: ModelRef) -> float:
+    def score(champion: ModelRef) -> Evaluation:
         log.info("Evaluating the champion on the new validation images.")
-        return cluster.evaluate(plan, test.model_copy(update={"model": champion})).top1
+        job = test.model_copy(update={"model": champion, "known_classes_only": True})
+        return cluster.evaluate(plan, job)
 
     def publish() -> Publication:
+        if turn := current_attempt().turn:
+            turn.confirm()
+        parent = run.parent()
         record = {
             "metrics": scores.model_dump(),
             "training": trained.model_dump(exclude={"model"}) | plan.model_dump(),
             "settings": settings.model_dump(),
             "dataset": data.model_dump(exclude={"classes", "skipped", "example_image"}),
-            "parent": None,
+            "parent": parent and f"{parent.name}@{parent.version}",
             "flow_run_id": flow_run.id,
             **provenance(),
         }
         version = registry.publish(run.id, trained.model, record)
-        promoted, reason = promote(registry, version, score)
-        log.info("Published %s%s. %s", version, " as champion" if promoted else "", reason)
+        verdict = offer(registry, version, settings.promotion, score)
+        if verdict.promoted:
+            log.info("Published %s as champion. %s", version, verdict.reason)
+        else:
+            log.warning("Published %s, but not as champion. %s", version, verdict.reason)
+            resource = {"prefect.resource.id": f"thorflow.model.{settings.name}"}
+            payload = {"model": str(version), "reason": verdict.reason}
+            emit_event(REFUSED_EVENT, resource, payload=payload)
+        report = describe_version(version, History.of(open_trained(run.folder)), verdict)
+        report_url = write_report(version.bundle.folder, report)
+        show_report(report, report_url)
         return Publication(
             version=version.number,
             model_url=version.bundle.folder.url,
             weights_url=version.ref.weights_url,
-            promoted=promoted,
-            promotion_reason=reason,
+            report_url=report_url,
+            promoted=verdict.promoted,
+            promotion_reason=verdict.reason,
         )
 
-    return run.once("publish", Publication, publish)
+    run.once("publish", Publication, publish)
+    return summarize(run)

@@ -1,5 +1,6 @@
-"""What the five tasks have in common: when they retry, and where their logs go."""
+"""What the tasks have in common: when they retry, and where their logs go."""
 
+import functools
 import logging
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -10,9 +11,14 @@ from prefect.client.schemas.objects import State, TaskRun
 from prefect.context import FlowRunContext
 from prefect.logging.handlers import APILogHandler
 
-from thorflow.errors import CorruptError, DivergedError, InputError
+from thorflow.errors import CorruptError, DivergedError, InputError, StoppedError, ThorflowError
+from thorflow.tasks.attempt import current_attempt
 
-RETRY_DELAYS_SECONDS = [2.0, 15.0, 90.0]
+MOST_RETRIES = 100
+MOST_FAILURES_IN_A_ROW = 6
+# By the number of the retry, and the last one repeats. Devices and ports are free again by then.
+RETRY_DELAYS_SECONDS = [2.0, 5.0, 10.0]
+_LASTING = (InputError, DivergedError, CorruptError, StoppedError)
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -23,15 +29,29 @@ _to_prefect.addFilter(lambda record: FlowRunContext.get() is not None)
 
 
 def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
+    @functools.wraps(function)
+    def counted(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        attempt = current_attempt()
+        attempt.check()
+        try:
+            result = function(*arguments, **keywords)
+        except _LASTING:
+            raise
+        except Exception:
+            attempt.note_failure()
+            raise
+        attempt.failures = 0
+        return result
+
     # The store records what is finished. Prefect's own cache would be local, and pickled.
     return task(
-        retries=len(RETRY_DELAYS_SECONDS),
+        retries=MOST_RETRIES,
         retry_delay_seconds=RETRY_DELAYS_SECONDS,
         retry_jitter_factor=0.2,
         retry_condition_fn=_may_pass,
         cache_policy=NO_CACHE,
         persist_result=False,
-    )(function)
+    )(counted)
 
 
 def send_logs_to_prefect() -> None:
@@ -39,12 +59,19 @@ def send_logs_to_prefect() -> None:
     library = logging.getLogger("thorflow")
     library.setLevel(library.level or logging.INFO)
     library.addHandler(_to_prefect)
+    for name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
+        logging.getLogger(name).addFilter(_drop_needless_traceback)
+
+
+def _drop_needless_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], ThorflowError):
+        record.exc_info = None
+    return True
 
 
 def _may_pass(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
     error = state.data
-    if isinstance(error, InputError | DivergedError | CorruptError):
+    if isinstance(error, _LASTING) or current_attempt().failures >= MOST_FAILURES_IN_A_ROW:
         return False
-    if task_run.run_count <= task.retries:
-        log.warning("%s failed and will be tried again. %s", task.name, error)
+    log.warning("%s failed and will be tried again. %s", task.name, error)
     return True

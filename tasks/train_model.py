@@ -11,9 +11,15 @@ from thorflow.tasks.stage import log, stage
 @stage
 def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> TrainResult:
     """Train on the ranks. A retry continues from the newest checkpoint."""
-    run = Run(settings)
+    run = Run.of(settings)
     dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
-    job = TrainJob(settings=settings, dataset=dataset, run_url=run.folder.url)
+    parent = run.parent()
+    job = TrainJob(
+        settings=settings,
+        dataset=dataset,
+        run_url=run.folder.url,
+        parent=parent.model if parent else None,
+    )
     bar = ProgressReport("Training")
 
     def report(progress: Progress) -> None:

@@ -1,18 +1,19 @@
 import os
 import tempfile
-import uuid
 
-import fsspec
 import pytest
 from hypothesis import settings
+from platformdirs import user_cache_path
+
+from tests.s3 import KEYS, new_bucket, s3_server
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
 
 
 def pytest_configure(config):
-    """Keep the tests away from the user's Prefect, which reads its settings at import."""
-    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+    """Keep the tests away from the user's cloud and Prefect, which reads its settings at import."""
+    for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
         del os.environ[name]
     home = tempfile.TemporaryDirectory(prefix="thorflow-tests-")
     config.add_cleanup(home.cleanup)
@@ -20,37 +21,38 @@ def pytest_configure(config):
         "PREFECT_HOME": home.name,
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "DO_NOT_TRACK": "1",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        **KEYS,
     }
 
 
 @pytest.fixture(scope="session")
-def s3_endpoint():
-    from moto.server import ThreadedMotoServer
+def s3_port(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as port, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        yield port
 
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    endpoint = "http://{}:{}".format(*server.get_host_and_port())
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """A cache of the tests' own, but for the kernels, which take long to build."""
+    kernels, own = user_cache_path("thorflow") / "kernels", tmp_path_factory.mktemp("cache")
+    kernels.mkdir(parents=True, exist_ok=True)
+    (own / "thorflow").mkdir()
+    (own / "thorflow/kernels").symlink_to(kernels)
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("AWS_PROFILE", raising=False)
-        patch.setenv("AWS_ACCESS_KEY_ID", "testing")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint})
-        yield endpoint
-    server.stop()
+        patch.setenv("XDG_CACHE_HOME", str(own))
+        yield own
 
 
 @pytest.fixture(params=["disk", "s3"])
-def any_url(request, tmp_path, monkeypatch):
+def any_url(request, tmp_path):
     """An empty folder on disk and on an S3 server, whose name would be a pattern to a shell."""
     if request.param == "disk":
         return f"{tmp_path}/a [b] *"
-    request.getfixturevalue("s3_endpoint")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    bucket = uuid.uuid4().hex
-    fsspec.filesystem("s3").mkdir(bucket)
-    return f"s3://{bucket}/a [b] *"
+    request.getfixturevalue("s3_port")
+    return f"{new_bucket()}/a [b] *"
 
 
 @pytest.fixture(scope="session")

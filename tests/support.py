@@ -1,5 +1,6 @@
 """Made-up images, models and ways to watch processes, for the tests of several packages."""
 
+import contextlib
 import io
 import time
 
@@ -7,10 +8,11 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from thorflow.distributed.jobs import ModelRef
+from thorflow.distributed.jobs import ClassScore, Evaluation, ModelRef
 from thorflow.settings import ModelSettings, Preprocessing
 from thorflow.store.bundle import write_bundle
 from thorflow.store.folder import Folder
+from thorflow.store.registry import Registry
 
 COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
 
@@ -62,3 +64,43 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def scores_of(**correct):
+    """An evaluation with 1,000 images in each class."""
+    per_class = {name: ClassScore(samples=1000, correct=n) for name, n in correct.items()}
+    top1 = sum(correct.values()) / (1000 * len(correct))
+    return Evaluation(
+        top1=top1, top5=1, loss=1, val_samples=1000 * len(correct), per_class=per_class
+    )
+
+
+def publish(store, run_id, scores=None, val="same", dataset="images"):
+    scores = scores or scores_of(blue=900, green=900, red=900)
+    record = {
+        "metrics": scores.model_dump(),
+        "dataset": {"val_fingerprint": val, "fingerprint": dataset},
+        "parent": None,
+    }
+    classes = {"classes": tuple(scores.per_class)}
+    model = stored_model(store, run_id.encode()).model_copy(update=classes)
+    return Registry(str(store), "net").publish(run_id, model, record)
+
+
+TINY_RECIPE = """
+name: colours
+data: {preprocessing: {size: 8, crop_share: 1}, augmentation: {shift: 1, flip: true}}
+model: {name: resnet20, zero_init_residual: true}
+optimizer: {name: sgd, rate: {peak: 0.02}}
+train: {epochs: 20, batch_size: 6}
+cluster: {device: CPU}
+checkpoint: {every_steps: 20}
+"""
+
+
+def ranks_of(process):
+    def is_rank(child):
+        with contextlib.suppress(psutil.Error):
+            return "thorflow.distributed.rank" in child.cmdline()
+
+    return list(filter(is_rank, process.children(recursive=True)))

@@ -18,4 +18,16 @@ class CorruptError(ThorflowError):
 
 
 class RankError(ThorflowError):
-    """A rank failed or was killed. Trying again may help."""
+    """A rank failed, hung or was killed. Trying again may help."""
+
+
+class StoreError(ThorflowError):
+    """The store has no room. Trying again may help."""
+
+
+class StoppedError(ThorflowError):
+    """The run must not go on for now. It can be continued later."""
+
+
+class DeadlineError(StoppedError):
+    """The run's time is up."""

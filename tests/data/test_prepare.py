@@ -174,3 +174,23 @@ def test_the_built_in_digits_are_split_evenly(store):
     assert data.train_samples + data.val_samples == 1797
     assert {labelled(store, data, "val").count(digit) for digit in data.classes} <= {34, 35, 36}
     assert read_image(data.example_image).shape == (8, 8, 3)
+
+
+def test_only_new_and_changed_files_are_read_and_the_dataset_is_as_if_prepared_anew(
+    source, store, tmp_path, caplog
+):
+    prepared(source, store)
+    (source / "train/blue/003.png").unlink()
+    (source / "train/red/000.png").write_bytes(encode(np.zeros((9, 9, 3), np.uint8)))
+    shutil.copytree(source / "val/red", source / "train/crimson")
+    with caplog.at_level("INFO", "thorflow"):
+        data = prepared(source, store)
+    assert "Read 3 new or changed files of 37" in caplog.text
+    assert data == prepared(source, tmp_path / "anew")
+    ours, anew = (
+        PreparedDataset(str(root), data.fingerprint).split("train")
+        for root in (store, tmp_path / "anew")
+    )
+    assert list(ours.labels) == list(anew.labels)
+    for position in range(len(anew)):
+        np.testing.assert_array_equal(ours.pixels(position), anew.pixels(position))

@@ -5,6 +5,7 @@ import os
 import time
 from pathlib import Path
 
+from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.work import probe
 from thorflow.errors import InputError
 
@@ -36,3 +37,11 @@ def wait_forever(argument):
 
 def process_id(argument):
     return os.getpid()
+
+
+def hang_on_last_rank(argument):
+    """The other rank then waits for it in an all-reduce."""
+    heart.send(0)
+    if os.environ["RANK_ID"] == "1":
+        time.sleep(3600)
+    return probe(argument)

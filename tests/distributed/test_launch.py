@@ -59,6 +59,12 @@ def test_ranks_serve_several_calls_and_start_anew_after_a_death():
         assert ranks.call(f"{FUNCTIONS}:process_id", {}) != [first]
 
 
+def test_a_rank_that_hangs_is_found_by_its_heartbeat():
+    ranks = Ranks(ClusterPlan(device="CPU", ranks=2, hang_seconds=1), None, sys.path)
+    with contextlib.closing(ranks), pytest.raises(RankError, match=r"hang.*cluster\.hang_seconds"):
+        ranks.call(f"{FUNCTIONS}:hang_on_last_rank", {"ranks": 2})
+
+
 def test_a_taken_port_is_a_failure_and_not_a_hang(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         monkeypatch.setattr("thorflow.distributed.launch.free_port", lambda: taken.getsockname()[1])

@@ -57,7 +57,7 @@ def test_a_url_with_a_secret_is_refused_without_repeating_it(url):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_an_absent_bucket_is_bad_input(s3_endpoint):
+def test_an_absent_bucket_is_bad_input(s3_port):
     with pytest.raises(InputError, match="s3://absent/store"):
         Folder("s3://absent/store").write("file", b"")
 

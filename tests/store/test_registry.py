@@ -1,23 +1,44 @@
 import itertools
+import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import stored_model
+from tests.support import publish, scores_of
 from thorflow.errors import InputError
+from thorflow.settings import PromotionSettings
 from thorflow.store.bundle import read_verified
-from thorflow.store.folder import Folder
-from thorflow.store.promotion import promote
+from thorflow.store.promotion import offer
 from thorflow.store.registry import Registry, resolve_model
 
+KILLED_PUBLISHER = """
+import os, signal, sys
+from tests.support import publish
+from thorflow.settings import PromotionSettings
+from thorflow.store.promotion import offer
+from thorflow.store.registry import Registry
 
-def publish(store, run_id, top1=0.5, val="same"):
-    record = {"metrics": {"top1": top1}, "dataset": {"val_fingerprint": val}}
-    return Registry(str(store), "net").publish(run_id, stored_model(store, run_id.encode()), record)
+store, left = sys.argv[1], int(sys.argv[2])
+
+def dying(call):
+    def counted(*arguments):
+        global left
+        if (left := left - 1) < 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return call(*arguments)
+    return counted
+
+os.fsync, os.link, os.replace = map(dying, (os.fsync, os.link, os.replace))
+offer(Registry(store, "net"), publish(store, "new"), PromotionSettings(), None)
+"""
 
 
-def offer(store, version, score=None):
-    return promote(Registry(str(store), "net"), version, score)
+def publish_and_offer(store, run_id, scores=None):
+    version = publish(store, run_id, scores)
+    offer(Registry(str(store), "net"), version, PromotionSettings(), None)
+    return version.number
 
 
 def champion(store):
@@ -55,58 +76,27 @@ def test_an_absent_model_is_bad_input(tmp_path, model, hint):
 
 
 def test_publishers_at_once_get_a_version_each_and_the_best_is_champion(tmp_path):
-    def publish_and_offer(run):
-        version = publish(tmp_path, str(run), top1=run / 10)
-        offer(tmp_path, version)
-        return version.number
+    def run(number):
+        return publish_and_offer(tmp_path, str(number), scores_of(a=600 + 50 * number, b=600))
 
     with ThreadPoolExecutor(8) as pool:
-        numbers = list(pool.map(publish_and_offer, range(8)))
+        numbers = list(pool.map(run, range(8)))
     assert sorted(numbers) == list(range(1, 9))
     assert resolve_model("net@latest", str(tmp_path)).number == 8
     assert champion(tmp_path) == numbers[-1]
 
 
-@pytest.mark.parametrize("writes", range(5))
-def test_a_publish_that_stops_at_any_write_can_be_finished(tmp_path, monkeypatch, writes):
-    registry, model = Registry(str(tmp_path), "net"), stored_model(tmp_path, b"a")
-    write, count = Folder._write_locally, itertools.count()
-
-    def write_or_stop(*arguments):
-        if next(count) == writes:
-            raise KeyboardInterrupt
-        write(*arguments)
-
-    monkeypatch.setattr(Folder, "_write_locally", write_or_stop)
-    with pytest.raises(KeyboardInterrupt):
-        offer(tmp_path, registry.publish("a", model, {}))
-    assert registry.alias("champion").version is None
-
-    assert offer(tmp_path, registry.publish("a", model, {}))[0]
-    assert champion(tmp_path) == registry.resolve("latest").number == 1
-
-
-def test_only_a_candidate_that_is_no_worse_is_promoted(tmp_path):
-    runs = {"first": 0.8, "worse": 0.79, "equal": 0.8, "worst": 0.1}
-    promoted = [offer(tmp_path, publish(tmp_path, run, top1))[0] for run, top1 in runs.items()]
-    assert promoted == [True, False, True, False]
-    assert champion(tmp_path) == 3
-
-
-def test_on_new_validation_data_the_champion_is_scored_again(tmp_path):
-    first = publish(tmp_path, "a", 0.9)
-    offer(tmp_path, first)
-    candidate = publish(tmp_path, "b", 0.7, val="harder")
-    assert offer(tmp_path, candidate, {first.ref: 0.6}.get)[0]
-    assert champion(tmp_path) == 2
-
-
-def test_a_champion_that_cannot_be_scored_stays(tmp_path):
-    def refuse(model):
-        raise InputError("It has no class yellow.")
-
-    offer(tmp_path, publish(tmp_path, "a", 0.1))
-    promoted, reason = offer(tmp_path, publish(tmp_path, "b", 1.0, val="new"), refuse)
-    assert not promoted
-    assert "yellow" in reason
-    assert champion(tmp_path) == 1
+def test_a_publisher_killed_at_any_write_leaves_whole_models_and_can_finish(tmp_path, pytestconfig):
+    for steps in itertools.count():
+        store = str(tmp_path / str(steps))
+        publish_and_offer(store, "old")
+        command = [sys.executable, "-c", KILLED_PUBLISHER, store, str(steps)]
+        status = subprocess.run(command, cwd=pytestconfig.rootpath).returncode
+        if status == 0:
+            break
+        assert status == -signal.SIGKILL
+        assert champion(store) == 1
+        resolve_model("net@latest", store).verify()
+        assert publish_and_offer(store, "new") == champion(store) == 2
+        assert Registry(store, "net").numbers() == [1, 2]
+    assert steps == 14  # Seven files, each written aside and then put in place.

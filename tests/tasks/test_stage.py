@@ -6,27 +6,38 @@ from prefect.client.schemas.filters import LogFilter
 from prefect.runtime import flow_run
 
 from tests.support import wait_for
-from thorflow.errors import DivergedError, InputError, RankError
+from thorflow.errors import DeadlineError, DivergedError, InputError, RankError
+from thorflow.tasks.attempt import attempting
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import send_logs_to_prefect, stage
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
 
-@pytest.mark.parametrize(
-    ("error", "attempts"), [(InputError, 1), (DivergedError, 1), (RankError, 4), (OSError, 4)]
-)
-def test_only_a_fault_that_may_pass_is_retried(error, attempts):
+def attempts_of(work, error):
     calls = []
 
     @stage
     def fail():
         calls.append(None)
+        work(len(calls))
         raise error("No.")
 
-    with pytest.raises(error):
+    with pytest.raises(error), attempting(None):
         flow(lambda: fail.with_options(retry_delay_seconds=0)(), name="failing")()
-    assert len(calls) == attempts
+    return len(calls)
+
+
+@pytest.mark.parametrize(
+    ("error", "attempts"),
+    [(InputError, 1), (DivergedError, 1), (DeadlineError, 1), (RankError, 6), (OSError, 6)],
+)
+def test_only_a_fault_that_may_pass_is_retried(error, attempts):
+    assert attempts_of(lambda _: None, error) == attempts
+
+
+def test_retries_go_on_for_as_long_as_they_get_further():
+    assert attempts_of(lambda call: ProgressReport("Training")(min(call, 8), 99), RankError) == 13
 
 
 def test_the_library_s_log_and_progress_reach_prefect():
@@ -40,7 +51,8 @@ def test_the_library_s_log_and_progress_reach_prefect():
     @flow
     def reporting():
         send_logs_to_prefect()
-        work()
+        with attempting(None):
+            work()
         return flow_run.id
 
     of_run = LogFilter(flow_run_id={"any_": [reporting()]})

@@ -1,6 +1,7 @@
 """Training, checkpoints and evaluation as a rank runs them."""
 
 import logging
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,19 @@ from thorflow.data.transforms import evaluation_batch
 from thorflow.distributed import cluster
 from thorflow.distributed.jobs import DatasetRef, EvaluateJob, TrainJob
 from thorflow.distributed.plan import ClusterPlan
-from thorflow.errors import DivergedError, InputError
+from thorflow.errors import InputError
 from thorflow.models.choice import build_network
 from thorflow.models.layers import Layers
 from thorflow.recipes.load import load_settings
+from thorflow.settings import ModelSettings
 from thorflow.store.folder import Folder
 from thorflow.training.checkpoints import Checkpoint, Checkpoints
 from thorflow.training.evaluate import evaluate
+from thorflow.training.inherit import inherit
 from thorflow.training.train import train
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
+TWO_RANKS = ClusterPlan(device="CPU", ranks=2)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +39,7 @@ def dataset(tmp_path_factory):
     return DatasetRef(store=str(root), fingerprint=fingerprint)
 
 
-def run(dataset, folder, **overrides):
+def job_for(dataset, folder, **overrides):
     small = {
         "data.preprocessing.size": 8,
         "model.outputs": 4,
@@ -45,7 +49,11 @@ def run(dataset, folder, **overrides):
         "checkpoint.every_steps": 3,
     }
     settings = load_settings("cifar10-thor", small, overrides)
-    return train(TrainJob(settings=settings, dataset=dataset, run_url=str(folder)), lambda _: None)
+    return TrainJob(settings=settings, dataset=dataset, run_url=str(folder))
+
+
+def run(dataset, folder, **overrides):
+    return train(job_for(dataset, folder, **overrides), lambda _: None)
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +66,22 @@ def test_resuming_mid_epoch_past_a_damaged_checkpoint_ends_bit_for_bit(dataset, 
     folder, whole = trained
     assert (whole.steps, whole.skipped_steps) == (10, 0)
     assert sorted(int(path.name) for path in (folder / "checkpoints").iterdir()) == [6, 9]
-    next(folder.glob("checkpoints/*9/*.safetensors")).write_bytes(b"cut short")
+    next(folder.glob("checkpoints/*9/*state.safetensors")).write_bytes(b"cut short")
     with caplog.at_level(logging.INFO):
         resumed = run(dataset, folder)
     assert "Passing over the checkpoint of step 9" in caplog.text
     assert "Continuing from the checkpoint of step 6" in caplog.text
     assert resumed.model == whole.model
     assert resumed.refreshes == whole.refreshes
+
+
+def test_a_run_resumed_on_two_ranks_keeps_its_schedule(dataset, trained, tmp_path, caplog):
+    folder, whole = trained
+    shutil.copytree(folder / "checkpoints/000000006", tmp_path / "checkpoints/000000006")
+    with caplog.at_level(logging.INFO):
+        resumed = cluster.train(TWO_RANKS, job_for(dataset, tmp_path), lambda _: None)
+    assert "Continuing from the checkpoint of step 6" in caplog.text
+    assert (resumed.steps, resumed.refreshes) == (whole.steps, whole.refreshes)
 
 
 def test_evaluation_counts_each_image_once_on_any_number_of_ranks(dataset, trained):
@@ -80,7 +97,7 @@ def test_evaluation_counts_each_image_once_on_any_number_of_ranks(dataset, train
     loss = np.mean(np.log(np.exp(logits).sum(1)) - logits[np.arange(69), split.labels])
 
     job = EvaluateJob(model=model, dataset=dataset)
-    for result in (evaluate(job), cluster.evaluate(ClusterPlan(device="CPU", ranks=2), job)):
+    for result in (evaluate(job), cluster.evaluate(TWO_RANKS, job)):
         assert (result.val_samples, result.top1, result.top5) == (69, correct.sum() / 69, 1)
         assert result.loss == pytest.approx(loss, rel=1e-3)
         assert [(s.samples, s.correct) for s in result.per_class.values()] == [
@@ -92,12 +109,8 @@ def test_a_class_that_the_model_lacks_is_named(dataset, trained):
     model = trained[1].model.model_copy(update={"classes": ("blue", "green", "pink")})
     with pytest.raises(InputError, match="not trained on: red"):
         evaluate(EvaluateJob(model=model, dataset=dataset))
-
-
-def test_a_diverged_run_says_so_and_stores_no_weights(dataset, tmp_path):
-    with pytest.raises(DivergedError, match=r"optimizer\.rate\.peak"):
-        run(dataset, tmp_path, **{"optimizer.name": "sgd", "optimizer.rate.peak": 1e30})
-    assert not (tmp_path / "trained").exists()
+    known = evaluate(EvaluateJob(model=model, dataset=dataset, known_classes_only=True))
+    assert (known.val_samples, list(known.per_class)) == (46, ["blue", "green"])
 
 
 def test_a_batch_larger_than_the_data_is_refused(dataset, tmp_path):
@@ -105,9 +118,22 @@ def test_a_batch_larger_than_the_data_is_refused(dataset, tmp_path):
         run(dataset, tmp_path, **{"train.batch_size": 34})
 
 
-def test_a_failed_background_write_is_not_lost(tmp_path):
+def test_checkpoints_may_fail_twice_in_a_row_but_not_three_times(tmp_path, caplog):
     (tmp_path / "000000001").write_text("a file where the folder belongs")
     checkpoints = Checkpoints(Folder(str(tmp_path)), keep=1)
-    checkpoints.save(Checkpoint(1, 0.0, {"x": np.zeros(1)}))
-    with pytest.raises((OSError, InputError)):
+    for _ in range(3):
+        checkpoints.save(Checkpoint(1, 0.0, {"x": np.zeros(1)}))
+    assert caplog.text.count("could not be written") == 2
+    with pytest.raises(InputError):
         checkpoints.wait()
+
+
+def test_a_network_inherits_the_rows_of_the_classes_that_its_parent_knows(trained):
+    parent = trained[1].model
+    network = build_network(ModelSettings(name="resnet20"), 3, Layers())
+    fresh = network.fc.weight.asnumpy().copy()
+    inherit(network, ("black", "red", "blue"), parent)
+    weights = safetensors.numpy.load_file(parent.weights_url)
+    head = np.stack([fresh[0], weights["fc.weight"][2], weights["fc.weight"][0]])
+    np.testing.assert_array_equal(network.fc.weight.asnumpy(), head)
+    np.testing.assert_array_equal(network.conv1.weight.asnumpy(), weights["conv1.weight"])

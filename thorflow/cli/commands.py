@@ -2,7 +2,10 @@
 
 from argparse import Namespace
 from functools import partial
+from typing import cast
 
+from thorflow.cli.definitions import definitions
+from thorflow.cli.serve import serve_until_interrupted
 from thorflow.cli.server import prefect_api
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
@@ -14,7 +17,7 @@ from thorflow.distributed.jobs import PredictJob
 from thorflow.distributed.plan import plan_cluster
 from thorflow.errors import InputError
 from thorflow.recipes.load import load_settings, require_source
-from thorflow.settings import ClusterSettings
+from thorflow.settings import ClusterSettings, Section
 from thorflow.store.registry import resolve_model
 from thorflow.store.urls import absolute, refuse_credentials
 
@@ -30,7 +33,12 @@ def run(arguments: Namespace, terminal: Terminal) -> Result:
 
         wait_for_api()
         progress.listener.set(terminal.show_progress)
-        return train(recipe=arguments.recipe, overrides=overrides).model_dump()
+        return cast(Section, train(recipe=arguments.recipe, overrides=overrides)).model_dump()
+
+
+def serve(arguments: Namespace, terminal: Terminal) -> Result:
+    serve_until_interrupted(arguments, definitions(arguments, _overrides(arguments.set)))
+    return {}
 
 
 def prepare(arguments: Namespace, terminal: Terminal) -> Result:

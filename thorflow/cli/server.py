@@ -12,65 +12,110 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from typing import IO
 
 import httpx
 
 from thorflow.distributed.lifeline import PARENT_VARIABLE, die_with_parent
-from thorflow.errors import ThorflowError
+from thorflow.errors import InputError, ThorflowError
 
 _START_SECONDS = 180
 
 
 @contextlib.contextmanager
-def prefect_api(*, verbose: bool) -> Iterator[Callable[[], None]]:
-    """Yields a function that waits for the API. Import the flows first, while it starts."""
+def prefect_api(*, verbose: bool, port: int | None = None) -> Iterator[Callable[[], None]]:
+    """Yields a function that waits for the API, and starts it again if it has died.
+
+    Import the flows first, while it starts. With `port`, it has the UI, schedules and automations.
+    """
     os.environ.setdefault("DO_NOT_TRACK", "1")
     os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
     if not verbose:
         os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
-    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+    from prefect.settings import (
+        PREFECT_API_URL,
+        PREFECT_UI_URL,
+        get_current_settings,
+        temporary_settings,
+    )
 
     if get_current_settings().api.url:
         yield lambda: None
         return
 
-    with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryFile() as output:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        server = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
-            env=os.environ | {PARENT_VARIABLE: str(os.getpid()), "PREFECT_UI_ENABLED": "false"},
-            pass_fds=[listener.fileno()],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-
-        def wait() -> None:
-            deadline = time.monotonic() + _START_SECONDS
-            while server.poll() is None and time.monotonic() < deadline:
-                with contextlib.suppress(httpx.TransportError):
-                    if httpx.get(f"{url}/health", timeout=1, trust_env=False).is_success:
-                        return
-            output.seek(0)
-            last_lines = output.read().decode(errors="replace").splitlines()[-10:]
-            raise ThorflowError("\n".join(["Prefect's server did not start.", *last_lines]))
-
-        # Prefect's client would send even these requests through a proxy.
-        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
-        os.environ["no_proxy"] = f"{direct},127.0.0.1".lstrip(",")
+    # Prefect's client would send even these requests through a proxy.
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    os.environ["no_proxy"] = f"{direct},127.0.0.1".lstrip(",")
+    with _listen(port or 0) as listener, tempfile.TemporaryFile() as output:
+        server = _Server(listener, output, whole=port is not None)
         try:
-            with temporary_settings({PREFECT_API_URL: url}):
+            with temporary_settings({PREFECT_API_URL: server.api, PREFECT_UI_URL: server.url}):
                 try:
-                    yield wait
+                    yield server.wait
                 finally:
                     _send_what_is_queued()
         finally:
-            server.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                server.wait(5)
-            server.kill()
-            server.wait()
+            server.stop()
+
+
+class _Server:
+    _answered: bool
+
+    def __init__(self, listener: socket.socket, output: IO[bytes], whole: bool) -> None:
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.api = f"{self.url}/api"
+        self._listener, self._output, self._whole = listener, output, whole
+        self._start()
+
+    def wait(self) -> None:
+        if self._answered and self._process.poll() is not None:
+            self._start()
+        deadline = time.monotonic() + _START_SECONDS
+        while not self._answered:
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                self._output.seek(0)
+                last_lines = self._output.read().decode(errors="replace").splitlines()[-10:]
+                raise ThorflowError("\n".join(["Prefect's server did not start.", *last_lines]))
+            with contextlib.suppress(httpx.TransportError):
+                health = httpx.get(f"{self.api}/health", timeout=1, trust_env=False)
+                self._answered = health.is_success
+
+    def stop(self) -> None:
+        self._process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self._process.kill()
+        self._process.wait()
+
+    def _start(self) -> None:
+        settings = {
+            PARENT_VARIABLE: str(os.getpid()),
+            "PREFECT_UI_ENABLED": str(self._whole),
+            "PREFECT_UI_URL": self.url,
+            "PREFECT_UI_API_URL": "/api",
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        }
+        descriptor = self._listener.fileno()
+        self._answered = False
+        self._process: subprocess.Popen[bytes] = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(descriptor), str(int(self._whole))],
+            env=os.environ | settings,
+            pass_fds=[descriptor],
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=self._output,
+            start_new_session=True,
+        )
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"Can't listen on port {port}: {error}. Give another --port or, to join a Prefect "
+            f"server there, set PREFECT_API_URL=http://127.0.0.1:{port}/api."
+        ) from error
 
 
 def _send_what_is_queued() -> None:
@@ -81,15 +126,15 @@ def _send_what_is_queued() -> None:
     EventsWorker.drain_all(timeout=5)
 
 
-def _serve(listener: int) -> None:
+def _serve(listener: int, whole: bool) -> None:
     die_with_parent()
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=True, final=True)
+    app = create_app(ephemeral=not whole, final=True)
     config = uvicorn.Config(app, log_level="error", lifespan="on")
     uvicorn.Server(config).run([socket.socket(fileno=listener)])
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve(int(sys.argv[1]), sys.argv[2] == "1")

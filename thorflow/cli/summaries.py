@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import sysconfig
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,17 @@ def run(result: Result) -> str:
         ("Training", f"{result['steps']:,} steps in {result['train_seconds']:,.0f} s"),
         ("Champion", f"{champion}. {result['promotion_reason']}"),
         ("Weights", result["weights_url"]),
+        ("Report", result["report_url"]),
         ("Run", result["run_id"]),
     ]
+    heading = "Nothing has changed since" if result["unchanged"] else "Published"
     return (
-        f"\nPublished {model}\n{_table(rows)}\n\nLabel an image with it:\n  {shlex.join(predict)}"
+        f"\n{heading} {model}\n{_table(rows)}\n\nLabel an image with it:\n  {shlex.join(predict)}"
     )
+
+
+def serve(result: Result) -> str:
+    return "Stopped."
 
 
 def prepare(result: Result) -> str:
@@ -58,6 +65,59 @@ def predict(result: Result) -> str:
     return "\n".join(lines)
 
 
+def models_list(result: Result) -> str:
+    rows = [
+        (
+            f"{row['name']}@{row['version']}",
+            row.get("error") or f"{_time(row['created'])}  {row['top1']:7.2%}  {_aliases(row)}",
+        )
+        for row in result["versions"]
+    ]
+    return _table(rows) if rows else f"There are no models in {result['store']}."
+
+
+def models_show(result: Result) -> str:
+    rows = [
+        ("Aliases", _aliases(result) or "none"),
+        ("Created", _time(result["created"])),
+        *_accuracy(result["metrics"]),
+        ("Network", f"{result['model']['name']}, from {result['parent'] or 'new weights'}"),
+        ("Classes", f"{len(result['classes']):,}"),
+        ("Run", result["run_id"]),
+        ("Weights", f"{result['weights_url']} (checksum verified)"),
+    ]
+    moves = [
+        f"  {_time(move['time'])}  {move['alias']:8} → {move['version']}  by {move['by']}: "
+        + move["reason"]
+        for move in result["history"]
+    ]
+    return "\n".join([f"{result['name']}@{result['version']}", _table(rows), "History", *moves])
+
+
+def models_promote(result: Result) -> str:
+    return f"The champion is {result['name']}@{result['version']}. {result['reason']}"
+
+
+def models_rollback(result: Result) -> str:
+    hold = f" It stays until: thorflow models rollback {result['name']} --lift"
+    return models_promote(result) + (hold if result["held"] else "")
+
+
+def models_prune(result: Result) -> str:
+    kinds = {"Versions": "versions", "Checkpoints of runs": "runs", "Datasets": "datasets"}
+    rows = [(title, ", ".join(map(str, result[key])) or "none") for title, key in kinds.items()]
+    return f"{'Would remove' if result['dry_run'] else 'Removed'}:\n{_table(rows)}"
+
+
+def _aliases(version: Result) -> str:
+    held = {"champion": "champion (held by a rollback)"} if version["held"] else {}
+    return ", ".join(held.get(alias, alias) for alias in version["aliases"])
+
+
+def _time(timestamp: str) -> str:
+    return f"{datetime.fromisoformat(timestamp):%Y-%m-%d %H:%M} UTC"
+
+
 def _accuracy(result: Result) -> list[tuple[str, str]]:
     return [
         ("Top-1", f"{result['top1']:.2%} of {result['val_samples']:,} validation images"),
@@ -67,7 +127,7 @@ def _accuracy(result: Result) -> list[tuple[str, str]]:
 
 def _table(rows: list[tuple[str, str]]) -> str:
     width = max(len(title) for title, _ in rows)
-    return "\n".join(f"  {title:{width}}  {value}" for title, value in rows)
+    return "\n".join(f"  {title:{width}}  {value}".rstrip() for title, value in rows)
 
 
 def _program() -> str:

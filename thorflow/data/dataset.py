@@ -1,5 +1,6 @@
 """Random access to a prepared dataset."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -47,8 +48,13 @@ class PreparedDataset:
     def split(self, name: Literal["train", "val"]) -> Split:
         if name not in self._bundle.meta["splits"]:
             raise InputError(f"The dataset at {self._bundle.folder.url} has no {name} split.")
-        index = safetensors.numpy.load(self._bundle.read(f"{name}.safetensors"))
-        return Split(index, self._bundle.meta["splits"][name]["shards"], self._shards)
+        return Split(self.index(name), self.shards(name), self._shards)
+
+    def index(self, split: str) -> dict[str, np.ndarray]:
+        return safetensors.numpy.load(self._bundle.read(f"{split}.safetensors"))
+
+    def shards(self, split: str) -> list[str]:
+        return self._bundle.meta["splits"][split]["shards"]
 
     def check(self) -> None:
         """Raise CorruptError if an index is damaged or a shard is gone. It reads no shard."""
@@ -61,3 +67,36 @@ class PreparedDataset:
 
 def dataset_folder(store: Folder, fingerprint: str) -> Folder:
     return store / "datasets" / fingerprint
+
+
+def is_whole(store: str, fingerprint: str) -> bool:
+    try:
+        PreparedDataset(store, fingerprint).check()
+    except CorruptError:
+        return False
+    return True
+
+
+def datasets_in(store: Folder) -> set[str]:
+    return set((store / "datasets").children())
+
+
+def remove_datasets(store: Folder, fingerprints: Collection[str]) -> None:
+    """With those of their shards that no other dataset has."""
+    if not fingerprints:
+        return
+    others = datasets_in(store).difference(fingerprints)
+    for checksum in _shards_of(store, fingerprints) - _shards_of(store, others):
+        Shards(store).delete(checksum)
+    for fingerprint in fingerprints:
+        dataset_folder(store, fingerprint).remove()
+
+
+def _shards_of(store: Folder, fingerprints: Collection[str]) -> set[str]:
+    return {
+        checksum
+        for fingerprint in fingerprints
+        if (bundle := open_bundle(dataset_folder(store, fingerprint), KIND, VERSION))
+        for split in bundle.meta["splits"].values()
+        for checksum in split["shards"]
+    }

@@ -1,7 +1,6 @@
 """Prepares batches on other threads, ahead of the step that needs them."""
 
 import itertools
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ import numpy as np
 from thorflow.data.dataset import Split
 from thorflow.data.order import SampleOrder
 from thorflow.data.transforms import training_batch
+from thorflow.distributed.plan import usable_cores
 from thorflow.settings import DataSettings
 
 Key = TypeVar("Key")
@@ -23,7 +23,7 @@ MOST_WORKERS = 16
 
 def ahead(make: Callable[[Key], Value], keys: Iterable[Key]) -> Generator[Value, None, None]:
     """`make` of each key, in order, with a bounded number made in advance."""
-    workers = min(MOST_WORKERS, os.cpu_count() or 1)
+    workers = min(MOST_WORKERS, usable_cores())
     remaining = iter(keys)
     with ThreadPoolExecutor(workers) as pool:
         pending = deque(pool.submit(make, key) for key in itertools.islice(remaining, workers))

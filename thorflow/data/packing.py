@@ -14,9 +14,11 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.data.dataset import INDEX_COLUMNS
+from thorflow.data.earlier import Earlier, StoredImage
 from thorflow.data.images import UnreadableImage, check_file_size, decode_rgb
 from thorflow.data.listing import SourceFile
 from thorflow.data.shards import Shards
+from thorflow.distributed.plan import usable_cores
 from thorflow.store.folder import Folder
 
 RAW_SIDE = 64
@@ -37,9 +39,16 @@ class _Image(NamedTuple):
 class PackedSplit:
     files: list[SourceFile] = field(default_factory=list)
     unreadable: list[tuple[SourceFile, str]] = field(default_factory=list)
-    shards: list[str] = field(default_factory=list)
+    shards: dict[str, int] = field(default_factory=dict)
+    """Each one's checksum and number."""
+    files_read: int = 0
     places: array = field(default_factory=lambda: array("q"))
     file_checksums: bytearray = field(default_factory=bytearray)
+
+    def add(self, file: SourceFile, image: StoredImage) -> None:
+        self.places.extend((self.shards.setdefault(image.shard, len(self.shards)), *image.place))
+        self.file_checksums += image.file_sha256
+        self.files.append(file)
 
     def fingerprint(self) -> str:
         """Depends on the images' bytes, classes and order, not on paths or times."""
@@ -58,43 +67,61 @@ class PackedSplit:
 
 
 def pack_split(
-    source: Folder, files: list[SourceFile], shards: Shards, advance: Callable[[int], None]
+    source: Folder,
+    files: list[SourceFile],
+    shards: Shards,
+    earlier: Earlier,
+    advance: Callable[[int], None],
 ) -> PackedSplit:
     """Memory holds the images of one shard at a time."""
     packed = PackedSplit()
     # Threads suffice: Pillow, hashing and reading all release the interpreter's lock.
     with ThreadPoolExecutor(_threads(source)) as pool:
-        for group in _shard_groups(files):
-            shard = bytearray()
-            for file, image in zip(group, pool.map(partial(_check, source), group), strict=True):
+        for group, new in _shard_groups(files, earlier):
+            fresh = _store_shard(list(pool.map(partial(_check, source), new)), shards)
+            for file in group:
+                image = earlier.find(file) or next(fresh)
                 if isinstance(image, str):
                     packed.unreadable.append((file, image))
-                    continue
-                place = (len(packed.shards), len(shard), len(image.stored))
-                packed.places.extend((*place, image.height, image.width, image.raw))
-                packed.file_checksums += image.file_sha256
-                packed.files.append(file)
-                shard += image.stored
-            if shard:
-                packed.shards.append(shards.add(bytes(shard)))
+                else:
+                    packed.add(file, image)
+            packed.files_read += len(new)
             advance(len(group))
     return packed
 
 
+def _store_shard(images: list[_Image | str], shards: Shards) -> Iterator[StoredImage | str]:
+    data = b"".join(image.stored for image in images if isinstance(image, _Image))
+    checksum, offset = shards.add(data) if data else "", 0
+    for image in images:
+        if isinstance(image, str):
+            yield image
+        else:
+            place = [offset, len(image.stored), image.height, image.width, image.raw]
+            yield StoredImage(checksum, place, image.file_sha256)
+            offset += len(image.stored)
+
+
 def _threads(source: Folder) -> int:
     if source.is_local:
-        return min(os.cpu_count() or 1, 16)
+        return min(usable_cores(), 16)
     # Object stores take many requests at once. Others, such as a tar file, have one position.
     return 16 if source.filesystem.async_impl else 1
 
 
-def _shard_groups(files: list[SourceFile]) -> Iterator[list[SourceFile]]:
+def _shard_groups(
+    files: list[SourceFile], earlier: Earlier
+) -> Iterator[tuple[list[SourceFile], list[SourceFile]]]:
+    """Stretches of the files, each with its new ones, which fill a shard."""
     start = size = 0
+    new: list[SourceFile] = []
     for end, file in enumerate(files, 1):
-        size += file.size
-        if size >= SHARD_BYTES or end - start == SHARD_IMAGES or end == len(files):
-            yield files[start:end]
-            start, size = end, 0
+        if earlier.find(file) is None:
+            new.append(file)
+            size += file.size
+        if size >= SHARD_BYTES or len(new) == SHARD_IMAGES or end == len(files):
+            yield files[start:end], new
+            start, size, new = end, 0, []
 
 
 def _check(source: Folder, file: SourceFile) -> _Image | str:

@@ -6,7 +6,8 @@ import logging
 from collections.abc import Callable, Iterable
 
 from thorflow.data.builtin import source_folder
-from thorflow.data.dataset import KIND, VERSION, PreparedDataset, dataset_folder
+from thorflow.data.dataset import KIND, VERSION, PreparedDataset, dataset_folder, is_whole
+from thorflow.data.earlier import Earlier
 from thorflow.data.listing import Listing, SourceFile, list_source, printable
 from thorflow.data.packing import PackedSplit, pack_split
 from thorflow.data.shards import Shards
@@ -101,14 +102,19 @@ def _prepare_listing(
         done += files
         report(done, total)
 
-    splits = {}
+    splits, earlier = {}, {name: Earlier(store, listing.source, name) for name in listing.splits}
     for name, files in listing.splits.items():
-        splits[name] = pack_split(listing.source, files, Shards(store), advance)
+        splits[name] = pack_split(listing.source, files, Shards(store), earlier[name], advance)
         _check_losses(listing.source, name, splits[name])
     classes = _match_classes(listing.source, {name: split.files for name, split in splits.items()})
     fingerprints = {name: split.fingerprint() for name, split in splits.items()}
     fingerprint = digest([VERSION, fingerprints])
-    _write_dataset(dataset_folder(store, fingerprint), classes, splits, fingerprints)
+    if not is_whole(store.url, fingerprint):  # A running job may be reading the one that is there.
+        _write_dataset(dataset_folder(store, fingerprint), classes, splits, fingerprints)
+    for name, split in splits.items():
+        earlier[name].replace(fingerprint, split.files)
+    if (read := sum(split.files_read for split in splits.values())) < total:
+        log.info("Read %d new or changed files of %d.", read, total)
     return Preparation(
         fingerprint=fingerprint,
         val_fingerprint=fingerprints["val"],
@@ -135,7 +141,7 @@ def _write_dataset(
         summaries[name] = {
             "samples": len(split.files),
             "fingerprint": fingerprints[name],
-            "shards": split.shards,
+            "shards": list(split.shards),
         }
     write_bundle(folder, KIND, VERSION, files, {"classes": classes, "splits": summaries})
 

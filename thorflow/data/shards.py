@@ -29,6 +29,9 @@ class Shards:
         self._folder.write(checksum, data)
         return checksum
 
+    def delete(self, checksum: str) -> None:
+        self._folder.delete(checksum)
+
     def stored(self) -> set[str]:
         return set(self._folder.children())
 

@@ -18,14 +18,17 @@ from thorflow.distributed.launch import Ranks
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import RankError
 
-_kept: ContextVar[dict[ClusterPlan, Ranks] | None] = ContextVar("kept", default=None)
+_kept: ContextVar[Callable[[ClusterPlan], Ranks] | None] = ContextVar("kept", default=None)
 
 
 @contextlib.contextmanager
-def keep_ranks() -> Iterator[None]:
-    """Let the jobs inside share their ranks, which take ten seconds to start and connect."""
+def keep_ranks(check: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Let the jobs inside share their ranks, which take ten seconds to start and connect.
+
+    `check` is called while they work, and stops them by raising.
+    """
     kept: dict[ClusterPlan, Ranks] = {}
-    token = _kept.set(kept)
+    token = _kept.set(lambda plan: kept.setdefault(plan, Ranks(plan, check=check)))
     try:
         yield
     finally:
@@ -66,6 +69,6 @@ def _run(
     # By name, because importing it would load MindSpore here.
     function = f"thorflow.distributed.work:{work}"
     if (kept := _kept.get()) is not None:
-        return kept.setdefault(plan, Ranks(plan)).call(function, job, report)
+        return kept(plan).call(function, job, report)
     with contextlib.closing(Ranks(plan)) as ranks:
         return ranks.call(function, job, report)

@@ -26,6 +26,8 @@ class TrainJob(Section):
     dataset: DatasetRef
     run_url: str
     """The run's folder in the store. Checkpoints and final weights go below it."""
+    parent: ModelRef | None = None
+    """The weights to start from."""
 
 
 class TrainResult(Section):
@@ -46,6 +48,8 @@ class EvaluateJob(Section):
     model: ModelRef
     dataset: DatasetRef
     kernels: Literal["auto", "standard"] = "auto"
+    known_classes_only: bool = False
+    """Leave out the images of classes that the model lacks, where otherwise they are an error."""
 
 
 class ClassScore(Section):

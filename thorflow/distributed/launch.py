@@ -17,9 +17,12 @@ from thorflow.distributed.events import SUPERVISOR, EventWriter
 from thorflow.distributed.lifeline import PARENT_VARIABLE
 from thorflow.distributed.plan import ClusterPlan, free_port, rank_environment
 from thorflow.distributed.supervisor import LAUNCHER_LOG, Supervisor, output_path, rank_output
+from thorflow.errors import DeadlineError
 
 _CONNECT_SECONDS = 300
 _DEVICE_RELEASE_SECONDS = 60
+# Prefect kills a cancelled run after 30 s.
+_LAST_CHECKPOINT_SECONDS = 20
 
 
 def call_on_ranks(
@@ -47,7 +50,10 @@ class Ranks:
         plan: ClusterPlan,
         env: Mapping[str, str | None] | None = None,
         import_path: Sequence[str] = (),
+        check: Callable[[], None] = lambda: None,
     ) -> None:
+        """`check` is called while they work, and stops them by raising."""
+        self._check = check
         self._plan = plan
         self._env = env or {}
         self._import_path = import_path
@@ -68,9 +74,14 @@ class Ranks:
                 reports_progress=report is not None,
                 import_path=self._import_path,
             )
-            return self._supervisor.results(report)
-        except BaseException:
-            self._kill()
+            return self._supervisor.results(report, self._check)
+        except BaseException as error:
+            told_to_stop = isinstance(error, DeadlineError) or not isinstance(error, Exception)
+            try:
+                if told_to_stop and self._running:
+                    self._supervisor.interrupt(_LAST_CHECKPOINT_SECONDS)
+            finally:
+                self._kill()
             raise
 
     def close(self) -> None:
@@ -100,7 +111,7 @@ class Ranks:
             )
         self._cleanup.callback(_kill_with_descendants, self._launcher)
         self._requests = EventWriter(scratch, SUPERVISOR)
-        self._supervisor = Supervisor(self._launcher, scratch, self._plan.ranks)
+        self._supervisor = Supervisor(self._launcher, scratch, self._plan)
         self._running = True
 
     def _kill(self) -> None:

@@ -27,6 +27,8 @@ class ClusterPlan(Section):
     ranks: int
     standard_operators: bool = False
     """Whether a CPU's cores are for MindSpore's operators even where the tuned kernels exist."""
+    hang_seconds: float = ClusterSettings().hang_seconds
+    start_seconds: float = ClusterSettings().start_seconds
 
 
 def plan_cluster(
@@ -45,7 +47,8 @@ def plan_cluster(
     if batch_size and batch_size % ranks:
         raise InputError(f"cluster.ranks ({ranks}) must divide train.batch_size ({batch_size}).")
     standard = settings.kernels == "standard" or precision == "float16"
-    return ClusterPlan(device=device, ranks=ranks, standard_operators=standard)
+    limits = settings.model_dump(include={"hang_seconds", "start_seconds"})
+    return ClusterPlan(device=device, ranks=ranks, standard_operators=standard, **limits)
 
 
 def rank_environment(plan: ClusterPlan, *, verbose: bool = False) -> dict[str, str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from thorflow.distributed.events import SCHEDULER, SUPERVISOR, Event, EventReader, EventWriter
+from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.lifeline import die_with_parent
 from thorflow.distributed.plan import STANDARD_OPERATORS_VARIABLE
 from thorflow.errors import ThorflowError
@@ -34,6 +35,7 @@ def main(scratch: Path, device: str, ranks: int) -> None:
     is_scheduler = os.environ.get("MS_ROLE") == "MS_SCHED"
     events = EventWriter(scratch, SCHEDULER if is_scheduler else os.environ["RANK_ID"])
     events.send("started", pid=os.getpid())
+    heart.send = lambda patience: events.send("beat", patience=patience)
     logger = logging.getLogger("thorflow")
     logger.setLevel(logging.INFO)
     logger.addHandler(_ForwardedLog(events))
@@ -50,7 +52,8 @@ def main(scratch: Path, device: str, ranks: int) -> None:
         message = str(error) if expected else traceback.format_exc().rstrip()
         events.send("error", error=type(error).__name__, message=message)
         # The supervisor ends all ranks. Leaving first would bury this error under the peers' own.
-        signal.pause()
+        while True:
+            signal.pause()
 
 
 def _join_cluster(device: str, ranks: int, is_scheduler: bool) -> None:

@@ -1,6 +1,8 @@
-"""Follows running ranks until all have a result or one has failed."""
+"""Follows running ranks until all have a result, one has failed or they hang."""
 
+import contextlib
 import logging
+import os
 import re
 import signal
 import subprocess
@@ -12,12 +14,13 @@ from typing import Any
 import psutil
 
 from thorflow.distributed.events import SCHEDULER, Event, EventReader, LineFollower
-from thorflow.errors import CorruptError, DivergedError, InputError, RankError
+from thorflow.distributed.plan import ClusterPlan
+from thorflow.errors import CorruptError, DivergedError, InputError, RankError, StoreError
 
 LAUNCHER_LOG = "msrun.log"
 _POLL_SECONDS = 0.05
 _SHOWN_LINES = 20
-_PASSED_ON = {error.__name__: error for error in (InputError, DivergedError, CorruptError)}
+_PASSED_ON = {kind.__name__: kind for kind in (InputError, DivergedError, CorruptError, StoreError)}
 _MSRUN_SAW_EXIT = re.compile(r"Worker process (\d+) exit with exception\. Error code: (-?\d+)")
 
 log = logging.getLogger(__name__)
@@ -41,27 +44,36 @@ class _Member:
         self.last_lines: list[str] = []
         self.pid: int | None = None
         self.ending: Event | None = None
+        self.heard_at = time.monotonic()
+        self.patience = 0.0
+        self.frozen_at: float | None = None
 
     def is_gone(self) -> bool:
         try:
-            return bool(self.pid) and psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+            status = psutil.Process(self.pid).status() if self.pid else None
         except psutil.NoSuchProcess:
             return True
+        frozen = status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+        self.frozen_at = (self.frozen_at or time.monotonic()) if frozen else None
+        return status == psutil.STATUS_ZOMBIE
 
 
 class Supervisor:
     """Success comes from the ranks' own last events: `msrun` exits with 0 when interrupted."""
 
-    def __init__(self, launcher: subprocess.Popen[bytes], scratch: Path, ranks: int) -> None:
-        self._launcher = launcher
-        self._launcher_log = scratch / LAUNCHER_LOG
-        self._ranks = [_Member(scratch, str(rank)) for rank in range(ranks)]
+    def __init__(self, launcher: subprocess.Popen[bytes], scratch: Path, plan: ClusterPlan) -> None:
+        self._launcher, self._plan = launcher, plan
+        self._launcher_log = LineFollower(scratch / LAUNCHER_LOG)
+        self._launcher_lines: list[str] = []
+        self._codes: dict[int, int] = {}
+        self._ranks = [_Member(scratch, str(rank)) for rank in range(plan.ranks)]
         self._members = [*self._ranks, _Member(scratch, SCHEDULER)]
 
-    def results(self, report: Callable[[Any], None] | None) -> list[Any]:
-        """Each rank's answer to the latest request."""
+    def results(self, report: Callable[[Any], None] | None, check: Callable[[], None]) -> list[Any]:
+        """Each rank's answer to the latest request. `check` can end the wait by raising."""
         for rank in self._ranks:
             rank.ending = None
+            self._note_beat(rank, None)
         while True:
             # Deaths are noted before events are read, so that no last event is missed.
             launcher_ended = self._launcher.poll() is not None or bool(self._exit_codes())
@@ -73,7 +85,20 @@ class Supervisor:
             if len(values) == len(self._ranks):
                 return values
             self._raise_failure(gone, launcher_ended)
+            self._raise_hang()
+            check()
             time.sleep(_POLL_SECONDS)
+
+    def interrupt(self, seconds: float) -> None:
+        """SIGTERM for rank 0. If it is training, it has this long to write a checkpoint."""
+        first, deadline = self._ranks[0], time.monotonic() + seconds
+        if first.pid is None or first.is_gone():
+            return
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(first.pid, signal.SIGTERM)
+        while not (first.ending or first.is_gone()) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+            self._follow(first, None)
 
     def _follow(self, member: _Member, report: Callable[[Any], None] | None) -> None:
         for line in member.output.new_lines():
@@ -85,6 +110,8 @@ class Supervisor:
             match event["kind"]:
                 case "started":
                     member.pid = event["pid"]
+                case "beat":
+                    self._note_beat(member, event["patience"])
                 case "log" if speaks:
                     log.log(event["level"], "%s", event["message"])
                 case "log":
@@ -93,6 +120,27 @@ class Supervisor:
                     report(event["value"])
                 case "result" | "error":
                     member.ending = event
+
+    def _note_beat(self, member: _Member, patience: float | None) -> None:
+        least, most = self._plan.hang_seconds, self._plan.start_seconds
+        member.heard_at = time.monotonic()
+        member.patience = max(least, most if patience is None else min(patience, most))
+
+    def _raise_hang(self) -> None:
+        now = time.monotonic()
+        for member in self._members:
+            if member.frozen_at and now - member.frozen_at > self._plan.hang_seconds:
+                raise RankError(f"{member.title} hangs: a signal or a debugger has stopped it.")
+        # One slow rank makes all the others wait, so they hang only when none has an excuse.
+        working = [rank for rank in self._ranks if rank.ending is None]
+        if all(now - rank.heard_at > rank.patience for rank in working):
+            rank = min(working, key=lambda rank: rank.heard_at)
+            limit = "start" if rank.patience == self._plan.start_seconds else "hang"
+            raise RankError(
+                f"The ranks hang: there has been no heartbeat for {now - rank.heard_at:.0f} s. "
+                f"{rank.title} fell silent first. If they are only slow, raise "
+                f"cluster.{limit}_seconds."
+            )
 
     def _raise_failure(self, gone: list[_Member], launcher_ended: bool) -> None:
         # A death comes first: it is the cause of whatever the peers then report.
@@ -105,7 +153,7 @@ class Supervisor:
                     raise _PASSED_ON[kind](message)
                 raise RankError(f"{member.title} failed:\n{message}")
         if launcher_ended:
-            lines = self._launcher_output().splitlines()[-_SHOWN_LINES:]
+            lines = self._launcher_lines[-_SHOWN_LINES:]
             lines += next((member.last_lines for member in self._members if member.last_lines), [])
             raise RankError("\n".join(["The ranks ended without a result.", *lines]))
 
@@ -127,11 +175,9 @@ class Supervisor:
         return "\n".join([f"{member.title} {how}", *member.last_lines])
 
     def _exit_codes(self) -> dict[int, int]:
-        codes = {int(p): int(code) for p, code in _MSRUN_SAW_EXIT.findall(self._launcher_output())}
+        lines = self._launcher_log.new_lines()
+        self._launcher_lines += lines
+        self._codes |= {int(p): int(code) for p, code in _MSRUN_SAW_EXIT.findall("\n".join(lines))}
         if (code := self._launcher.poll()) is not None:
-            codes[self._launcher.pid] = code
-        return codes
-
-    def _launcher_output(self) -> str:
-        exists = self._launcher_log.exists()
-        return self._launcher_log.read_text(errors="replace") if exists else ""
+            self._codes[self._launcher.pid] = code
+        return self._codes

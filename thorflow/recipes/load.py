@@ -87,5 +87,7 @@ def _describe(problem: Mapping[str, Any], assignments: dict[str, Assignment]) ->
     if key not in assignments:
         return f"{key or 'The settings'}: {reason.removeprefix('Value error, ')}"
     _, value, origin = assignments[key]
+    if key == "credentials":  # What was typed there may be the secret itself.
+        return f"{origin}: credentials must name a block: secret/NAME or aws-credentials/NAME."
     shown = "empty" if value is None else f"{value!r:.80}"
     return f"{origin}: {key} is {shown}, but {reason}."

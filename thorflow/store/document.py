@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from thorflow.errors import CorruptError, InputError
@@ -17,6 +18,10 @@ def sha256(data: bytes) -> str:
 def digest(content: Any) -> str:
     """SHA-256 of a JSON value, whatever the order of its keys."""
     return sha256(json.dumps(content, sort_keys=True).encode())
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 @dataclass(frozen=True)

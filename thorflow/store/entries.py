@@ -24,6 +24,9 @@ class Entries:
             raise CorruptError(f"{self._folder.url_of(_name(number))} is missing.")
         return content
 
+    def exists(self, number: int) -> bool:
+        return self._folder.read(_name(number)) is not None
+
     def create(self, number: int, content: Mapping[str, Any]) -> bool:
         """False if another writer took the number first."""
         return self._folder.create(_name(number), self._format.encode(content))

@@ -1,6 +1,7 @@
 """A folder on any fsspec file system, whose files appear whole or not at all."""
 
 import contextlib
+import errno
 import os
 import posixpath
 import re
@@ -8,7 +9,7 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
-from thorflow.errors import InputError
+from thorflow.errors import InputError, StoreError
 from thorflow.store.urls import is_local, locate
 
 _PARTIAL = ".partial-"
@@ -38,6 +39,13 @@ class Folder:
             paths = self.filesystem.ls(self.path, detail=False)
         except (FileNotFoundError, NotADirectoryError):
             return []
+        except Exception as error:
+            # By name, because botocore comes only with the s3 extra.
+            if isinstance(error, PermissionError) or type(error).__name__ == "NoCredentialsError":
+                raise InputError(
+                    f"Can't open {self.url}: {error}. Check the credentials."
+                ) from error
+            raise
         names = {
             posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != self.path
         }
@@ -52,7 +60,7 @@ class Folder:
 
     def write(self, name: str, data: bytes) -> None:
         if self.is_local:
-            self._write_locally(name, data, os.replace)
+            self._write_to_disk(name, data, os.replace)
         else:
             self._upload(name, data, "overwrite")
 
@@ -60,12 +68,17 @@ class Folder:
         """Write a file unless it exists. Of several writers, one gets True."""
         try:
             if self.is_local:
-                self._write_locally(name, data, os.link)
+                self._write_to_disk(name, data, os.link)
             else:
                 self._upload(name, data, "create")
         except FileExistsError:
             return False
         return True
+
+    def delete(self, name: str) -> None:
+        """Delete one file, if it exists."""
+        with contextlib.suppress(FileNotFoundError):
+            self.filesystem.rm_file(f"{self.path}/{name}")
 
     def remove(self) -> None:
         """Delete the folder and all below it, manifests first, so that none outlives its files."""
@@ -86,7 +99,15 @@ class Folder:
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"Can't write to {self.url}: {error}") from error
 
-    def _write_locally(self, name: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
+    def _write_to_disk(self, name: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
+        try:
+            self._write_aside(name, data, place)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise StoreError(f"The disk that holds {self.url} is full.") from error
+            raise
+
+    def _write_aside(self, name: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
         # An object store shows an upload only when it is whole. A disk needs this to do the same.
         target = Path(self.path, name)
         partial = target.with_name(_PARTIAL + uuid.uuid4().hex)

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
-from thorflow.distributed.jobs import ModelRef
+from thorflow.distributed.jobs import Evaluation, ModelRef
 from thorflow.errors import InputError
 from thorflow.settings import SAFE_NAME
+from thorflow.store.aliases import Alias
 from thorflow.store.bundle import MANIFEST, Bundle, open_bundle, read_verified, write_bundle
-from thorflow.store.document import Format
+from thorflow.store.document import Format, timestamp
 from thorflow.store.entries import Entries
 from thorflow.store.folder import Folder
 
@@ -18,7 +18,6 @@ ALIASES = ("latest", "champion")
 _KIND, _VERSION = "model", 1
 _WEIGHTS = "weights.safetensors"
 _CLAIM = Format("version-claim", 1)
-_ALIAS_MOVE = Format("alias-move", 1)
 
 
 @dataclass(frozen=True)
@@ -43,94 +42,104 @@ class ModelVersion:
             preprocessing=self.meta["preprocessing"],
         )
 
+    @property
+    def scores(self) -> Evaluation:
+        return Evaluation.model_validate(self.meta["metrics"])
+
+    def verify(self) -> None:
+        """Raises CorruptError unless each file is there and agrees with its checksum."""
+        for name in self.bundle.files:
+            self.bundle.read(name)
+
     def __str__(self) -> str:
         return f"{self.meta['name']}@{self.number}"
-
-
-@dataclass(frozen=True)
-class AliasState:
-    moves: int
-    version: int | None
 
 
 class Registry:
     """The versions and aliases of one name."""
 
     def __init__(self, store: str, name: str) -> None:
-        self._name = name
+        if not re.fullmatch(SAFE_NAME, name):
+            raise InputError(f"{name!r} is not a model's name.")
+        self.name = name
         self._store = Folder(store)
         self._folder = self._store / "models" / name
+        self.latest = Alias(self._folder / "aliases" / "latest")
+        self.champion = Alias(self._folder / "aliases" / "champion")
 
     def publish(self, run_id: str, model: ModelRef, record: Mapping[str, Any]) -> ModelVersion:
         """Store the model under the next number, or under the one that this run already has."""
         number = self._claim({"run_id": run_id, "weights_sha256": model.weights_sha256})
-        folder = self._folder / "versions" / str(number)
+        folder = self.version_folder(number)
         bundle = open_bundle(folder, _KIND, _VERSION)
         if bundle is None:
             meta = {
-                "name": self._name,
+                "name": self.name,
                 "version": number,
                 "run_id": run_id,
-                "created": _now(),
+                "created": timestamp(),
                 **model.model_dump(include={"model", "classes", "preprocessing"}),
                 **record,
             }
             weights = read_verified(model.weights_url, model.weights_sha256)
             bundle = write_bundle(folder, _KIND, _VERSION, {_WEIGHTS: weights}, meta)
-        while ((latest := self.alias("latest")).version or 0) < number:
-            self.move_alias("latest", latest, number, "It was published.")
+        self.latest.raise_to(number, "It was published.")
         return ModelVersion(bundle)
+
+    def numbers(self) -> list[int]:
+        """Of the versions, and of those whose publishing has not ended."""
+        names = (self._folder / "versions").children()
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def version_folder(self, number: int) -> Folder:
+        return self._folder / "versions" / str(number)
+
+    def find(self, number: int | None) -> ModelVersion | None:
+        bundle = open_bundle(self.version_folder(number), _KIND, _VERSION) if number else None
+        return ModelVersion(bundle) if bundle else None
 
     def version(self, number: int) -> ModelVersion:
-        bundle = open_bundle(self._folder / "versions" / str(number), _KIND, _VERSION)
-        if bundle is None:
-            raise self._absent(str(number))
-        return ModelVersion(bundle)
-
-    def alias(self, alias: str) -> AliasState:
-        moves = self._moves(alias)
-        last = max(moves.numbers(), default=0)
-        return AliasState(last, moves.read(last)["version"] if last else None)
-
-    def move_alias(self, alias: str, seen: AliasState, version: int, reason: str) -> bool:
-        """False if the alias has moved since it was `seen`."""
-        move = {"version": version, "reason": reason, "by": "flow", "time": _now()}
-        return self._moves(alias).create(seen.moves + 1, move)
+        if version := self.find(number):
+            return version
+        raise self.absent(str(number))
 
     def resolve(self, selector: str) -> ModelVersion:
         if re.fullmatch(r"[0-9]{1,9}", selector):
             return self.version(int(selector))
         if selector not in ALIASES:
             raise InputError(
-                f"In {self._name}@{selector}, what follows @ must be latest, champion or a number."
+                f"In {self.name}@{selector}, what follows @ must be latest, champion or a number."
             )
-        number = self.alias(selector).version
+        number = getattr(self, selector).version()
         if number is None:
-            raise self._absent(selector)
+            raise self.absent(selector)
         return self.version(number)
 
     def _claim(self, owner: dict[str, str]) -> int:
         claims = Entries(self._folder / "claims", _CLAIM)
         while True:
             numbers = claims.numbers()
-            for number in reversed(numbers):
-                if claims.read(number) == owner:
-                    return number
+            own = next((n for n in reversed(numbers) if claims.read(n) == owner), None)
+            if own and own not in self.champion.history().pruned:
+                return own
             number = max(numbers, default=0) + 1
             if claims.create(number, owner):
                 return number
 
-    def _moves(self, alias: str) -> Entries:
-        return Entries(self._folder / "aliases" / alias, _ALIAS_MOVE)
-
-    def _absent(self, selector: str) -> InputError:
-        if latest := self.alias("latest").version:
+    def absent(self, selector: str) -> InputError:
+        if selector.isdecimal() and int(selector) in self.champion.history().pruned:
+            hint = "It was pruned."
+        elif latest := self.latest.version():
             hint = f"Its latest version is {latest}."
-        elif names := (self._store / "models").children():
+        elif names := model_names(self._store.url):
             hint = f"The store has: {', '.join(names)}."
         else:
             hint = "That store has no models. Is it the right one?"
-        return InputError(f"There is no {self._name}@{selector} in {self._store.url}. {hint}")
+        return InputError(f"There is no {self.name}@{selector} in {self._store.url}. {hint}")
+
+
+def model_names(store: str) -> list[str]:
+    return [name for name in (Folder(store) / "models").children() if re.fullmatch(SAFE_NAME, name)]
 
 
 def resolve_model(model: str, store: str) -> ModelVersion:
@@ -150,7 +159,3 @@ def resolve_model(model: str, store: str) -> ModelVersion:
             "Give NAME@latest, NAME@champion, NAME@VERSION, or the URL of a version."
         )
     return ModelVersion(bundle)
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")

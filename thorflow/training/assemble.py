@@ -12,7 +12,7 @@ from thorflow.optim.schedules import RunLength, damping_schedule, rate_schedule
 from thorflow.optim.sgd import Sgd
 from thorflow.optim.thor import Thor
 from thorflow.settings import Settings
-from thorflow.training.loss import SmoothedCrossEntropy
+from thorflow.training.loss import Accuracy, SmoothedCrossEntropy
 from thorflow.training.step import TrainStep
 
 
@@ -47,6 +47,7 @@ def build_step(settings: Settings, classes: int, length: RunLength) -> TrainStep
         network,
         SmoothedCrossEntropy(train.label_smoothing),
         optimizer,
+        metric=Accuracy(),
         loss_scale=train.loss_scale,
         fusion=cluster.gradient_fusion,
     )

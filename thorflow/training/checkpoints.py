@@ -8,13 +8,16 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.errors import CorruptError
-from thorflow.store.bundle import open_bundle, write_bundle
+from thorflow.store.bundle import MANIFEST, open_bundle, write_bundle
 from thorflow.store.folder import Folder
+from thorflow.training.history import FILE as HISTORY
+from thorflow.training.history import History
 
 log = logging.getLogger(__name__)
 
 KIND, VERSION = "checkpoint", 1
 STATE = "state.safetensors"
+MOST_FAILURES_IN_A_ROW = 2
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Checkpoint:
     step: int
     train_seconds: float
     state: dict[str, np.ndarray]
+    history: History | None = None
 
 
 class Checkpoints:
@@ -29,13 +33,15 @@ class Checkpoints:
         self._folder, self._keep = folder, keep
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
+        self._failures = 0
 
     def newest(self) -> Checkpoint | None:
         for step in reversed(self._steps()):
             try:
                 if bundle := open_bundle(self._at(step), KIND, VERSION):
                     state = safetensors.numpy.load(bundle.read(STATE))
-                    return Checkpoint(step, bundle.meta["train_seconds"], state)
+                    curves = History.of(bundle)
+                    return Checkpoint(step, bundle.meta["train_seconds"], state, curves)
             except CorruptError as error:
                 log.warning("Passing over the checkpoint of step %d: %s", step, error)
         return None
@@ -43,19 +49,31 @@ class Checkpoints:
     def save(self, checkpoint: Checkpoint) -> None:
         """Returns at once, unless the last checkpoint is still being written."""
         self.wait()
-        self._writing = self._writer.submit(self._write, checkpoint)
+        files = {HISTORY: checkpoint.history.encode()} if checkpoint.history else {}
+        self._writing = self._writer.submit(self._write, checkpoint, files)
 
-    def wait(self) -> None:
-        if self._writing is not None:
-            self._writing.result()
+    def wait(self) -> bool:
+        """Whether the last one was written. Training rides out a short fault of the store."""
+        writing, self._writing = self._writing, None
+        if writing is None:
+            return not self._failures
+        error = writing.exception()
+        self._failures = self._failures + 1 if error else 0
+        if error:
+            if self._failures > MOST_FAILURES_IN_A_ROW:
+                raise error
+            log.warning("A checkpoint could not be written: %s", error)
+        return error is None
 
-    def _write(self, checkpoint: Checkpoint) -> None:
-        files = {STATE: safetensors.numpy.save(checkpoint.state)}
+    def _write(self, checkpoint: Checkpoint, files: dict[str, bytes]) -> None:
+        files[STATE] = safetensors.numpy.save(checkpoint.state)
         meta = {"step": checkpoint.step, "train_seconds": checkpoint.train_seconds}
         write_bundle(self._at(checkpoint.step), KIND, VERSION, files, meta)
         # Later ones are damaged, or this attempt would have resumed from them: they don't count.
         earlier = [step for step in self._steps() if step <= checkpoint.step]
-        for step in earlier[: -self._keep]:
+        # Nor does one that was cut short, or it would push out the whole one before it.
+        kept = [step for step in earlier if MANIFEST in self._at(step).children()][-self._keep :]
+        for step in set(earlier) - set(kept):
             self._at(step).remove()
 
     def _steps(self) -> list[int]:

@@ -6,6 +6,7 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import ahead
 from thorflow.data.transforms import evaluation_batch
 from thorflow.distributed.exchange import sum_arrays, world
+from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.jobs import ClassScore, EvaluateJob, Evaluation
 from thorflow.errors import InputError
 from thorflow.training.classifier import Classifier, top_five
@@ -14,9 +15,16 @@ from thorflow.training.classifier import Classifier, top_five
 def evaluate(job: EvaluateJob) -> Evaluation:
     dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint)
     split, classes = dataset.split("val"), job.model.classes
-    labels = _model_labels(split.labels, dataset.classes, classes)
+    places = {name: index for index, name in enumerate(classes)}
+    labels = np.array([places.get(name, -1) for name in dataset.classes])[split.labels]
+    if (labels < 0).any() and not job.known_classes_only:
+        unknown = [dataset.classes[label] for label in np.unique(split.labels[labels < 0])]
+        raise InputError(
+            f"The validation data has {len(unknown)} class(es) that the model was not trained on: "
+            f"{', '.join(unknown[:10])}. Classes are matched by the names of their folders."
+        )
     rank, ranks = world()
-    own = np.array_split(np.arange(len(split)), ranks)[rank]
+    own = np.array_split(np.flatnonzero(labels >= 0), ranks)[rank]
     classifier = Classifier(job.model, len(own), job.kernels)
     size = classifier.batch_size
     batches = [own[start : start + size] for start in range(0, len(own), size)]
@@ -31,6 +39,7 @@ def evaluate(job: EvaluateJob) -> Evaluation:
         losses = -scores[np.arange(len(truth)), truth]
         for total, values in zip(totals, (1, hits[:, 0], hits.any(1), losses), strict=True):
             np.add.at(total, truth, values)
+        heart.beat()
     # Counted by class, where float32 is exact up to 16 million images.
     samples, top1, top5, loss = sum_arrays([totals])[0].astype(np.float64)
     count = int(samples.sum())
@@ -45,13 +54,3 @@ def evaluate(job: EvaluateJob) -> Evaluation:
             if samples[index]
         },
     )
-
-
-def _model_labels(labels: np.ndarray, names: tuple[str, ...], known: tuple[str, ...]) -> np.ndarray:
-    places = {name: index for index, name in enumerate(known)}
-    if unknown := [names[label] for label in np.unique(labels) if names[label] not in places]:
-        raise InputError(
-            f"The validation data has {len(unknown)} class(es) that the model was not trained on: "
-            f"{', '.join(unknown[:10])}. Classes are matched by the names of their folders."
-        )
-    return np.array([places.get(name, -1) for name in names])[labels]

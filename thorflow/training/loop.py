@@ -1,22 +1,29 @@
 """The training loop. It knows no particular network, optimizer or exchange."""
 
+import contextlib
+import logging
 import math
+import signal
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mindspore import Tensor
 
 from thorflow.data.loader import Batch
+from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.jobs import Progress
-from thorflow.errors import DivergedError
+from thorflow.errors import DivergedError, RankError
 from thorflow.training.checkpoints import Checkpoint, Checkpoints
+from thorflow.training.history import History
 from thorflow.training.step import TrainStep, read
 
 # Reading the loss makes the host wait for the device, so it is done by the clock.
 REPORT_SECONDS = 1.0
 # Twice the halvings that take a dynamic loss scale from its largest value to 1.
 MOST_SKIPPED_IN_A_ROW = 48
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -28,36 +35,73 @@ class Loop:
     checkpoints: Checkpoints | None
     """None on the ranks that don't write."""
     checkpoint_steps: int
+    history: History
     seconds: float = 0.0
     waiting_seconds: float = 0.0
     """Time spent on input and checkpoints between steps."""
+    _unread: list[tuple[Tensor, int]] = field(default_factory=list)
+    _read_at: float = 0.0
+    _stop_requested: bool = False
 
     def run(self, batches: Iterator[Batch]) -> None:
-        start = time.monotonic() - self.seconds
-        reported_at = stepped_at = time.monotonic()
-        reported_step = self.step.steps
-        for inputs, labels in batches:
-            batch = Tensor(inputs), Tensor(labels)
-            self.waiting_seconds += time.monotonic() - stepped_at
-            loss = self.step(*batch)
-            done = self.step.steps
-            if done == self.total_steps or time.monotonic() - reported_at >= REPORT_SECONDS:
-                self._report(read(loss), done - reported_step, reported_at)
-                reported_at, reported_step = time.monotonic(), done
-            stepped_at = time.monotonic()
-            self.seconds = stepped_at - start
-            if self.checkpoints and done % self.checkpoint_steps == 0:
-                self.checkpoints.save(Checkpoint(done, self.seconds, self.step.state()))
-        if self.checkpoints:
-            self.checkpoints.wait()
+        start, first = time.monotonic() - self.seconds, self.step.steps
+        self._read_at = stepped_at = time.monotonic()
+        with contextlib.ExitStack() as cleanup:
+            for inputs, labels in batches:
+                batch = Tensor(inputs), Tensor(labels)
+                self.waiting_seconds += time.monotonic() - stepped_at
+                self._take_step(*batch)
+                stepped_at = time.monotonic()
+                self.seconds = stepped_at - start
+                if self.checkpoints:
+                    if self.step.steps == first + 1:  # Until now, a stop had nothing to lose.
+                        before = signal.signal(signal.SIGTERM, self._request_stop)
+                        cleanup.callback(signal.signal, signal.SIGTERM, before)
+                    self._save_if_due(self.checkpoints)
+                heart.beat()
+            heart.expect_delay()
+            if self.checkpoints:
+                self.checkpoints.wait()
 
-    def _report(self, loss: float, steps: int, since: float) -> None:
+    def _take_step(self, inputs: Tensor, labels: Tensor) -> None:
+        if self.step.compiles_next():
+            heart.expect_delay()
+        refreshes = self.step.optimizer.refreshes
+        self.step(inputs, labels)
+        self._unread.append((self.step.measures, self.step.optimizer.refreshes - refreshes))
+        last = self.step.steps == self.total_steps
+        if last or time.monotonic() - self._read_at >= REPORT_SECONDS:
+            self._report()
+
+    def _request_stop(self, *_: object) -> None:
+        self._stop_requested = True
+
+    def _save_if_due(self, checkpoints: Checkpoints) -> None:
+        # No rank has state of its own, so the others need not know of a stop.
+        done, stopping = self.step.steps, self._stop_requested
+        if stopping or done % self.checkpoint_steps == 0:
+            self._report()
+            heart.expect_delay()
+            checkpoints.save(Checkpoint(done, self.seconds, self.step.state(), self.history))
+        if stopping:
+            if checkpoints.wait():
+                log.info("Stopping with a checkpoint of step %d", done)
+            raise RankError("It was told to stop, by SIGTERM.")
+
+    def _report(self) -> None:
+        if not self._unread:
+            return
+        steps = [(*measures.asnumpy().tolist(), refreshes) for measures, refreshes in self._unread]
+        seconds = (time.monotonic() - self._read_at) / len(steps)
+        self._unread, self._read_at = [], time.monotonic()
+        for index, (loss, accuracy, refreshes) in enumerate(steps, self.step.steps - len(steps)):
+            self.history.add(index / self.total_steps, loss, accuracy, seconds, refreshes)
         self.report(
             Progress(
                 step=self.step.steps,
                 total_steps=self.total_steps,
                 loss=loss if math.isfinite(loss) else None,
-                images_per_second=steps * self.batch_size / (time.monotonic() - since),
+                images_per_second=self.batch_size / seconds,
             )
         )
         skipped = int(read(self.step.loss_scale.skipped))

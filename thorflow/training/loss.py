@@ -1,4 +1,4 @@
-"""Cross-entropy with label smoothing."""
+"""What a batch is scored by: cross-entropy with label smoothing, and top-1 accuracy."""
 
 import mindspore as ms
 from mindspore import Tensor, nn, ops
@@ -17,3 +17,8 @@ class SmoothedCrossEntropy(nn.Cell):
         other = Tensor(self.smoothing / (classes - 1), ms.float32)
         targets = ops.one_hot(labels, classes, true, other)
         return -(targets * ops.log_softmax(logits.astype(ms.float32))).sum() / logits.shape[0]
+
+
+class Accuracy(nn.Cell):
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return (ops.argmax(logits, 1).astype(labels.dtype) == labels).astype(ms.float32).mean()

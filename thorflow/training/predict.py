@@ -7,6 +7,7 @@ import numpy as np
 from thorflow.data.images import read_image
 from thorflow.data.loader import ahead
 from thorflow.data.transforms import evaluation_batch
+from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.jobs import Predictions, PredictJob
 from thorflow.training.classifier import Classifier, top_five
 
@@ -24,4 +25,5 @@ def predict(job: PredictJob) -> Predictions:
         scores = classifier.log_probabilities(inputs)
         for row, best in zip(scores, top_five(scores), strict=True):
             top.append(tuple((job.model.classes[index], math.exp(row[index])) for index in best))
+        heart.beat()
     return Predictions(top=tuple(top))

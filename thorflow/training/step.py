@@ -19,6 +19,7 @@ class TrainStep:
 
     It runs two graphs, the gradients and the update, and waits for the device only on steps that
     the optimizer observes. Those use a third graph, which also computes the optimizer's probes.
+    `measures` holds the last step's loss and `metric` of the outputs and labels.
     """
 
     def __init__(
@@ -27,38 +28,43 @@ class TrainStep:
         loss: nn.Cell,
         optimizer: Optimizer,
         *,
+        metric: nn.Cell | None = None,
         loss_scale: LossScaleSettings = LossScaleSettings(),
         fusion: Fusion = Fusion(),
     ) -> None:
         prefer_fast_cpu_paths()
         self.network, self.optimizer = network.set_train(), optimizer
         self.steps = 0
+        self._compiled: set[bool] = set()
         self.loss_scale = LossScale(loss_scale)
         broadcast(list(network.get_parameters()))
         statistics = Statistics(
             [p for p in network.untrainable_params() if p.dtype == ms.float32 and p.ndim == 1]
         )
-        scaled = _ScaledLoss(network, loss, self.loss_scale.value)
-        exchange = FusedAllReduce([w.shape for w in optimizer.weights], 1 + statistics.size, fusion)
+        scaled = _ScaledLoss(network, loss, metric, self.loss_scale.value)
+        exchange = FusedAllReduce([w.shape for w in optimizer.weights], 2 + statistics.size, fusion)
         self._plain = _Gradients(scaled, optimizer, (), statistics, exchange)
         self._probing = _Gradients(scaled, optimizer, optimizer.probes(), statistics, exchange)
         self._update = _Update(optimizer, statistics, self.loss_scale)
 
     def __call__(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        if self.optimizer.wants_probes(self.steps):
-            self.optimizer.set_probing(True)
-            try:
-                loss, gradients, observed, finite, before, after = self._probing(inputs, labels)
-            finally:
-                self.optimizer.set_probing(False)
-            if finite.asnumpy():
-                self.optimizer.observe(self.steps, observed, read(self.loss_scale.value))
-        else:
-            loss, gradients, _, finite, before, after = self._plain(inputs, labels)
+        probing = self.optimizer.wants_probes(self.steps)
+        self.optimizer.set_probing(probing)
+        try:
+            results = (self._probing if probing else self._plain)(inputs, labels)
+        finally:
+            self.optimizer.set_probing(False)
+        loss, self.measures, gradients, observed, finite, before, after = results
+        self._compiled.add(probing)
+        if probing and finite.asnumpy():
+            self.optimizer.observe(self.steps, observed, read(self.loss_scale.value))
         rate = Tensor(np.float32(self.optimizer.rate(self.steps)))
         self._update(rate, finite, before, after, *self.optimizer.arrange(gradients))
         self.steps += 1
         return loss
+
+    def compiles_next(self) -> bool:
+        return self.optimizer.wants_probes(self.steps) not in self._compiled
 
     def state(self) -> dict[str, np.ndarray]:
         """A copy of all that the next step depends on. It is the same on every rank."""
@@ -88,12 +94,17 @@ def read(scalar: Tensor) -> float:
 
 
 class _ScaledLoss(nn.Cell):
-    def __init__(self, network: nn.Cell, loss: nn.Cell, scale: Parameter) -> None:
+    def __init__(
+        self, network: nn.Cell, loss: nn.Cell, metric: nn.Cell | None, scale: Parameter
+    ) -> None:
         super().__init__(auto_prefix=False)
-        self.network, self.loss, self.scale = network, loss, scale
+        self.network, self.loss, self.metric, self.scale = network, loss, metric, scale
 
-    def construct(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        return self.loss(self.network(inputs), labels).astype(ms.float32) * self.scale
+    def construct(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.network(inputs)
+        loss = self.loss(outputs, labels).astype(ms.float32)
+        metric = loss if self.metric is None else self.metric(ops.stop_gradient(outputs), labels)
+        return loss * self.scale, ops.stack([loss.reshape(()), metric.reshape(())])
 
 
 class _Gradients(nn.Cell):
@@ -114,14 +125,15 @@ class _Gradients(nn.Cell):
     @ms.jit
     def construct(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor | Tensors, ...]:
         before = self.statistics.flat()
-        scaled, results = ms.value_and_grad(self.scaled, None, self.variables)(inputs, labels)
-        extra = ops.concat([(scaled / self.scaled.scale).reshape(1), self.statistics.flat()])
+        differentiate = ms.value_and_grad(self.scaled, None, self.variables, has_aux=True)
+        (_, measures), results = differentiate(inputs, labels)
+        extra = ops.concat([measures, self.statistics.flat()])
         gradients, extra = self.exchange(results[: self.count], extra)
         extra = extra / self.ranks
-        loss, after = extra[0], extra[1:]
+        loss, after = extra[0], extra[2:]
         # A NaN or infinity on any rank is in these sums on all ranks, so they all skip the step.
         finite = ops.isfinite(self.inner_product(gradients, gradients) + loss)
-        return loss, gradients, results[self.count :], finite, before, after
+        return loss, extra[:2], gradients, results[self.count :], finite, before, after
 
 
 class _Update(nn.Cell):

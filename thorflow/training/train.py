@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
-import safetensors.numpy
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import training_batches
@@ -13,27 +12,26 @@ from thorflow.data.order import SampleOrder
 from thorflow.distributed.exchange import sum_arrays, world
 from thorflow.distributed.jobs import ModelRef, Progress, TrainJob, TrainResult
 from thorflow.optim.schedules import run_length
-from thorflow.store.bundle import open_bundle, write_bundle
 from thorflow.store.folder import Folder
 from thorflow.training.assemble import build_step
 from thorflow.training.checkpoints import Checkpoints
+from thorflow.training.history import History
+from thorflow.training.inherit import inherit
 from thorflow.training.loop import Loop
 from thorflow.training.step import read
+from thorflow.training.trained import WEIGHTS, open_trained, write_trained
 
 log = logging.getLogger(__name__)
-
-KIND, VERSION = "trained", 1
-WEIGHTS = "weights.safetensors"
 
 
 def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
     dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint)
     loop = _run(job, dataset, report)
-    folder = Folder(job.run_url) / "trained"
+    folder = Folder(job.run_url)
     if world()[0] == 0:
         _store(loop, folder)
     sum_arrays([np.zeros(1, np.float32)])  # the other ranks wait here for the weights
-    bundle = open_bundle(folder, KIND, VERSION)
+    bundle = open_trained(folder)
     if bundle is None:
         raise OSError(f"This rank can't see {folder.url}; all ranks must share the store")
     model = ModelRef(
@@ -54,13 +52,14 @@ def _run(job: TrainJob, dataset: PreparedDataset, report: Callable[[Progress], N
     step = build_step(settings, len(dataset.classes), length)
     checkpoints = Checkpoints(Folder(job.run_url) / "checkpoints", settings.checkpoint.keep)
     writer = checkpoints if rank == 0 else None
-    loop = Loop(
-        step, length.steps, order.batch_size, report, writer, settings.checkpoint.every_steps
-    )
+    every, history = settings.checkpoint.every_steps, History.empty(length.steps)
+    loop = Loop(step, length.steps, order.batch_size, report, writer, every, history)
     if checkpoint := checkpoints.newest():
         step.restore(checkpoint.state)
-        loop.seconds = checkpoint.train_seconds
+        loop.seconds, loop.history = checkpoint.train_seconds, checkpoint.history or history
         log.info("Continuing from the checkpoint of step %d", checkpoint.step)
+    elif job.parent:
+        inherit(step.network, dataset.classes, job.parent)
     del checkpoint
     _check_same_step(step.steps)
     steps = range(step.steps, length.steps)
@@ -88,4 +87,4 @@ def _store(loop: Loop, folder: Folder) -> None:
         "skipped_steps": int(read(step.loss_scale.skipped)),
         "refreshes": step.optimizer.refreshes,
     }
-    write_bundle(folder, KIND, VERSION, {WEIGHTS: safetensors.numpy.save(weights)}, meta)
+    write_trained(folder, weights, loop.history, meta)

@@ -1,0 +1,121 @@
+"""What Prefect's server does with nobody watching. `prefect deploy` calls `install`."""
+
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.events.schemas.automations import AutomationCore
+from prefect.exceptions import ObjectNotFound
+
+from thorflow.errors import InputError
+from thorflow.tasks.publish_model import REFUSED_EVENT
+
+SILENT_WHILE_RUNNING = timedelta(seconds=90)
+"""Three heartbeats."""
+SILENT_WHILE_STARTING = timedelta(minutes=5)
+MOST_CRASHES_A_DAY = 20
+_PREFIX = "Thorflow: "
+_TAKEN_CARE_OF = ("Completed", "Failed", "Cancelled", "AwaitingRetry", "Resuming")
+
+Json = dict[str, Any]
+
+
+def install(notify: str | None = None, notify_after_hours: float = 26) -> Json:
+    """Make the server's automations whose names begin with "Thorflow: " be these."""
+    with get_client(sync_client=True) as client:
+        wanted = _recovery()
+        if notify:
+            wanted |= _notifications(notification_block(client, notify), notify_after_hours)
+        present = {a.name: a for a in client.read_automations() if a.name.startswith(_PREFIX)}
+        for name, (trigger, action) in wanted.items():
+            automation = AutomationCore.model_validate(
+                {"name": _PREFIX + name, "trigger": trigger, "actions": [action]}
+            )
+            if (old := present.pop(automation.name, None)) is None:
+                client.create_automation(automation)
+            # An update would make the server forget the runs that it is watching.
+            elif (old.trigger, old.actions) != (automation.trigger, automation.actions):
+                client.update_automation(old.id, automation)
+        for old in present.values():
+            client.delete_automation(old.id)
+    return {}
+
+
+def notification_block(client: SyncPrefectClient, block: str) -> UUID:
+    kind, _, name = block.partition("/")
+    try:
+        document = client.read_block_document_by_name(name, kind, include_secrets=False)
+    except ObjectNotFound as error:
+        raise InputError(
+            "Prefect has no notification block of that name. Make one on the UI's Blocks page, "
+            "and name it as TYPE/NAME, such as slack-webhook/alerts."
+        ) from error
+    if not document.block_schema or "notify" not in document.block_schema.capabilities:
+        raise InputError(f"The block {block} can't send notifications.")
+    return document.id
+
+
+def _recovery() -> dict[str, tuple[Json, Json]]:
+    crashed = _set_state("CRASHED", "Crashed", "Its worker gives no sign of life.")
+    return {
+        "notice a dead worker": (_silence(SILENT_WHILE_RUNNING, "Running", "heartbeat"), crashed),
+        "notice a run that never starts": (
+            _silence(SILENT_WHILE_STARTING, "Pending", "Submitting", "InfrastructurePending"),
+            crashed,
+        ),
+        # After a pause, in which the next automation can give up instead.
+        "resume a crashed run": (
+            _silence(timedelta(seconds=10), "Crashed", ended_by=_TAKEN_CARE_OF),
+            _set_state("SCHEDULED", "Resuming", "It goes on from its last checkpoint."),
+        ),
+        "give up on a run that keeps crashing": (
+            _runs("Crashed") | {"threshold": MOST_CRASHES_A_DAY, "within": timedelta(days=1)},
+            _set_state("FAILED", "Failed", f"It crashed {MOST_CRASHES_A_DAY} times in a day."),
+        ),
+    }
+
+
+def _notifications(block: UUID, hours: float) -> dict[str, tuple[Json, Json]]:
+    def send(subject: str, body: str) -> Json:
+        action = {"type": "send-notification", "block_document_id": block}
+        return action | {"subject": _PREFIX + subject, "body": body}
+
+    no_night = {"for_each": [], "posture": "Proactive", "within": timedelta(hours=hours)}
+    return {
+        "report a failure": (
+            _runs("Failed", "TimedOut"),
+            send(
+                "{{ flow_run.name }} failed",
+                "{{ event.resource['prefect.state-message'] }}\n{{ flow_run|ui_url }}",
+            ),
+        ),
+        "report a refused promotion": (
+            {"type": "event", "expect": [REFUSED_EVENT]},
+            send("{{ event.payload.model }} did not become champion", "{{ event.payload.reason }}"),
+        ),
+        "report a night without a run": (
+            _runs("Running", "heartbeat", tag="thorflow-nightly") | no_night,
+            send("no nightly run", f"None has run for {hours:g} hours. Is the worker up?"),
+        ),
+    }
+
+
+def _runs(*events: str, tag: str = "thorflow") -> Json:
+    return {
+        "type": "event",
+        "match": {"prefect.resource.id": "prefect.flow-run.*"},
+        "match_related": {"prefect.resource.id": f"prefect.tag.{tag}"},
+        "for_each": ["prefect.resource.id"],
+        "expect": [f"prefect.flow-run.{event}" for event in events],
+    }
+
+
+def _silence(length: timedelta, *after: str, ended_by: tuple[str, ...] = ("*",)) -> Json:
+    start = [f"prefect.flow-run.{event}" for event in after]
+    return _runs(*ended_by) | {"posture": "Proactive", "after": start, "within": length}
+
+
+def _set_state(kind: str, name: str, message: str) -> Json:
+    return {"type": "change-flow-run-state", "state": kind, "name": name, "message": message}

@@ -1,0 +1,14 @@
+from thorflow.settings import Settings
+from thorflow.store.retention import Removed, prune
+from thorflow.tasks.stage import log, stage
+
+
+@stage
+def clean_up(settings: Settings) -> Removed:
+    """Remove what is past its retention."""
+    removed = prune(settings.store, settings.name, settings.retention, by="flow")
+    log.info(
+        "Removed %d version(s), the checkpoints of %d run(s) and %d dataset(s).",
+        *(len(removed.versions), len(removed.runs), len(removed.datasets)),
+    )
+    return removed

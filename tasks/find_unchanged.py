@@ -1,0 +1,12 @@
+from thorflow.data.prepare import Preparation
+from thorflow.settings import Settings
+from thorflow.store.lineage import repeated_run
+from thorflow.tasks.stage import stage
+from thorflow.tasks.summary import RunSummary, summarize
+
+
+@stage
+def find_unchanged(settings: Settings, data: Preparation) -> RunSummary | None:
+    """The last finished run's summary, if this one would only repeat it."""
+    run = repeated_run(settings, data.fingerprint)
+    return summarize(run).model_copy(update={"unchanged": True}) if run else None

@@ -1,0 +1,93 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings, strategies
+
+from tests.support import publish, scores_of
+from thorflow.errors import CorruptError, InputError
+from thorflow.settings import PromotionSettings
+from thorflow.store import promotion
+from thorflow.store.registry import Registry
+
+
+class Nights:
+    def __init__(self, store, **rules):
+        self.store, self.rules = store, PromotionSettings(**rules)
+        self.registry = Registry(str(store), "net")
+
+    def offer(self, val="same", score=None, **correct):
+        run = f"night-{len(self.registry.numbers())}"
+        version = publish(self.store, run, scores_of(**correct), val)
+        return promotion.offer(self.registry, version, self.rules, score)
+
+    def promoted(self, *correct):
+        return [self.offer(a=count, b=count).promoted for count in correct]
+
+    @property
+    def champion(self):
+        return self.registry.champion.version()
+
+
+def test_the_first_version_must_beat_guessing_or_the_floor(tmp_path):
+    assert Nights(tmp_path / "a").promoted(500, 501) == [False, True]
+    assert Nights(tmp_path / "b", floor=0.8).promoted(799, 800) == [False, True]
+
+
+def test_small_losses_do_not_add_up_and_a_gain_pays_them_off(tmp_path):
+    nights = Nights(tmp_path)
+    assert nights.promoted(900, 897, 894, 895, 910, 905, 904) == [1, 1, 0, 1, 1, 1, 0]
+    assert nights.champion == 6
+
+
+@settings(max_examples=20)
+@given(strategies.lists(strategies.integers(885, 900), min_size=1, max_size=8))
+def test_a_version_is_promoted_exactly_if_it_is_within_the_tolerance_of_the_best(correct):
+    with tempfile.TemporaryDirectory() as store:
+        promoted = Nights(store).promoted(*correct)
+    assert promoted == [count >= max(correct[: i + 1]) - 5 for i, count in enumerate(correct)]
+
+
+def test_a_class_may_not_pay_for_the_others_gain(tmp_path):
+    nights = Nights(tmp_path, class_tolerance=0.02)
+    nights.offer(cat=800, dog=800)
+    assert nights.offer(cat=900, dog=785).promoted
+    verdict = nights.offer(cat=990, dog=770)
+    assert not verdict.promoted
+    assert "dog 3.0" in verdict.reason
+
+
+def test_on_new_data_the_champion_is_scored_again_on_the_shared_classes(tmp_path):
+    nights = Nights(tmp_path)
+    nights.offer(cat=900, dog=900)
+    verdict = nights.offer("new", lambda _: scores_of(cat=700, dog=700), cat=750, dog=750, owl=0)
+    assert verdict.promoted
+    assert "75.00% against the 70.00% of net@1 on the 2 classes" in verdict.reason
+
+
+def test_a_champion_that_cannot_be_compared_stays(tmp_path):
+    nights = Nights(tmp_path)
+    nights.offer(cat=900, dog=900)
+    assert "knows none" in nights.offer("new", owl=1000, bat=1000).reason
+    assert nights.champion == 1
+
+
+def test_a_rollback_holds_until_it_is_lifted(any_url):
+    nights = Nights(any_url)
+    nights.promoted(700, 800, 900)
+    assert [promotion.roll_back(nights.registry, None, "root").version for _ in "ab"] == [2, 1]
+    with pytest.raises(InputError, match="no earlier champion"):
+        promotion.roll_back(nights.registry, None, "root")
+    assert "--lift" in nights.offer(a=999, b=999).reason
+    assert nights.champion == 1
+    promotion.lift_hold(nights.registry, "root")
+    assert nights.promoted(701) == [True]
+
+
+def test_a_damaged_version_cannot_be_promoted_by_hand(tmp_path):
+    nights = Nights(tmp_path)
+    nights.promoted(900, 600)
+    Path(nights.registry.version(2).ref.weights_url).write_bytes(b"other")
+    with pytest.raises(CorruptError, match="checksum"):
+        promotion.promote(nights.registry, 2, "root")
+    assert nights.champion == 1

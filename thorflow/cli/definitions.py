@@ -1,0 +1,71 @@
+"""The shipped prefect.yaml, with what `thorflow serve` was given."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from thorflow.errors import InputError
+from thorflow.recipes.load import load_settings, require_source, shipped_recipes
+from thorflow.store.urls import absolute
+
+_SHIPPED = Path(__file__).parents[1] / "deployments" / "prefect.yaml"
+FLAGS = ("recipe", "set", "cron", "timezone", "notify", "notify_after_hours")
+
+
+def definitions(arguments: Namespace, overrides: dict[str, str]) -> bytes:
+    if arguments.deployments:
+        return _users_own(arguments)
+    recipe = arguments.recipe or "demo"
+    settings = load_settings(recipe, overrides)
+    require_source(settings)
+    if settings.run_id:
+        raise InputError("run_id is set, so every run would continue the same one. Remove it.")
+    recipe = recipe if recipe in shipped_recipes() else absolute(recipe)
+    if "{{" in f"{recipe} {overrides} {os.getcwd()}":
+        raise InputError("Prefect would read {{ in a path or setting as a template. Avoid it.")
+
+    document = yaml.safe_load(_SHIPPED.read_bytes())
+    (automations,) = document["push"][0].values()
+    (working_directory,) = document["pull"][0].values()
+    automations |= _given(arguments, "notify", "notify_after_hours")
+    working_directory["directory"] = os.getcwd()
+    for deployment in document["deployments"]:
+        if "recipe" in deployment.get("parameters", {}):
+            deployment["parameters"] |= {"recipe": recipe, "overrides": overrides}
+        else:
+            deployment["parameters"] = settings.model_dump(include={"store", "credentials"})
+        for schedule in deployment.get("schedules", []):
+            schedule |= _given(arguments, "cron", "timezone")
+            _check_schedule(schedule["cron"], schedule["timezone"])
+    return yaml.safe_dump(document).encode()
+
+
+def _users_own(arguments: Namespace) -> bytes:
+    if flags := [f"--{name.replace('_', '-')}" for name in _given(arguments, *FLAGS)]:
+        raise InputError(f"--deployments takes the place of {' and '.join(flags)}. Give either.")
+    try:
+        document = Path(arguments.deployments).read_bytes()
+        yaml.safe_load(document)
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Can't read {arguments.deployments}: {error}") from error
+    return document
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name))}
+
+
+def _check_schedule(cron: str, timezone: str) -> None:
+    from prefect.client.schemas.schedules import CronSchedule
+
+    try:
+        CronSchedule(cron=cron)
+    except ValueError as error:
+        raise InputError(f"--cron {cron!r} is not a cron line, such as '0 2 * * *'.") from error
+    try:
+        CronSchedule(cron=cron, timezone=timezone)
+    except ValueError as error:
+        raise InputError(f"--timezone {timezone!r} is not a name such as Europe/Paris.") from error

@@ -1,0 +1,101 @@
+"""`thorflow models`: what each of its commands does."""
+
+import getpass
+from argparse import Namespace
+
+from thorflow.cli.summaries import Result
+from thorflow.errors import CorruptError, InputError
+from thorflow.settings import RetentionSettings
+from thorflow.store import promotion, retention
+from thorflow.store.aliases import Move
+from thorflow.store.registry import ALIASES, Registry, model_names, resolve_model
+from thorflow.store.urls import absolute
+
+
+def models_list(arguments: Namespace) -> Result:
+    names = [_known(arguments).name] if arguments.name else model_names(arguments.store)
+    versions = [row for name in names for row in _versions(Registry(arguments.store, name))]
+    return {"store": absolute(arguments.store), "versions": versions}
+
+
+def models_show(arguments: Namespace) -> Result:
+    bare_name = arguments.model in model_names(arguments.store)
+    model = f"{arguments.model}@latest" if bare_name else arguments.model
+    version = resolve_model(model, arguments.store)
+    version.verify()
+    registry = Registry(arguments.store, version.meta["name"])
+    history = [
+        {"alias": alias, **move.model_dump(include={"version", "action", "reason", "by", "time"})}
+        for alias in ALIASES
+        for move in getattr(registry, alias).history().moves
+    ]
+    return {
+        **version.meta,
+        "model_url": version.bundle.folder.url,
+        "weights_url": version.ref.weights_url,
+        "aliases": [a for a in ALIASES if getattr(registry, a).version() == version.number],
+        "held": registry.champion.history().last.held,
+        "history": sorted(history, key=lambda move: move["time"]),
+    }
+
+
+def models_promote(arguments: Namespace) -> Result:
+    name, at, selector = arguments.model.partition("@")
+    if not at:
+        raise InputError(f"Say which version, as in {name}@3 or {name}@latest.")
+    registry = Registry(arguments.store, name)
+    number = registry.resolve(selector).number
+    return _moved(registry, promotion.promote(registry, number, _person()))
+
+
+def models_rollback(arguments: Namespace) -> Result:
+    registry = _known(arguments)
+    if arguments.lift:
+        return _moved(registry, promotion.lift_hold(registry, _person()))
+    return _moved(registry, promotion.roll_back(registry, arguments.to, _person()))
+
+
+def models_prune(arguments: Namespace) -> Result:
+    if not (arguments.keep_versions or arguments.keep_runs):
+        raise InputError("Say what to keep, with --keep-versions, --keep-runs or both.")
+    rules = RetentionSettings(keep_versions=arguments.keep_versions, keep_runs=arguments.keep_runs)
+    name, dry_run = _known(arguments).name, arguments.dry_run
+    removed = retention.prune(arguments.store, name, rules, _person(), dry_run=dry_run)
+    return {"name": name, "dry_run": dry_run, **removed.model_dump()}
+
+
+def _known(arguments: Namespace) -> Registry:
+    registry = Registry(arguments.store, arguments.name)
+    if registry.latest.version() is None:
+        raise registry.absent("latest")
+    return registry
+
+
+def _versions(registry: Registry) -> list[Result]:
+    aliases = {alias: getattr(registry, alias).version() for alias in ALIASES}
+    history, rows = registry.champion.history(), []
+    for number in sorted(set(registry.numbers()) - history.pruned):
+        row = {
+            "name": registry.name,
+            "version": number,
+            "aliases": [alias for alias in ALIASES if aliases[alias] == number],
+            "held": history.last.held and history.last.version == number,
+        }
+        try:
+            if version := registry.find(number):
+                facts = {key: version.meta[key] for key in ("created", "run_id")}
+                rows.append(row | facts | {"top1": version.scores.top1})
+        except CorruptError as error:
+            rows.append(row | {"error": str(error)})
+    return rows
+
+
+def _moved(registry: Registry, move: Move) -> Result:
+    return {"name": registry.name, **move.model_dump(include={"version", "held", "reason"})}
+
+
+def _person() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "a person"

@@ -1,0 +1,81 @@
+"""`thorflow serve`: a server, the deployments and a worker, until it is interrupted."""
+
+import contextlib
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Mapping
+from pathlib import Path
+
+from thorflow.cli.server import prefect_api
+from thorflow.cli.worker import POOL, PREFECT, Worker
+from thorflow.errors import InputError, ThorflowError
+
+_WATCH_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+def serve_until_interrupted(arguments: Namespace, definitions: bytes) -> None:
+    # The worker's console is where an operator follows the runs.
+    with prefect_api(verbose=True, port=arguments.port) as wait_for_api:
+        from prefect.settings import get_current_settings
+
+        wait_for_api()
+        settings = get_current_settings()
+        environment = os.environ | {"PREFECT_API_URL": str(settings.api.url)}
+        _prepare_server(arguments.notify)
+        _deploy(definitions, environment)
+        with contextlib.closing(Worker(arguments.limit, environment)) as worker:
+            print(f"Prefect's UI: {settings.ui_url}", file=sys.__stdout__, flush=True)
+            log.info(
+                "To start a run from another terminal:\n  PREFECT_API_URL=%s %s deployment run "
+                "train/on-demand --watch",
+                *(settings.api.url, Path(sys.executable).with_name("prefect")),
+            )
+            with contextlib.suppress(KeyboardInterrupt):
+                while True:
+                    time.sleep(_WATCH_SECONDS)
+                    wait_for_api()
+                    worker.revive()
+            log.info("Stopping. A run that is training will go on at the next start.")
+
+
+def _prepare_server(notify: str | None) -> None:
+    from prefect import get_client
+    from prefect.client.schemas.actions import WorkPoolCreate
+    from prefect.exceptions import ObjectAlreadyExists
+    from prefect.workers.process import ProcessWorker
+
+    from thorflow.deployments.automations import notification_block
+
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise ThorflowError(f"The server that PREFECT_API_URL names does not answer: {error}")
+        if notify:
+            notification_block(client, notify)
+        template = ProcessWorker.get_default_base_job_template()
+        pool = WorkPoolCreate(name=POOL, type="process", base_job_template=template)
+        with contextlib.suppress(ObjectAlreadyExists):
+            client.create_work_pool(pool)
+
+
+def _deploy(definitions: bytes, environment: Mapping[str, str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "prefect.yaml").write_bytes(definitions)
+        deployed = subprocess.run(
+            [*PREFECT, "deploy", "--all"],
+            cwd=scratch,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+    log.debug("%s", deployed.stdout)
+    if deployed.returncode:
+        last_lines = deployed.stdout.splitlines()[-5:]
+        raise InputError("\n".join(["Prefect did not take the deployments.", *last_lines]))

@@ -1,0 +1,103 @@
+"""What a report says, whatever its form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from thorflow.distributed.jobs import Evaluation
+from thorflow.report.chart import Chart
+from thorflow.settings import Settings
+from thorflow.store.gate import Comparison, Pair
+from thorflow.store.promotion import Verdict
+from thorflow.store.registry import ModelVersion
+from thorflow.training.history import History
+
+SHOWN_CLASSES = 10
+_CHARTS = {
+    "loss": ("Training loss", ",g"),
+    "accuracy": ("Accuracy on the training batches", ".0%"),
+    "images_per_second": ("Images a second", ",g"),
+    "refreshes": ("THOR's refreshes so far", ",g"),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    tables: Sequence[Table]
+    verdict: str = ""
+    charts: Sequence[Chart] = ()
+    finals: Mapping[str, tuple[int, float]] = field(default_factory=dict)
+    """Single points for TensorBoard, by tag."""
+
+
+def describe_scores(model: str, scores: Evaluation) -> Report:
+    return Report(model, [_results(scores, []), _worst_classes(scores)])
+
+
+def describe_version(version: ModelVersion, history: History | None, verdict: Verdict) -> Report:
+    settings, scores = Settings.model_validate(version.meta["settings"]), version.scores
+    training, batch = version.meta["training"], settings.train.batch_size
+    steps, seconds = training["steps"], training["train_seconds"]
+    facts = [
+        ("Network", f"{settings.model.name}, from {version.meta['parent'] or 'new weights'}"),
+        ("Optimizer", settings.optimizer.name.upper()),
+        ("Training", f"{steps:,} steps of {batch:,} images in {seconds:,.0f} s"),
+        ("Throughput", f"{steps * batch / seconds:,.1f} images/s, compilation included"),
+        ("Ranks", f"{training['ranks']} on {training['device']}"),
+        ("THOR's refreshes", f"{training['refreshes']:,}"),
+        ("Steps skipped as not finite", f"{training['skipped_steps']:,}"),
+        ("Run", version.meta["run_id"]),
+    ]
+    tables = [_results(scores, facts), _worst_classes(scores)]
+    if verdict.comparison:
+        tables.append(_against_champion(verdict.champion, verdict.comparison))
+    curves = history.curves(batch) if history else {}
+    outcome = "became" if verdict.promoted else "did not become"
+    return Report(
+        title=str(version),
+        tables=tables,
+        verdict=f"It {outcome} champion. {verdict.reason}",
+        charts=[
+            Chart(title, f"train/{name}", curves[name], number_format)
+            for name, (title, number_format) in _CHARTS.items()
+            if curves.get(name) and (name != "refreshes" or training["refreshes"])
+        ],
+        finals={f"val/{name}": (steps, getattr(scores, name)) for name in ("top1", "top5", "loss")},
+    )
+
+
+def _results(scores: Evaluation, facts: list[tuple[str, str]]) -> Table:
+    rows = [
+        ("Top-1", f"{scores.top1:.2%} of {scores.val_samples:,} validation images"),
+        ("Top-5", f"{scores.top5:.2%}"),
+        ("Validation loss", f"{scores.loss:.4f}"),
+    ]
+    return Table("Results", ("Measure", "Value"), rows + facts)
+
+
+def _worst_classes(scores: Evaluation) -> Table:
+    ranked = sorted(
+        (s.correct / s.samples, name, s.samples) for name, s in scores.per_class.items()
+    )
+    rows = [(name, f"{top1:.1%}", f"{samples:,}") for top1, name, samples in ranked[:SHOWN_CLASSES]]
+    return Table("Worst classes", ("Class", "Top-1", "Images"), rows)
+
+
+def _against_champion(champion: int | None, comparison: Comparison) -> Table:
+    def row(name: str, pair: Pair) -> tuple[str, ...]:
+        change = 100 * (pair.candidate - pair.champion)
+        return name, f"{pair.candidate:.2%}", f"{pair.champion:.2%}", f"{change:+.2f}"
+
+    losers = sorted(comparison.per_class.items(), key=lambda item: -item[1].loss)[:SHOWN_CLASSES]
+    return Table(
+        "Against the champion, the largest losses first",
+        ("Class", "This version", f"Version {champion}", "Points"),
+        [row("All that they share", comparison.overall), *(row(*item) for item in losers)],
+    )
