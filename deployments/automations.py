@@ -15,7 +15,12 @@ from thorflow.tasks.publish_model import REFUSED_EVENT
 SILENT_WHILE_RUNNING = timedelta(seconds=90)
 """Three heartbeats."""
 SILENT_WHILE_STARTING = timedelta(minutes=5)
+PAUSE_BEFORE_RESUMING = timedelta(seconds=10)
+"""In it, a run that has crashed too often is given up instead."""
 MOST_CRASHES_A_DAY = 20
+TAG = "thorflow"
+SILENT = "Its worker gives no sign of life."
+RESUMING = "It goes on from its last checkpoint."
 _PREFIX = "Thorflow: "
 _TAKEN_CARE_OF = ("Completed", "Failed", "Cancelled", "AwaitingRetry", "Resuming")
 
@@ -58,17 +63,16 @@ def notification_block(client: SyncPrefectClient, block: str) -> UUID:
 
 
 def _recovery() -> dict[str, tuple[Json, Json]]:
-    crashed = _set_state("CRASHED", "Crashed", "Its worker gives no sign of life.")
+    crashed = _set_state("CRASHED", "Crashed", SILENT)
     return {
         "notice a dead worker": (_silence(SILENT_WHILE_RUNNING, "Running", "heartbeat"), crashed),
         "notice a run that never starts": (
             _silence(SILENT_WHILE_STARTING, "Pending", "Submitting", "InfrastructurePending"),
             crashed,
         ),
-        # After a pause, in which the next automation can give up instead.
         "resume a crashed run": (
-            _silence(timedelta(seconds=10), "Crashed", ended_by=_TAKEN_CARE_OF),
-            _set_state("SCHEDULED", "Resuming", "It goes on from its last checkpoint."),
+            _silence(PAUSE_BEFORE_RESUMING, "Crashed", ended_by=_TAKEN_CARE_OF),
+            _set_state("SCHEDULED", "Resuming", RESUMING),
         ),
         "give up on a run that keeps crashing": (
             _runs("Crashed") | {"threshold": MOST_CRASHES_A_DAY, "within": timedelta(days=1)},
@@ -102,7 +106,7 @@ def _notifications(block: UUID, hours: float) -> dict[str, tuple[Json, Json]]:
     }
 
 
-def _runs(*events: str, tag: str = "thorflow") -> Json:
+def _runs(*events: str, tag: str = TAG) -> Json:
     return {
         "type": "event",
         "match": {"prefect.resource.id": "prefect.flow-run.*"},

@@ -56,14 +56,14 @@ def train(
         store: Folder or URL for datasets, checkpoints and models.
         name: Name under which the model is published.
         run_id: Give an earlier run's id to continue it. By default, this flow run's id.
-        seed: Decides the first weights, the order of the images and their augmentation.
-        model_name: The network.
+        seed: From 0 up. Decides the first weights, the images' order and their augmentation.
+        model_name: ResNet-18 to 152, or 20 to 110 for small images.
         optimizer_name: THOR, or momentum SGD.
-        epochs: Passes over the training images. May be fractional.
-        batch_size: Images in a step, over all ranks.
+        epochs: Passes over the training images, above 0. May be fractional.
+        batch_size: Images in a step, over all ranks: from 1 to 1,048,576.
         device: `auto` is Ascend if present, else GPU, else CPU.
-        ranks: Processes that train together. It must divide the batch size.
-        overrides: Further settings by dotted key. The parameters above win over these.
+        ranks: Processes that train together. From 1 to 4,096, and dividing the batch size.
+        overrides: Settings by dotted key, added to the deployment's. The other fields win.
         start_from: `champion` or `latest` of this name, or NAME@VERSION. Classes may differ.
         restart_from: Forget what the run to continue did, from this stage on.
         skip_unchanged: End at once if data, settings and code are those of the last finished run.

@@ -13,6 +13,7 @@ import fsspec
 from tests.support import wait_for
 from thorflow.distributed.plan import free_port
 
+HAS_SEAWEED = shutil.which("weed") is not None
 KEYS = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing-secret"}
 
 
@@ -20,7 +21,7 @@ KEYS = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing-secret
 def s3_server(folder):
     """SeaweedFS if `weed` is on the PATH, and otherwise moto. Yields the port."""
     port = free_port()
-    if shutil.which("weed"):
+    if HAS_SEAWEED:
         command = _seaweed(folder, port)
     else:
         command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]

@@ -51,11 +51,11 @@ def stored_model(store, weights):
     )
 
 
-def wait_for(condition, seconds=300):
+def wait_for(condition, seconds=300, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "The condition never held."
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

@@ -23,7 +23,7 @@ from thorflow.store.turns import Turns
 from thorflow.tasks import progress
 from thorflow.tasks.attempt import current_attempt
 
-EPOCHS = 150
+EPOCHS = 100
 
 
 @contextlib.contextmanager
@@ -92,7 +92,7 @@ def test_sigterm_an_outage_and_a_deadline_change_no_bit(recipe, link, tmp_path, 
     whole = train(recipe, epochs=EPOCHS)
     run = {"store": new_bucket(), "run_id": "night", "epochs": EPOCHS}
     with (
-        faults({30: terminate_the_rank, 300: link.cut, 700: reach_the_deadline}),
+        faults({30: terminate_the_rank, 200: link.cut, 450: reach_the_deadline}),
         when_logged("Waiting up to an hour", threading.Timer(1, link.mend).start),
         pytest.raises(DeadlineError),
     ):

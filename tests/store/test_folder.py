@@ -1,7 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import fsspec
 import pytest
 
+from tests.s3 import HAS_SEAWEED, new_bucket
 from thorflow.errors import InputError
 from thorflow.store.folder import Folder
 
@@ -16,7 +18,7 @@ def test_files_are_listed_read_and_removed_by_their_literal_names(any_url):
 
     (root / "[ab]").remove()
     (root / "never").remove()
-    assert root.children() == ["a"]
+    assert root.filesystem.find(root.path) == [f"{root.path}/a/file"]
     assert root.read("[ab]/deep/file") is None
 
 
@@ -57,6 +59,15 @@ def test_a_url_with_a_secret_is_refused_without_repeating_it(url):
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.skipif(not HAS_SEAWEED, reason="moto takes any key.")
+def test_a_wrong_key_is_bad_input_and_not_an_outage(s3_port):
+    folder = Folder(new_bucket())
+    folder.filesystem = fsspec.filesystem("s3", key="testing", secret="wrong")
+    with pytest.raises(InputError, match="Check the credentials"):
+        folder.children()
+
+
+@pytest.mark.skipif(HAS_SEAWEED, reason="SeaweedFS makes a bucket at the first write.")
 def test_an_absent_bucket_is_bad_input(s3_port):
     with pytest.raises(InputError, match="s3://absent/store"):
         Folder("s3://absent/store").write("file", b"")

@@ -15,7 +15,7 @@ from thorflow.cli.server import prefect_api
 from thorflow.cli.worker import POOL, PREFECT, Worker
 from thorflow.errors import InputError, ThorflowError
 
-_WATCH_SECONDS = 2
+_WATCH_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,17 @@ def serve_until_interrupted(arguments: Namespace, definitions: bytes) -> None:
                     time.sleep(_WATCH_SECONDS)
                     wait_for_api()
                     worker.revive()
+                    _look_for_stragglers()
             log.info("Stopping. A run that is training will go on at the next start.")
+
+
+def _look_for_stragglers() -> None:
+    from thorflow.deployments.stragglers import resume_stragglers
+
+    try:
+        resume_stragglers()
+    except Exception as error:  # The worker reports a server that is away.
+        log.debug("Could not look for crashed runs: %s", error)
 
 
 def _prepare_server(notify: str | None) -> None:

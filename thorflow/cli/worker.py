@@ -15,7 +15,7 @@ from thorflow.distributed.lifeline import PARENT_VARIABLE, die_with_parent
 
 POOL = "thorflow"
 PREFECT = [sys.executable, "-P", "-m", "prefect", "--no-prompt"]
-_GRACE_SECONDS = 30
+_FLOW_SECONDS, _WORKER_SECONDS = 30, 5
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +35,15 @@ class Worker:
         if self._process.poll() is not None:
             return
         family = psutil.Process(self._process.pid).children(recursive=True)
-        self._process.send_signal(signal.SIGTERM)
-        deadline = time.monotonic() + _GRACE_SECONDS
         try:
+            # A worker that is told to stop may wait for its flows or kill them, so they go first.
+            # Meanwhile it must take no new run.
+            self._process.send_signal(signal.SIGSTOP)
+            _end_flows(family)
+            self._process.terminate()
+            self._process.send_signal(signal.SIGCONT)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_GRACE_SECONDS)
-            psutil.wait_procs(family, max(0, deadline - time.monotonic()))
+                self._process.wait(_WORKER_SECONDS)
         finally:
             self._process.kill()
             for process in family:
@@ -56,6 +59,21 @@ class Worker:
             stdout=sys.__stderr__,
             start_new_session=True,
         )
+
+
+def _end_flows(processes: list[psutil.Process]) -> None:
+    def is_running_flow(process: psutil.Process) -> bool:
+        try:
+            return "prefect.engine" in process.cmdline()
+        except psutil.NoSuchProcess:
+            return False
+
+    for process in filter(is_running_flow, processes):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.terminate()
+    deadline = time.monotonic() + _FLOW_SECONDS
+    while any(map(is_running_flow, processes)) and time.monotonic() < deadline:
+        time.sleep(0.1)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,10 @@ class Folder:
         return f"{self.url}/{name}"
 
     def children(self) -> list[str]:
-        """Names of the files and folders in it, sorted. An absent folder has none."""
+        """Names of the files and folders in it, sorted. An absent folder has none.
+
+        Some S3 servers go on listing a removed folder, as empty.
+        """
         try:
             paths = self.filesystem.ls(self.path, detail=False)
         except (FileNotFoundError, NotADirectoryError):
@@ -98,6 +101,12 @@ class Folder:
             self.filesystem.pipe_file(f"{self.path}/{name}", data, mode=mode)
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"Can't write to {self.url}: {error}") from error
+        except OSError as error:
+            # s3fs knows a refused exclusive create only by a field that some servers leave out.
+            response = getattr(error.__cause__, "response", None)
+            if isinstance(response, dict) and response["Error"].get("Code") == "PreconditionFailed":
+                raise FileExistsError(self.url_of(name)) from error
+            raise
 
     def _write_to_disk(self, name: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
         try:

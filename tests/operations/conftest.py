@@ -1,0 +1,135 @@
+import contextlib
+import http.server
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.s3 import new_bucket
+from tests.support import TINY_RECIPE, is_alive, wait_for, write_colours
+from thorflow.distributed.plan import free_port
+
+BIN = Path(sys.executable).parent
+
+
+class Served:
+    """`thorflow serve`, with its data and store on S3."""
+
+    def __init__(self, folder):
+        self.folder, self.store, self.port = folder, new_bucket(), free_port()
+        self.ui = f"http://127.0.0.1:{self.port}"
+        self.environment = os.environ | {
+            "PREFECT_HOME": str(folder / "prefect"),
+            "PREFECT_WORKER_QUERY_SECONDS": "1",
+            "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
+        }
+        self.client = httpx.Client(base_url=f"{self.ui}/api", trust_env=False, timeout=60)
+        write_colours(f"{self.store}/images", side=8, train=15, val=4)
+        (folder / "recipe.yaml").write_text(TINY_RECIPE + f"data.source: {self.store}/images")
+
+    def start(self, *options):
+        command = [BIN / "thorflow", "serve", f"--port={self.port}", "--recipe=recipe.yaml"]
+        command += [f"--set=store={self.store}", "--cron=0 0 29 2 *", *options]
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.folder, env=self.environment, stdout=subprocess.PIPE, stderr=log
+            )
+        assert self.process.stdout.readline().decode() == f"Prefect's UI: {self.ui}\n", self.log()
+
+    def stop(self):
+        family = self.family()
+        self.process.terminate()
+        assert self.process.communicate(timeout=90)[0] == b"Stopped.\n"
+        assert not any(map(is_alive, family))
+
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def prefect(self, *arguments):
+        environment = self.environment | {"PREFECT_API_URL": f"{self.ui}/api"}
+        command = [BIN / "prefect", *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+
+    def api(self, method, path, body=None):
+        response = self.client.request(method, path, json=body).raise_for_status()
+        return response.json() if response.content else None
+
+    def deployment(self, name):
+        return self.api("GET", f"/deployments/name/{name}")["id"]
+
+    def run(self, deployment, **parameters):
+        path = f"/deployments/{self.deployment(deployment)}/create_flow_run"
+        return self.api("POST", path, {"parameters": parameters})["id"]
+
+    def runs(self, deployment):
+        query = {"deployments": {"id": {"any_": [self.deployment(deployment)]}}}
+        return self.api("POST", "/flow_runs/filter", query | {"sort": "EXPECTED_START_TIME_ASC"})
+
+    def wait_until(self, run, state):
+        def states():
+            return [
+                each["name"] for each in self.api("GET", f"/flow_run_states/?flow_run_id={run}")
+            ]
+
+        self.wait(lambda: state in states())
+
+    def wait(self, condition):
+        try:
+            return wait_for(condition, 150, pause=0.5)
+        except AssertionError:
+            pytest.fail(self.log()[-6000:])
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory, s3_port):
+    served = Served(tmp_path_factory.mktemp("served"))
+    try:
+        served.start()
+        yield served
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in served.family():
+                process.kill()
+        served.process.kill()
+
+
+@pytest.fixture(scope="module")
+def inbox():
+    """A webhook, and the subjects and bodies that it has received."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            length = int(self.headers["Content-Length"])
+            server.messages.append(json.loads(self.rfile.read(length))["text"])
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.messages = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def page(served):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH.")
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
+        page = browser.new_page(base_url=served.ui)
+        page.set_default_timeout(90_000)
+        page.route(lambda url: not url.startswith(served.ui), lambda route: route.abort())
+        yield page
