@@ -38,11 +38,12 @@ def install(notify: str | None = None, notify_after_hours: float = 26) -> Json:
             automation = AutomationCore.model_validate(
                 {"name": _PREFIX + name, "trigger": trigger, "actions": [action]}
             )
-            if (old := present.pop(automation.name, None)) is None:
+            old = present.get(automation.name)
+            # One that is made anew has forgotten the runs that it was watching.
+            if old and (old.trigger, old.actions) == (automation.trigger, automation.actions):
+                del present[automation.name]
+            else:
                 client.create_automation(automation)
-            # An update would make the server forget the runs that it is watching.
-            elif (old.trigger, old.actions) != (automation.trigger, automation.actions):
-                client.update_automation(old.id, automation)
         for old in present.values():
             client.delete_automation(old.id)
     return {}

@@ -79,7 +79,9 @@ def test_a_worse_candidate_leaves_the_champion_and_is_reported(served, inbox):
         url=f"http://127.0.0.1:{inbox.server_port}",
         json_data={"text": "{{subject}} {{body}}"},
     ).save("inbox")
+    before = {each["id"] for each in served.api("POST", "/automations/filter")}
     automations.install(NOTIFY)
+    assert before < {each["id"] for each in served.api("POST", "/automations/filter")}
     run = served.run("train/on-demand", epochs=0.2, overrides={"optimizer.rate.peak": 1e-9})
     served.wait_until(run, "Completed")
     registry = Registry(served.store, "colours")
