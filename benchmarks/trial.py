@@ -23,7 +23,8 @@ def run_trial(
     curve: bool = False,
 ) -> Json:
     """With `curve`, the checkpoints are evaluated too, after training."""
-    settings = load_settings(recipe, overrides, {"checkpoint.keep": NEVER} if curve else {})
+    kept = {"checkpoint.keep": NEVER} if curve else {}
+    settings = load_settings(recipe, overrides, kept, {"cluster.reuse_graphs": False})
     plan = ClusterPlan(device="CPU", ranks=1)
     with tempfile.TemporaryDirectory() as run, cluster.keep_ranks():
 

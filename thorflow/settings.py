@@ -169,6 +169,8 @@ class ClusterSettings(Section):
     """By default, one for each accelerator, or one on CPU."""
     kernels: Literal["auto", "standard"] = "auto"
     """`auto` takes the tuned CPU kernels where they can be built."""
+    reuse_graphs: bool = True
+    """On CPU, keep compiled graphs for the next run with the same settings and code."""
     gradient_fusion: Fusion = Fusion()
     second_order_fusion: Fusion = Fusion()
     hang_seconds: Positive = 90

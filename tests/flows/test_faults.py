@@ -89,7 +89,7 @@ def test_sigterm_an_outage_and_a_deadline_change_no_bit(recipe, link, tmp_path, 
     def reach_the_deadline():
         current_attempt().deadline = datetime.now(UTC)
 
-    whole = train(recipe, epochs=EPOCHS)
+    whole = train(recipe, epochs=EPOCHS, overrides={"cluster.reuse_graphs": False})
     run = {"store": new_bucket(), "run_id": "night", "epochs": EPOCHS}
     with (
         faults({30: terminate_the_rank, 200: link.cut, 450: reach_the_deadline}),
@@ -108,6 +108,7 @@ def test_sigterm_an_outage_and_a_deadline_change_no_bit(recipe, link, tmp_path, 
     assert checksum(train(recipe, **run)) == checksum(whole)
     stops = re.findall(r"Stopping with a checkpoint of step (\d+)", "\n".join(caplog.messages))
     assert len(stops) == 2
+    assert "Reusing compiled graphs" in caplog.text
     assert {f"Continuing from the checkpoint of step {n}" for n in stops} <= set(caplog.messages)
 
 

@@ -10,6 +10,7 @@ from thorflow.errors import InputError
 from thorflow.settings import ClusterSettings, Device, Precision, Section
 
 STANDARD_OPERATORS_VARIABLE = "THORFLOW_STANDARD_OPERATORS"
+GRAPHS_VARIABLE = "THORFLOW_GRAPHS"
 
 _DEVICE_FILES = Path("/dev")
 _ACCELERATORS: dict[Device, tuple[str, str]] = {

@@ -15,7 +15,7 @@ from typing import Any
 from thorflow.distributed.events import SCHEDULER, SUPERVISOR, Event, EventReader, EventWriter
 from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.lifeline import die_with_parent
-from thorflow.distributed.plan import STANDARD_OPERATORS_VARIABLE
+from thorflow.distributed.plan import GRAPHS_VARIABLE, STANDARD_OPERATORS_VARIABLE
 from thorflow.errors import ThorflowError
 
 
@@ -31,6 +31,9 @@ class _ForwardedLog(logging.Handler):
 def main(scratch: Path, device: str, ranks: int) -> None:
     die_with_parent()
     faulthandler.enable()
+    if device == "CPU":  # Elsewhere MindSpore's cache holds more, and has not been tried.
+        os.environ.pop("MS_COMPILER_CACHE_ENABLE", None)
+        os.environ["MS_COMPILER_CACHE_PATH"] = os.environ[GRAPHS_VARIABLE] = str(scratch / "graphs")
     # `msrun` starts its scheduler with the same command as the ranks.
     is_scheduler = os.environ.get("MS_ROLE") == "MS_SCHED"
     events = EventWriter(scratch, SCHEDULER if is_scheduler else os.environ["RANK_ID"])

@@ -36,6 +36,7 @@ class Loop:
     """None on the ranks that don't write."""
     checkpoint_steps: int
     history: History
+    after_compiling: Callable[[], None] = lambda: None
     seconds: float = 0.0
     waiting_seconds: float = 0.0
     """Time spent on input and checkpoints between steps."""
@@ -64,10 +65,12 @@ class Loop:
                 self.checkpoints.wait()
 
     def _take_step(self, inputs: Tensor, labels: Tensor) -> None:
-        if self.step.compiles_next():
+        if compiles := self.step.compiles_next():
             heart.expect_delay()
         refreshes = self.step.optimizer.refreshes
         self.step(inputs, labels)
+        if compiles:
+            self.after_compiling()
         self._unread.append((self.step.measures, self.step.optimizer.refreshes - refreshes))
         last = self.step.steps == self.total_steps
         if last or time.monotonic() - self._read_at >= REPORT_SECONDS:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,17 @@ from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
 from thorflow.distributed.exchange import sum_arrays, world
 from thorflow.distributed.jobs import ModelRef, Progress, TrainJob, TrainResult
+from thorflow.kernels.build import library
 from thorflow.optim.schedules import run_length
+from thorflow.settings import Settings
 from thorflow.store.folder import Folder
 from thorflow.training.assemble import build_step
 from thorflow.training.checkpoints import Checkpoints
+from thorflow.training.graphs import reused_graphs
 from thorflow.training.history import History
 from thorflow.training.inherit import inherit
 from thorflow.training.loop import Loop
-from thorflow.training.step import read
+from thorflow.training.step import TrainStep, read
 from thorflow.training.trained import WEIGHTS, open_trained, write_trained
 
 log = logging.getLogger(__name__)
@@ -63,9 +67,23 @@ def _run(job: TrainJob, dataset: PreparedDataset, report: Callable[[Progress], N
     del checkpoint
     _check_same_step(step.steps)
     steps = range(step.steps, length.steps)
-    with closing(training_batches(split, order, settings.data, steps, rank, ranks)) as batches:
+    batches = training_batches(split, order, settings.data, steps, rank, ranks)
+    with closing(batches), reused_graphs(_graphs_of(step, settings, dataset)) as keep:
+        loop.after_compiling = keep
         loop.run(batches)
     return loop
+
+
+def _graphs_of(step: TrainStep, settings: Settings, dataset: PreparedDataset) -> list[Any] | None:
+    if not settings.cluster.reuse_graphs:
+        return None
+    return [
+        settings.model_dump(include={"model", "optimizer", "train", "cluster"}),
+        settings.data.preprocessing.model_dump(),
+        len(dataset.classes),
+        step.optimizer.wants_probes(step.steps),
+        step.optimizer.tuned and str(library()),
+    ]
 
 
 def _check_same_step(step: int) -> None:

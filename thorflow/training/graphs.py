@@ -1,0 +1,69 @@
+"""Keeps a training job's compiled graphs for the next job with the same ones.
+
+MindSpore's cache knows a graph only by its place in the order of compilation, and would run another
+job's without a word. So it is on for one job in a process, in the rank's scratch folder, and
+entries are copied in and out here.
+"""
+
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from thorflow.distributed.exchange import world
+from thorflow.distributed.plan import GRAPHS_VARIABLE
+from thorflow.errors import ThorflowError
+from thorflow.store.bundle import open_bundle, write_bundle
+from thorflow.store.document import digest
+from thorflow.store.folder import Folder
+from thorflow.store.provenance import provenance
+
+KEPT_ENTRIES = 64
+_KIND, _VERSION = "graphs", 1
+_ENABLE = "MS_COMPILER_CACHE_ENABLE"
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def reused_graphs(job: Any) -> Iterator[Callable[[], None]]:
+    """`job` must decide the graphs and their order. Yields what to call after a compilation."""
+    scratch = os.environ.get(GRAPHS_VARIABLE)
+    own = Path(scratch or "", f"rank_{world()[0]}", "graph_cache")
+    if job is None or scratch is None or own.exists():
+        yield lambda: None
+        return
+    cache = user_cache_path("thorflow") / "graphs"
+    entry = Folder(str(cache / digest([job, world(), provenance()])))
+    known = _fetch(entry)
+    own.mkdir(parents=True)
+    for name, data in known.items():
+        (own / name).write_bytes(data)
+
+    def keep() -> None:
+        with contextlib.suppress(OSError, ThorflowError):  # Without a cache it is only slower.
+            files = {file.name: file.read_bytes() for file in own.iterdir()}
+            if files != known:
+                write_bundle(entry, _KIND, _VERSION, files, {})
+            os.utime(entry.path)
+            for old in sorted(cache.iterdir(), key=os.path.getmtime)[:-KEPT_ENTRIES]:
+                Folder(str(old)).remove()
+
+    os.environ[_ENABLE] = "1"
+    try:
+        yield keep
+    finally:
+        del os.environ[_ENABLE]
+
+
+def _fetch(entry: Folder) -> dict[str, bytes]:
+    with contextlib.suppress(OSError, ThorflowError):
+        if bundle := open_bundle(entry, _KIND, _VERSION):
+            files = {name: bundle.read(name) for name in bundle.files}
+            log.info("Reusing compiled graphs")
+            return files
+    return {}
