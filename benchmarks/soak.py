@@ -40,7 +40,8 @@ MODULES = {
     "worker": "worker",
     "server": "thorflow.cli.server",
 }
-START_UP_SECONDS = 25
+START_UP_SECONDS = 20
+EPOCHS_A_KILL = 2
 PATIENCE_SECONDS = 900
 
 
@@ -80,9 +81,9 @@ class Site:
                     found += [process] if role in (own, "everything") else []
         return found
 
-    def submit(self, name: str) -> str:
+    def submit(self, name: str, epochs: float) -> str:
         deployment = self._request("GET", "/deployments/name/train/on-demand")["id"]
-        body = {"parameters": {"name": name}}
+        body = {"parameters": {"name": name, "epochs": epochs}}
         return self._request("POST", f"/deployments/{deployment}/create_flow_run", body)["id"]
 
     def wait(self, run: str, condition: Callable[[], bool] = lambda: False) -> bool:
@@ -106,10 +107,12 @@ class Site:
 
 
 def strike(site: Site, chance: random.Random) -> str:
-    while True:
+    for _ in range(1000):
         ((role, sent, _),) = chance.choices(FAULTS, [weight for *_, weight in FAULTS])
         if victims := site.processes(role):
             break
+    else:
+        sys.exit("thorflow serve has ended.")
     for victim in victims if role == "everything" else [chance.choice(victims)]:
         with contextlib.suppress(psutil.NoSuchProcess):
             victim.send_signal(sent)
@@ -121,23 +124,25 @@ def strike(site: Site, chance: random.Random) -> str:
 
 def soak(site: Site, store: str, kills: int, seed: int) -> bool:
     chance, names = random.Random(seed), [f"soak-{os.getpid()}-{part}" for part in ("a", "b")]
-    site.wait(site.submit(names[0]))
+    site.wait(site.submit(names[0], EPOCHS_A_KILL * kills))
     reference = Registry(store, names[0]).resolve("latest")
     steps = reference.meta["training"]["steps"]
-    run = Run(store, names[1], site.submit(names[1]))
+    run = Run(store, names[1], site.submit(names[1], EPOCHS_A_KILL * kills))
 
     def step() -> int:
         return max(map(int, (run.folder / "checkpoints").children()), default=0)
 
     for kill in range(kills):
-        if kill % 3 == 0:  # While it starts, or recovers from the last one.
-            time.sleep(chance.uniform(0, START_UP_SECONDS))
-        elif kill == kills - 1:  # While it evaluates or publishes.
-            site.wait(run.id, lambda: run.has_finished("train"))
+        due = max(step() + 1, 0.8 * steps * (kill + chance.random()) / kills)
+        # Every third comes early, while it starts or recovers.
+        early = time.monotonic() + (chance.uniform(0, START_UP_SECONDS) if kill % 3 == 0 else 1e9)
+        if kill == kills - 1:  # While it evaluates or publishes.
+            going = site.wait(run.id, lambda: run.has_finished("train"))
         else:
-            due = max(step() + 1, 0.8 * steps * (kill + chance.random()) / kills)
-            site.wait(run.id, lambda due=due: step() >= due)
+            going = site.wait(run.id, lambda d=due, e=early: step() >= d or time.monotonic() > e)
             time.sleep(chance.uniform(0, 0.5))
+        if not going:
+            sys.exit(f"The run ended after only {kill} kills.")
         print(f"{kill + 1:3}  near step {step():5} of {steps}: {strike(site, chance)}", flush=True)
     site.wait(run.id)
     soaked = Registry(store, names[1])

@@ -8,7 +8,6 @@ optimizer:
   rate: {peak: 0.02}
   thor: {interval: 7, running_average: 0.5}
 train:
-  epochs: 25
   batch_size: 32
   loss_scale: {initial: 128, dynamic: true, growth_steps: 200}
 cluster: {device: CPU, hang_seconds: 15}

@@ -10,6 +10,7 @@ from thorflow.distributed.plan import ClusterPlan
 from thorflow.recipes.load import load_settings
 from thorflow.store.bundle import open_bundle
 from thorflow.store.folder import Folder
+from thorflow.training.checkpoints import STATE
 
 Json = dict[str, Any]
 NEVER = 10**9
@@ -49,7 +50,6 @@ def _snapshots(checkpoints: Folder, final: ModelRef) -> list[tuple[float, ModelR
     snapshots = []
     for step in sorted(checkpoints.children()):
         if bundle := open_bundle(checkpoints / step, "checkpoint", 1):
-            (name,) = bundle.files
-            weights = {"weights_url": bundle.url(name), "weights_sha256": bundle.sha256(name)}
+            weights = {"weights_url": bundle.url(STATE), "weights_sha256": bundle.sha256(STATE)}
             snapshots.append((bundle.meta["train_seconds"], final.model_copy(update=weights)))
     return snapshots

@@ -40,7 +40,10 @@ def serve_until_interrupted(arguments: Namespace, definitions: bytes) -> None:
             with contextlib.suppress(KeyboardInterrupt):
                 while True:
                     time.sleep(_WATCH_SECONDS)
-                    wait_for_api()
+                    try:
+                        wait_for_api()
+                    except ThorflowError as error:  # It has run before, so it may again.
+                        log.warning("%s", error)
                     worker.revive()
                     _look_for_stragglers()
             log.info("Stopping. A run that is training will go on at the next start.")

@@ -60,6 +60,7 @@ def prefect_api(*, verbose: bool, port: int | None = None) -> Iterator[Callable[
 
 class _Server:
     _answered: bool
+    _waited = False
 
     def __init__(self, listener: socket.socket, output: IO[bytes], whole: bool) -> None:
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -68,8 +69,9 @@ class _Server:
         self._start()
 
     def wait(self) -> None:
-        if self._answered and self._process.poll() is not None:
+        if self._waited and self._process.poll() is not None:
             self._start()
+        self._waited = True
         deadline = time.monotonic() + _START_SECONDS
         while not self._answered:
             if self._process.poll() is not None or time.monotonic() > deadline:
