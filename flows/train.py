@@ -52,7 +52,7 @@ def train(
 
     Args:
         recipe: The name of a shipped recipe, or the path or URL of a YAML file.
-        data_source: Folder or URL with images in train/CLASS/ and val/CLASS/.
+        data_source: Folder, archive, table or URL with the images.
         store: Folder or URL for datasets, checkpoints and models.
         name: Name under which the model is published.
         run_id: Give an earlier run's id to continue it. By default, this flow run's id.
@@ -105,7 +105,12 @@ def _run_stages(settings: Settings, this: ThisRun) -> RunSummary | State[RunSumm
         plan = set_up_cluster(settings, data)
         trained = train_model(settings, data, plan)
         dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
-        test = EvaluateJob(model=trained.model, dataset=dataset, kernels=settings.cluster.kernels)
+        test = EvaluateJob(
+            model=trained.model,
+            dataset=dataset,
+            kernels=settings.cluster.kernels,
+            cache=settings.cluster.cache,
+        )
         scores = evaluate_model(test, plan, settings)
         summary = publish_model(settings, data, plan, trained, test, scores)
     current_attempt().deadline = None

@@ -10,10 +10,10 @@ from thorflow.report.text import as_markdown
 log = logging.getLogger(__name__)
 
 
-def show_report(report: Report, url: str | None = None) -> None:
+def show_report(report: Report, url: str | None = None, description: str = "Report") -> None:
     try:
-        for chart in reversed(report.charts):  # The UI lists the newest first.
-            create_image_artifact(chart.data_url(), description=chart.title)
-        create_markdown_artifact(as_markdown(report, url), description="Report")
-    except Exception as error:  # The model and its report are in the store all the same.
+        for picture in (*report.charts, *report.pictures):
+            create_image_artifact(picture.data_url(), description=picture.title)
+        create_markdown_artifact(as_markdown(report, url), description=description)
+    except Exception as error:  # The report is in the store all the same.
         log.warning("Prefect did not take the report: %s", error)

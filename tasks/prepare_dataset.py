@@ -1,7 +1,9 @@
 from thorflow.data.dataset import is_whole
 from thorflow.data.prepare import Preparation, prepare
-from thorflow.settings import Settings
+from thorflow.report.dataset import report_dataset
+from thorflow.settings import Settings, SourceSettings
 from thorflow.store.runs import Run
+from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
 
@@ -14,7 +16,13 @@ def prepare_dataset(
     data = _prepared_before(settings) if settings else None
     if data is None:
         report = ProgressReport("Preparing")
-        data = prepare(source, store, validation_only=validation_only, report=report)
+        options = settings.data if settings else SourceSettings()
+        data = prepare(
+            source, store, validation_only=validation_only, settings=options, report=report
+        )
+        url, new_report = report_dataset(store, data)
+        if new_report:
+            show_report(new_report, url, "Dataset")
     log.info(
         "The data has %d classes, %d training and %d validation images.",
         *(len(data.classes), data.train_samples, data.val_samples),

@@ -46,11 +46,26 @@ class Augmentation(Section):
     """Move the image by up to this many pixels each way."""
     flip: bool = False
     """Mirror half of the images."""
+    color_jitter: Share = 0
+    """Multiply brightness, contrast and saturation each by 1 ± up to this."""
+    earlier_sizes: tuple[Annotated[int, Field(ge=8, le=2048)], ...] = Field((), max_length=8)
+    """Progressive resizing: equal parts of the run take these sizes, and the last the model's."""
 
 
-class DataSettings(Section):
+class SourceSettings(Section):
+    validation_share: float = Field(0.1, gt=0, lt=1)
+    """Held out of each class, where the source has no validation split."""
+    split_seed: int = Field(0, ge=0)
+    """Decides which. It is not `seed`, so that all runs of a model agree."""
+    unusable_share: float = Field(0.1, ge=0, lt=1)
+    """More unusable images than this in a split stop the run before training."""
+
+
+class DataSettings(SourceSettings):
     source: str | None = None
-    """Folder or fsspec URL with train/<class>/ and val/<class>/ images."""
+    """Folder, file or fsspec URL with the images."""
+    shuffle_window: int = Field(65_536, ge=8192)
+    """Images that are shuffled together. Their shards must fit in the cache."""
     preprocessing: Preprocessing = Preprocessing()
     augmentation: Augmentation = Augmentation()
 
@@ -142,6 +157,8 @@ class LossScaleSettings(Section):
 class TrainSettings(Section):
     epochs: float = Field(1.0, gt=0, le=100_000)
     """Passes over the training images. May be fractional."""
+    epoch_size: int | None = Field(None, ge=1)
+    """Images in an epoch, for `epochs` and the schedules. By default, the training images."""
     batch_size: int = Field(128, ge=1, le=1_048_576)
     """Images in a step, over all ranks."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
@@ -163,6 +180,14 @@ class Fusion(Section):
     """Size of a buffer, where no split is given."""
 
 
+class CacheSettings(Section):
+    """A machine's copies of shards. A store on disk is read in place, unless access is `memory`."""
+
+    access: Literal["mapped", "memory", "disk"] = "mapped"
+    """Map the files, copy them to shared memory, or read each image from disk."""
+    gigabytes: Positive = 32
+
+
 class ClusterSettings(Section):
     device: Literal["auto", Device] = "auto"
     ranks: int | None = Field(None, ge=1, le=4096)
@@ -171,6 +196,7 @@ class ClusterSettings(Section):
     """`auto` takes the tuned CPU kernels where they can be built."""
     reuse_graphs: bool = True
     """On CPU, keep compiled graphs for the next run with the same settings and code."""
+    cache: CacheSettings = CacheSettings()
     gradient_fusion: Fusion = Fusion()
     second_order_fusion: Fusion = Fusion()
     hang_seconds: Positive = 90

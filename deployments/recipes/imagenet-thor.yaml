@@ -3,7 +3,7 @@ name: imagenet-thor
 seed: 1
 data:
   preprocessing: {size: 224, crop_share: 0.875}
-  augmentation: {random_resized_crop: true, flip: true}
+  augmentation: {random_resized_crop: true, flip: true, color_jitter: 0.4}
 model:
   name: resnet50
   outputs: 1001

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageEnhance
 
 from thorflow.data.loader import ahead
 from thorflow.data.order import DRAWS, SampleOrder
@@ -60,3 +61,15 @@ def test_batches_come_in_order_and_so_does_an_error():
     assert [next(values) for _ in range(20)] == [60 // (20 - key) for key in range(20)]
     with pytest.raises(ZeroDivisionError):
         next(values)
+
+
+@given(st.integers(0, 99))
+def test_colour_jitter_is_pillow_s_three_enhancements(seed):
+    random = np.random.default_rng(seed)
+    image, draws = random.integers(70, 130, (8, 8, 3), np.uint8), random.random((1, DRAWS))
+    expected = Image.fromarray(image)
+    enhancers = ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color
+    for enhancer, draw in zip(enhancers, draws[0, 25:28], strict=True):
+        expected = enhancer(expected).enhance(0.6 + 0.8 * draw)
+    (jittered,) = training_batch([image], draws, PLAIN, Augmentation(color_jitter=0.4))
+    np.testing.assert_allclose(jittered, np.asarray(expected), atol=4)

@@ -1,10 +1,11 @@
+import itertools
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from tests.support import encode, write_colours
+from tests.support import COLOURS, encode, write_colours
 from thorflow.data import packing
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.images import read_image
@@ -44,8 +45,10 @@ def test_every_image_comes_back_with_its_label(any_url, monkeypatch, side):
     with ThreadPoolExecutor(4) as pool:
         pixels = list(pool.map(split.pixels, range(len(split))))
     paths = [path for path in images if path.startswith("train")]
-    np.testing.assert_array_equal(pixels, [images[path] for path in paths])
-    assert labelled(f"{any_url}/store", data, "train") == [path.split("/")[1] for path in paths]
+    labels = labelled(f"{any_url}/store", data, "train")
+    assert sorted(zip(labels, map(bytes, pixels), strict=True)) == sorted(
+        (path.split("/")[1], bytes(images[path])) for path in paths
+    )
 
 
 def test_an_unchanged_source_is_not_read_but_a_changed_one_is(any_url, monkeypatch):
@@ -133,7 +136,6 @@ def flatten_validation(source):
     ("spoil", "message"),
     [
         (shutil.rmtree, "does not exist"),
-        (lambda source: shutil.rmtree(source / "val"), "no val/ folder"),
         (lambda source: shutil.rmtree(source / "train"), "no train/ folder"),
         (lambda source: shutil.rmtree(source / "train/red"), "no usable training image: red"),
         (lambda source: [shutil.rmtree(f) for f in list(source.glob("*/*re*"))], "one training"),
@@ -165,7 +167,7 @@ def test_a_damaged_shard_is_caught_and_a_deleted_one_is_written_again(source, st
     shard.unlink()
     assert prepared(source, store).fingerprint == fingerprint
     pixels = PreparedDataset(str(store), fingerprint).split("train").pixels(0)
-    np.testing.assert_array_equal(pixels, read_image(str(source / "train/blue/000.png")))
+    assert any((pixels == read_image(str(file))).all() for file in source.glob("train/*/*"))
 
 
 def test_the_built_in_digits_are_split_evenly(store):
@@ -187,6 +189,7 @@ def test_only_new_and_changed_files_are_read_and_the_dataset_is_as_if_prepared_a
         data = prepared(source, store)
     assert "Read 3 new or changed files of 37" in caplog.text
     assert data == prepared(source, tmp_path / "anew")
+    assert data.duplicates == 2
     ours, anew = (
         PreparedDataset(str(root), data.fingerprint).split("train")
         for root in (store, tmp_path / "anew")
@@ -194,3 +197,32 @@ def test_only_new_and_changed_files_are_read_and_the_dataset_is_as_if_prepared_a
     assert list(ours.labels) == list(anew.labels)
     for position in range(len(anew)):
         np.testing.assert_array_equal(ours.pixels(position), anew.pixels(position))
+
+
+def test_an_interrupted_preparation_goes_on_where_it_was(source, store, monkeypatch, caplog):
+    def stop(done, total):
+        if done >= 20:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(packing, "SHARD_IMAGES", 5)
+    with pytest.raises(KeyboardInterrupt):
+        prepared(source, store, report=stop)
+    with caplog.at_level("INFO", "thorflow"):
+        assert prepared(source, store).train_samples == 30
+    assert "Read 16 new or changed files of 36" in caplog.text
+
+
+def test_a_source_without_a_split_gives_a_share_of_each_class_and_no_image_changes_side(tmp_path):
+    def sides(count):
+        write_colours(tmp_path / "new", seed=count, all=count)
+        for file in tmp_path.glob("new/all/*/*"):
+            Folder(str(source)).create(f"{file.parent.name}/{file.name}", file.read_bytes())
+        data = prepared(source, source / "store")
+        dataset = PreparedDataset(str(source / "store"), data.fingerprint)
+        assert dataset.splits["val"]["per_class"] == dict.fromkeys(COLOURS, max(1, count // 10))
+        splits = map(dataset.split, ("train", "val"))
+        return [{bytes(split.pixels(at)) for at in range(len(split))} for split in splits]
+
+    source = tmp_path / "source"
+    for before, after in itertools.pairwise(map(sides, (3, 20, 41))):
+        assert before[0] < after[0] and before[1] < after[1]

@@ -31,7 +31,14 @@ def parser() -> argparse.ArgumentParser:
     _add_serve_options(serve)
 
     prepare = _command(commands, "prepare", "check a source's images and write them to the store")
-    prepare.add_argument("source", metavar="SOURCE", help="has train/<class>/ and val/<class>/")
+    prepare.add_argument("source", metavar="SOURCE", help="a folder, archive, table or map file")
+    prepare.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="such as data.validation_share=0.2",
+    )
 
     evaluate = _command(commands, "evaluate", "score a published model")
     evaluate.add_argument("model", metavar="MODEL", help=_MODEL_HELP)

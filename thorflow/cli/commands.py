@@ -43,7 +43,11 @@ def serve(arguments: Namespace, terminal: Terminal) -> Result:
 
 def prepare(arguments: Namespace, terminal: Terminal) -> Result:
     report = partial(terminal.show_progress, "Preparing")
-    return prepare_source(arguments.source, arguments.store, report=report).model_dump()
+    settings = load_settings(None, _overrides(arguments.set)).data
+    data = prepare_source(arguments.source, arguments.store, settings=settings, report=report)
+    from thorflow.report.dataset import report_dataset
+
+    return data.model_dump() | {"report_url": report_dataset(arguments.store, data)[0]}
 
 
 def evaluate(arguments: Namespace, terminal: Terminal) -> Result:

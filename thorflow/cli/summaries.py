@@ -40,7 +40,9 @@ def prepare(result: Result) -> str:
             ("Classes", f"{len(result['classes']):,}"),
             ("Training", f"{result['train_samples']:,} images"),
             ("Validation", f"{result['val_samples']:,} images"),
+            ("In both", f"{result['duplicates']:,} images"),
             ("Fingerprint", result["fingerprint"]),
+            ("Report", result["report_url"]),
             *(("Skipped", f"{file['path']}: {file['reason']}") for file in result["skipped"]),
         ]
     )

@@ -24,14 +24,14 @@ def absolute_source(source: str) -> str:
     return source
 
 
-def source_folder(source: str, store: Folder) -> Folder:
+def source_url(source: str, store: Folder) -> str:
     if absolute_source(source) != _DIGITS:
-        return Folder(source)
+        return Folder(source).url
     folder = store / "builtin" / "digits"
     if _WRITTEN.read(folder, "written.json") is None:
         _write_digits(folder)
         folder.write("written.json", _WRITTEN.encode({"source": _DIGITS}))
-    return folder
+    return folder.url
 
 
 def _write_digits(folder: Folder) -> None:

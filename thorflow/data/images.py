@@ -8,6 +8,9 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from thorflow.errors import InputError
 from thorflow.store.urls import locate
 
+Picture = np.ndarray | Image.Image
+"""RGB, in the form that it came in: converting a large one takes as long as resizing it."""
+
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 256 * 2**20
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
@@ -28,7 +31,12 @@ class UnreadableImage(InputError):
 
 
 def decode_rgb(data: bytes) -> np.ndarray:
-    """Pixels as uint8 of shape (height, width, 3). Transparent parts lie on white."""
+    """Pixels as uint8 of shape (height, width, 3)."""
+    return np.asarray(decode_image(data))
+
+
+def decode_image(data: bytes) -> Image.Image:
+    """Transparent parts lie on white."""
     if not data:
         raise UnreadableImage("the file is empty")
     try:
@@ -38,7 +46,7 @@ def decode_rgb(data: bytes) -> np.ndarray:
             image.load()
             turn = _turn_upright(image)
             rgb = _to_rgb(image)
-            return np.asarray(rgb if turn is None else rgb.transpose(turn))
+            return rgb if turn is None else rgb.transpose(turn)
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"not an image in a known format ({', '.join(FORMATS)})") from error
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:

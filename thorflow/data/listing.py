@@ -1,121 +1,108 @@
-"""Finds the splits, classes and files of a source, without reading an image."""
+"""A source's samples as a table in the catalog's database. No image is read for it."""
 
-import posixpath
-import unicodedata
+import hashlib
+import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+from thorflow.data.sides import hold_out
+from thorflow.data.sources.catalog import Catalog, to_bytes
+from thorflow.data.sources.recognise import recognise
+from thorflow.data.sources.samples import Sample, printable
 from thorflow.errors import InputError
+from thorflow.settings import SourceSettings
 from thorflow.store.folder import Folder
 
-MAX_DEPTH = 8
-"""Levels of folders below a class's folder."""
+KEY_BYTES = 16
 
-# In order of preference: a source with both val/ and test/ keeps test/ unseen.
-_SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation", "test")}
-_JUNK = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
-_CHANGE_MARKS = ("ETag", "etag", "md5Hash", "CRC", "mtime", "LastModified", "created")
+log = logging.getLogger(__name__)
 
 
-class SourceFile(NamedTuple):
-    path: str
-    """Relative to the source."""
-    class_name: str | None
-    """None for a file that lies beside the class folders."""
-    size: int
-    stamp: str
-    """Changes when the file does. Empty if the file system gives nothing of the kind."""
-
-
-@dataclass(frozen=True)
 class Listing:
-    source: Folder
-    splits: dict[str, list[SourceFile]]
+    """In `samples`, `key` changes when the file does, and `lot` is a random number for each image
+    that follows from its class and name alone."""
 
+    def __init__(
+        self,
+        catalog: Catalog,
+        source: str,
+        store: Folder,
+        settings: SourceSettings,
+        validation_only: bool,
+    ) -> None:
+        self.catalog, self.database, self.source = catalog, catalog.database, source
+        self.splits = ("val",) if validation_only else ("train", "val")
+        self.layout = recognise(catalog, source, validation_only)
+        self.database.execute(
+            "CREATE TABLE samples (split, class, lot, key, line, problem, "
+            "volume, path, size, stamp, offset)"
+        )
+        query = "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        self.database.executemany(query, map(self._row, self.layout.samples))
+        log.info("Found %s in %s.", self.layout.kind, source)
+        self._settle_splits(store, settings, validation_only)
 
-def list_source(source: Folder, *, validation_only: bool = False) -> Listing:
-    try:
-        entries = _entries(source, "")
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise InputError(f"The data source {source.url} does not exist.") from error
-    folders = [name for name, info in entries if info["type"] == "directory"]
-    found = {split: _find_split(source, folders, split) for split in _SPLIT_NAMES}
-    if validation_only and folders and not any(found.values()):
-        return Listing(source, {"val": _list_split(source, "")})
+    def count(self, where: str) -> int:
+        return self.database.execute(f"SELECT count(*) FROM samples WHERE {where}").fetchone()[0]
 
-    splits = {}
-    for split in ["val"] if validation_only else ["train", "val"]:
-        folder = found[split]
-        if folder is None:
+    def classes(self) -> list[str]:
+        """Those with training images not known to be unusable, in their labels' order."""
+        names = {split: set(self._classes(split)) for split in self.splits}
+        if unknown := sorted(names["val"] - names[self.splits[0]]):
             raise InputError(
-                f"The data source {source.url} has no {split}/ folder. It must be a folder with "
-                "images in train/<class>/ and in val/<class>/ or test/<class>/."
+                f"{self.source} has validation classes with no usable training image: "
+                f"{some(unknown)}. Add training images, or rename or remove those classes."
             )
-        splits[split] = _list_split(source, f"{folder}/")
-    return Listing(source, splits)
-
-
-def _find_split(source: Folder, folders: list[str], split: str) -> str | None:
-    for name in _SPLIT_NAMES[split]:
-        matches = [folder for folder in folders if folder.lower() == name]
-        if len(matches) > 1:
-            raise InputError(f"{source.url} has both {' and '.join(matches)}. Keep one of them.")
-        if matches:
-            return matches[0]
-    return None
-
-
-def _list_split(source: Folder, prefix: str) -> list[SourceFile]:
-    files = list(_walk(source, prefix, class_name=None, depth=0))
-    if not any(file.class_name for file in files):
-        raise InputError(
-            f"{source.url_of(prefix)} has no class folders with images. "
-            "Put each image in a folder named after its class."
+        if "train" in names and len(names["train"]) < 2:
+            raise InputError(
+                f"{self.source} has one training class, {some(list(names['train']))}. "
+                "Training needs two."
+            )
+        given = {name: index for index, name in enumerate(self.layout.classes)}
+        numbered = all(name.isdecimal() for name in names[self.splits[0]])
+        return sorted(
+            names[self.splits[0]],
+            key=lambda name: (given.get(name, len(given)), len(name) * numbered, name),
         )
-    return files
+
+    def _classes(self, split: str) -> Iterator[str]:
+        query = "SELECT DISTINCT class FROM samples WHERE split = ? AND problem = ''"
+        return (name for (name,) in self.database.execute(query, [split]))
+
+    def _row(self, sample: Sample) -> tuple[Any, ...]:
+        node, name = sample.node, sample.class_name
+        identity = to_bytes(f"{self.catalog.url(node)}\0{node.size}\0{node.stamp}")
+        # Without a stamp nothing shows that a file is unchanged, so its key is never seen again.
+        salt = b"" if node.stamp else to_bytes(str(self.catalog.scratch))
+        key = hashlib.sha256(identity + salt).digest()[:KEY_BYTES]
+        lot = int.from_bytes(hashlib.sha256(to_bytes(f"{name}/{node.name}")).digest()[:7])
+        place = node.volume, to_bytes(node.path), *node[2:5]
+        return sample.split, name, lot, key, *map(printable, (sample.line, sample.problem)), *place
+
+    def _settle_splits(
+        self, store: Folder, settings: SourceSettings, validation_only: bool
+    ) -> None:
+        present = {
+            split for (split,) in self.database.execute("SELECT DISTINCT split FROM samples")
+        }
+        held_out = next((split for split in ("val", "test") if split in present), None)
+        names = {"": "train", held_out: "val"} if held_out or not validation_only else {"": "val"}
+        for old, new in names.items():
+            self.database.execute("UPDATE samples SET split = ? WHERE split = ?", [new, old])
+        self.database.execute("DELETE FROM samples WHERE split NOT IN (?, 'val')", self.splits[:1])
+        if not self.count(f"split = '{self.splits[0]}'"):
+            raise InputError(
+                f"The data source {self.source} has no {self.splits[0]}/ folder, nor any other "
+                f"{self.splits[0]} images. Put them in {self.splits[0]}/<class>/."
+            )
+        if not self.count("split = 'val'"):
+            hold_out(self.database, store, self.source, settings)
+            log.info(
+                "It has no validation split, so %d images are held out.",
+                self.count("split = 'val'"),
+            )
 
 
-def _walk(source: Folder, prefix: str, class_name: str | None, depth: int) -> Iterator[SourceFile]:
-    if depth > MAX_DEPTH + 1:
-        raise InputError(
-            f"{source.url_of(prefix)} lies more than {MAX_DEPTH} folders below its class. "
-            "Is there a loop of links?"
-        )
-    for name, info in _entries(source, prefix):
-        if info["type"] == "directory":
-            yield from _walk(source, f"{prefix}{name}/", class_name or _class_name(name), depth + 1)
-        else:
-            stamp = "/".join(str(info[mark]) for mark in _CHANGE_MARKS if info.get(mark))
-            yield SourceFile(prefix + name, class_name, info.get("size") or 0, stamp)
-
-
-def _class_name(folder: str) -> str:
-    if printable(folder) != folder:
-        raise InputError(f"The name of the class folder {printable(folder)} is not UTF-8.")
-    # macOS spells accents in file names with separate characters.
-    return unicodedata.normalize("NFC", folder)
-
-
-def printable(path: str) -> str:
-    """A file name that is not UTF-8 can be opened, but not printed as it is."""
-    return path.encode(errors="backslashreplace").decode()
-
-
-def _entries(source: Folder, prefix: str) -> list[tuple[str, dict[str, Any]]]:
-    path = posixpath.join(source.path, prefix).rstrip("/")
-    try:
-        infos = source.filesystem.ls(path, detail=True)
-    except PermissionError as error:
-        raise InputError(f"Can't list {source.url_of(prefix)}: permission denied.") from error
-    entries = {}
-    for info in infos:
-        child = info["name"].rstrip("/")
-        name = posixpath.basename(child)
-        if child == path or name.startswith(".") or name.lower() in _JUNK:
-            continue
-        # A listing describes a link itself, and `info` what it points to.
-        if info.get("islink") and source.filesystem.exists(child):
-            info = source.filesystem.info(child)
-        entries[name] = info
-    return sorted(entries.items())
+def some(items: list[str], shown: int = 5) -> str:
+    more = f" and {len(items) - shown} more" if len(items) > shown else ""
+    return ", ".join(items[:shown]) + more

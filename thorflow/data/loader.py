@@ -3,7 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from thorflow.data.dataset import Split
 from thorflow.data.order import SampleOrder
 from thorflow.data.transforms import training_batch
+from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.plan import usable_cores
 from thorflow.settings import DataSettings
 
@@ -19,6 +20,8 @@ Value = TypeVar("Value")
 Batch = tuple[np.ndarray, np.ndarray]
 
 MOST_WORKERS = 16
+_USUAL_SECONDS = 2
+_DOWNLOADS = 4
 
 
 def ahead(make: Callable[[Key], Value], keys: Iterable[Key]) -> Generator[Value, None, None]:
@@ -28,6 +31,8 @@ def ahead(make: Callable[[Key], Value], keys: Iterable[Key]) -> Generator[Value,
     with ThreadPoolExecutor(workers) as pool:
         pending = deque(pool.submit(make, key) for key in itertools.islice(remaining, workers))
         while pending:
+            if not wait([pending[0]], _USUAL_SECONDS).done:
+                heart.expect_delay()  # It waits for the store.
             value = pending.popleft().result()
             pending.extend(pool.submit(make, key) for key in itertools.islice(remaining, 1))
             yield value
@@ -36,10 +41,25 @@ def ahead(make: Callable[[Key], Value], keys: Iterable[Key]) -> Generator[Value,
 def training_batches(
     split: Split, order: SampleOrder, data: DataSettings, steps: range, rank: int, ranks: int
 ) -> Generator[Batch, None, None]:
+    """`steps` must end where the run does."""
+    sizes = (*data.augmentation.earlier_sizes, data.preprocessing.size)
+
     def make(step: int) -> Batch:
         indices, draws = order.take(step, rank, ranks)
-        images = map(split.pixels, indices.tolist())
-        inputs = training_batch(images, draws, data.preprocessing, data.augmentation)
-        return inputs, split.labels[indices]
+        size = sizes[step * len(sizes) // steps.stop]
+        preprocessing = data.preprocessing.model_copy(update={"size": size})
+        images = map(split.image, indices.tolist())
+        return training_batch(images, draws, preprocessing, data.augmentation), split.labels[
+            indices
+        ]
 
-    return ahead(make, steps)
+    downloads, fetched = ThreadPoolExecutor(_DOWNLOADS), -1
+    try:
+        for step, batch in zip(steps, ahead(make, steps), strict=True):
+            if order.samples > order.window and (coming := order.next_window(step))[0] != fetched:
+                fetched = coming[0]
+                for fetch in split.fetches(coming[1]):
+                    downloads.submit(fetch)  # The step that needs the shard meets any fault again.
+            yield batch
+    finally:
+        downloads.shutdown(wait=False, cancel_futures=True)

@@ -1,23 +1,18 @@
-"""Checks the files of one split in parallel, and packs the sound ones into shards."""
+"""Checks a listing's new files in parallel, and packs the sound ones into shards."""
 
 import hashlib
-import os
-import posixpath
-from array import array
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-import safetensors.numpy
-
-from thorflow.data.dataset import INDEX_COLUMNS
-from thorflow.data.earlier import Earlier, StoredImage
 from thorflow.data.images import UnreadableImage, check_file_size, decode_rgb
-from thorflow.data.listing import SourceFile
-from thorflow.data.shards import Shards
+from thorflow.data.journal import Journal
+from thorflow.data.listing import Listing
+from thorflow.data.shards import add_shard
+from thorflow.data.sources.catalog import DAMAGE, Catalog, to_node
+from thorflow.data.sources.samples import printable
+from thorflow.data.sources.volumes import Files, Node
 from thorflow.distributed.plan import usable_cores
 from thorflow.store.folder import Folder
 
@@ -25,6 +20,9 @@ RAW_SIDE = 64
 """Images no higher and no wider than this are stored decoded."""
 SHARD_BYTES = 64 * 2**20
 SHARD_IMAGES = 4096
+# Training images are stored shuffled, so that any stretch of them is a fair sample.
+ORDER = "CASE split WHEN 'train' THEN lot ELSE 0 END, samples.rowid"
+_REMOTE_REQUESTS = 16
 
 
 class _Image(NamedTuple):
@@ -35,108 +33,82 @@ class _Image(NamedTuple):
     file_sha256: bytes
 
 
-@dataclass
-class PackedSplit:
-    files: list[SourceFile] = field(default_factory=list)
-    unreadable: list[tuple[SourceFile, str]] = field(default_factory=list)
-    shards: dict[str, int] = field(default_factory=dict)
-    """Each one's checksum and number."""
-    files_read: int = 0
-    places: array = field(default_factory=lambda: array("q"))
-    file_checksums: bytearray = field(default_factory=bytearray)
-
-    def add(self, file: SourceFile, image: StoredImage) -> None:
-        self.places.extend((self.shards.setdefault(image.shard, len(self.shards)), *image.place))
-        self.file_checksums += image.file_sha256
-        self.files.append(file)
-
-    def fingerprint(self) -> str:
-        """Depends on the images' bytes, classes and order, not on paths or times."""
-        fingerprint = hashlib.sha256(self.file_checksums)
-        for file in self.files:
-            fingerprint.update(f"{file.class_name}\0".encode())
-        return fingerprint.hexdigest()
-
-    def index(self, classes: list[str]) -> bytes:
-        labels: dict[str | None, int] = {name: label for label, name in enumerate(classes)}
-        places = np.array(self.places).reshape(len(self.files), -1).T.copy()
-        columns = dict(zip(INDEX_COLUMNS[1:], places, strict=True))
-        columns["label"] = np.array([labels[file.class_name] for file in self.files], np.int64)
-        columns["file_sha256"] = np.array(self.file_checksums, np.uint8).reshape(-1, 32)
-        return safetensors.numpy.save(columns)
-
-
-def pack_split(
-    source: Folder,
-    files: list[SourceFile],
-    shards: Shards,
-    earlier: Earlier,
-    advance: Callable[[int], None],
-) -> PackedSplit:
-    """Memory holds the images of one shard at a time."""
-    packed = PackedSplit()
+def pack(
+    listing: Listing, journal: Journal, store: Folder, report: Callable[[int, int], None]
+) -> int:
+    """Returns how many files it read. Memory holds the images of one shard at a time."""
+    catalog, database = listing.catalog, listing.database
+    database.execute(
+        "CREATE TABLE new AS SELECT split, key, volume, path, size, stamp, offset FROM samples "
+        f"WHERE problem = '' AND key NOT IN (SELECT key FROM stored) ORDER BY split, {ORDER}"
+    )
+    database.execute("CREATE TABLE unreadable (key PRIMARY KEY, reason)")
+    (new,) = database.execute("SELECT count(*) FROM new").fetchone()
+    total = listing.count("problem = ''")
+    done = total - new
+    remote = any(isinstance(each, Files) and not each.is_local for each in catalog.volumes)
     # Threads suffice: Pillow, hashing and reading all release the interpreter's lock.
-    with ThreadPoolExecutor(_threads(source)) as pool:
-        for group, new in _shard_groups(files, earlier):
-            fresh = _store_shard(list(pool.map(partial(_check, source), new)), shards)
-            for file in group:
-                image = earlier.find(file) or next(fresh)
-                if isinstance(image, str):
-                    packed.unreadable.append((file, image))
-                else:
-                    packed.add(file, image)
-            packed.files_read += len(new)
-            advance(len(group))
-    return packed
+    with ThreadPoolExecutor(_REMOTE_REQUESTS if remote else min(usable_cores(), 32)) as pool:
+        for group in _shard_groups(database.execute("SELECT * FROM new ORDER BY rowid")):
+            images = dict(
+                zip(group, pool.map(partial(_check, catalog), group.values()), strict=True)
+            )
+            _store_shard({k: i for k, i in images.items() if isinstance(i, _Image)}, journal, store)
+            reasons = [
+                (k, printable(reason)) for k, reason in images.items() if isinstance(reason, str)
+            ]
+            database.executemany("INSERT OR IGNORE INTO unreadable VALUES (?, ?)", reasons)
+            del images
+            report(done := done + len(group), total)
+    if done < total:  # A file that is listed twice is read once.
+        report(total, total)
+    database.execute(
+        "UPDATE samples SET problem = (SELECT reason FROM unreadable WHERE key = samples.key) "
+        "WHERE problem = '' AND key IN (SELECT key FROM unreadable)"
+    )
+    return new
 
 
-def _store_shard(images: list[_Image | str], shards: Shards) -> Iterator[StoredImage | str]:
-    data = b"".join(image.stored for image in images if isinstance(image, _Image))
-    checksum, offset = shards.add(data) if data else "", 0
-    for image in images:
-        if isinstance(image, str):
-            yield image
-        else:
-            place = [offset, len(image.stored), image.height, image.width, image.raw]
-            yield StoredImage(checksum, place, image.file_sha256)
-            offset += len(image.stored)
+def _shard_groups(rows: Iterator[tuple[Any, ...]]) -> Iterator[dict[bytes, Node]]:
+    group: dict[bytes, Node] = {}
+    size, last_split = 0, None
+    for split, key, *place in rows:
+        if group and (split != last_split or size >= SHARD_BYTES or len(group) == SHARD_IMAGES):
+            yield group
+            group, size = {}, 0
+        group[key] = to_node(tuple(place))
+        size, last_split = size + group[key].size, split
+    if group:
+        yield group
 
 
-def _threads(source: Folder) -> int:
-    if source.is_local:
-        return min(usable_cores(), 16)
-    # Object stores take many requests at once. Others, such as a tar file, have one position.
-    return 16 if source.filesystem.async_impl else 1
+def _store_shard(images: dict[bytes, _Image], journal: Journal, store: Folder) -> None:
+    rows, offset = [], 0
+    for key, image in images.items():
+        rows.append(
+            (
+                key,
+                image.file_sha256,
+                offset,
+                len(image.stored),
+                image.height,
+                image.width,
+                image.raw,
+            )
+        )
+        offset += len(image.stored)
+    if rows:
+        journal.add(add_shard(store, b"".join(image.stored for image in images.values())), rows)
 
 
-def _shard_groups(
-    files: list[SourceFile], earlier: Earlier
-) -> Iterator[tuple[list[SourceFile], list[SourceFile]]]:
-    """Stretches of the files, each with its new ones, which fill a shard."""
-    start = size = 0
-    new: list[SourceFile] = []
-    for end, file in enumerate(files, 1):
-        if earlier.find(file) is None:
-            new.append(file)
-            size += file.size
-        if size >= SHARD_BYTES or len(new) == SHARD_IMAGES or end == len(files):
-            yield files[start:end], new
-            start, size, new = end, 0, []
-
-
-def _check(source: Folder, file: SourceFile) -> _Image | str:
+def _check(catalog: Catalog, node: Node) -> _Image | str:
     """The image, or the reason why it can't be used."""
-    if file.class_name is None:
-        return "not in a class folder"
-    path = posixpath.join(source.path, file.path)
     try:
-        check_file_size(file.size)
-        # A named pipe has no size either, and reading it would never end.
-        empty = source.is_local and not file.size and os.path.exists(path)
-        data = b"" if empty else source.filesystem.cat_file(path)
+        check_file_size(node.size)
+        data = catalog.read(node)
         pixels = decode_rgb(data)
-    except UnreadableImage as error:
-        return str(error)
+    except (UnreadableImage, NotImplementedError, *DAMAGE) as error:
+        return str(error) or "its archive is damaged"
     except FileNotFoundError:
         return "the file is missing"
     except PermissionError:

@@ -6,18 +6,20 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image
 
+from thorflow.data.images import Picture
 from thorflow.settings import Augmentation, Preprocessing
 
 Box = tuple[float, float, float, float]
+_LUMA = np.array([0.299, 0.587, 0.114])
 
 
-def evaluation_batch(images: Iterable[np.ndarray], settings: Preprocessing) -> np.ndarray:
-    crops = [_resized(image, _centre(image, settings), settings.size) for image in images]
+def evaluation_batch(images: Iterable[Picture], settings: Preprocessing) -> np.ndarray:
+    crops = [np.asarray(_resized(each, _centre(each, settings), settings.size)) for each in images]
     return _normalized(np.stack(crops), settings)
 
 
 def training_batch(
-    images: Iterable[np.ndarray],
+    images: Iterable[Picture],
     draws: np.ndarray,
     settings: Preprocessing,
     augmentation: Augmentation,
@@ -27,11 +29,11 @@ def training_batch(
     crops = []
     for image, row in zip(images, draws, strict=True):
         box = _random_box(image, row[3:]) if augmentation.random_resized_crop else None
-        crops.append(_resized(image, box or _centre(image, settings), size))
+        crop = _resized(image, box or _centre(image, settings), size)
+        if augmentation.color_jitter:
+            crop = _jittered(_pillow(crop), 1 + augmentation.color_jitter * (2 * row[25:28] - 1))
+        crops.append(np.asarray(_mirrored(crop) if augmentation.flip and row[0] < 0.5 else crop))
     batch = np.stack(crops)
-    if augmentation.flip:
-        mirrored = draws[:, 0] < 0.5
-        batch[mirrored] = batch[mirrored, :, ::-1]
     if shift:
         padded = np.pad(batch, ((0, 0), (shift, shift), (shift, shift), (0, 0)), "reflect")
         for index, (top, left) in enumerate((draws[:, 1:3] * (2 * shift + 1)).astype(int).tolist()):
@@ -39,15 +41,15 @@ def training_batch(
     return _normalized(batch, settings)
 
 
-def _centre(image: np.ndarray, settings: Preprocessing) -> Box:
-    height, width = image.shape[:2]
+def _centre(image: Picture, settings: Preprocessing) -> Box:
+    height, width = _shape(image)
     side = min(height, width) * settings.crop_share
     return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
 
 
-def _random_box(image: np.ndarray, draws: np.ndarray) -> Box | None:
+def _random_box(image: Picture, draws: np.ndarray) -> Box | None:
     """8% to 100% of the area, at an aspect of 3:4 to 4:3. None if ten tries don't fit."""
-    height, width = image.shape[:2]
+    height, width = _shape(image)
     for area, aspect in draws[2:22].reshape(10, 2):
         side, stretch = math.sqrt((0.08 + 0.92 * area) * height * width), (4 / 3) ** (aspect - 0.5)
         across, down = side * stretch, side / stretch
@@ -57,10 +59,33 @@ def _random_box(image: np.ndarray, draws: np.ndarray) -> Box | None:
     return None
 
 
-def _resized(image: np.ndarray, box: Box, size: int) -> np.ndarray:
-    if image.shape[:2] == (size, size) and box == (0, 0, size, size):
+def _resized(image: Picture, box: Box, size: int) -> Picture:
+    if _shape(image) == (size, size) and box == (0, 0, size, size):
         return image
-    return np.asarray(Image.fromarray(image).resize((size, size), Image.Resampling.BILINEAR, box))
+    return _pillow(image).resize((size, size), Image.Resampling.BILINEAR, box)
+
+
+def _jittered(image: Image.Image, factors: np.ndarray) -> Image.Image:
+    """Brightness, contrast and saturation are all linear, so one pass applies the three."""
+    brightness, contrast, saturation = factors
+    grey = np.asarray(image.reduce(image.width), float).ravel() @ _LUMA
+    mixing = contrast * (saturation * np.eye(3) + (1 - saturation) * _LUMA)
+    matrix = brightness * np.column_stack([mixing, np.full(3, (1 - contrast) * grey)])
+    return image.convert("RGB", tuple(matrix.ravel().tolist()))
+
+
+def _mirrored(image: Picture) -> Picture:
+    if isinstance(image, np.ndarray):
+        return image[:, ::-1]
+    return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+
+
+def _pillow(image: Picture) -> Image.Image:
+    return Image.fromarray(image) if isinstance(image, np.ndarray) else image
+
+
+def _shape(image: Picture) -> tuple[int, ...]:
+    return image.shape[:2] if isinstance(image, np.ndarray) else image.size[::-1]
 
 
 def _normalized(batch: np.ndarray, settings: Preprocessing) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from thorflow.settings import ModelSettings, Preprocessing, Section, Settings
+from thorflow.settings import CacheSettings, ModelSettings, Preprocessing, Section, Settings
 
 
 class DatasetRef(Section):
@@ -48,6 +48,7 @@ class EvaluateJob(Section):
     model: ModelRef
     dataset: DatasetRef
     kernels: Literal["auto", "standard"] = "auto"
+    cache: CacheSettings = CacheSettings()
     known_classes_only: bool = False
     """Leave out the images of classes that the model lacks, where otherwise they are an error."""
 

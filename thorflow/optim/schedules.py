@@ -25,8 +25,8 @@ def run_length(settings: Settings, order: SampleOrder) -> RunLength:
             f"train.batch_size is {order.batch_size}, "
             f"but there are only {order.samples} training images"
         )
-    steps = max(1, round(settings.train.epochs * order.steps_per_epoch))
-    return RunLength(order.steps_per_epoch, steps)
+    per_epoch = max(1, (settings.train.epoch_size or order.samples) // order.batch_size)
+    return RunLength(per_epoch, max(1, round(settings.train.epochs * per_epoch)))
 
 
 def as_schedule(value: float | Schedule) -> Schedule:

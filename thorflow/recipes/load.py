@@ -25,9 +25,9 @@ def shipped_recipes() -> list[str]:
     return sorted(file.stem for file in _SHIPPED.glob("*.yaml"))
 
 
-def load_settings(recipe: str, *overrides: Mapping[str, Any]) -> Settings:
+def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings:
     """Later overrides win. Relative paths become absolute, from the working directory."""
-    assignments = parse_recipe(_read(recipe), recipe)
+    assignments = [] if recipe is None else parse_recipe(_read(recipe), recipe)
     for mapping in overrides:
         assignments += parse_overrides(mapping)
     for key, value, origin in assignments:

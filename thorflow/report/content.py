@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from thorflow.distributed.jobs import Evaluation
 from thorflow.report.chart import Chart
@@ -20,6 +21,13 @@ _CHARTS = {
 }
 
 
+class Shown(Protocol):
+    @property
+    def title(self) -> str: ...
+
+    def data_url(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Table:
     title: str
@@ -35,6 +43,7 @@ class Report:
     charts: Sequence[Chart] = ()
     finals: Mapping[str, tuple[int, float]] = field(default_factory=dict)
     """Single points for TensorBoard, by tag."""
+    pictures: Sequence[Shown] = ()
 
 
 def describe_scores(model: str, scores: Evaluation) -> Report:

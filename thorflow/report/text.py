@@ -12,7 +12,7 @@ def as_markdown(report: Report, url: str | None = None) -> str:
         lines = [_row(table.head), "|" + " --- |" * len(table.head), *map(_row, table.rows)]
         parts += [f"## {_plain(table.title)}", "\n".join(lines)]
     if url:
-        parts.append(_plain(f"With its curves: {url}"))
+        parts.append(_plain(f"With its pictures: {url}"))
     return "\n\n".join(filter(None, parts))
 
 

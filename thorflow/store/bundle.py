@@ -1,6 +1,6 @@
 """Immutable files, followed by a manifest with their SHA-256. Without one they don't exist."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,10 +29,14 @@ class Bundle:
 
 
 def write_bundle(
-    folder: Folder, kind: str, version: int, files: Mapping[str, bytes], meta: Mapping[str, Any]
+    folder: Folder,
+    kind: str,
+    version: int,
+    files: Mapping[str, bytes] | Iterable[tuple[str, bytes]],
+    meta: Mapping[str, Any],
 ) -> Bundle:
     entries = {}
-    for name, data in files.items():
+    for name, data in files.items() if isinstance(files, Mapping) else files:
         checksum = sha256(data)
         folder.write(_object_name(name, checksum), data)
         entries[name] = {"sha256": checksum, "bytes": len(data)}

@@ -25,7 +25,7 @@ _MAY_CHANGE: dict[str, Any] = {
     "checkpoint": True,
     "promotion": True,
     "retention": True,
-    "data": {"source"},
+    "data": {"source", "unusable_share"},
 }
 
 Result = TypeVar("Result", bound=Section)

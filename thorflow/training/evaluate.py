@@ -13,7 +13,7 @@ from thorflow.training.classifier import Classifier, top_five
 
 
 def evaluate(job: EvaluateJob) -> Evaluation:
-    dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint)
+    dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, job.cache)
     split, classes = dataset.split("val"), job.model.classes
     places = {name: index for index, name in enumerate(classes)}
     labels = np.array([places.get(name, -1) for name in dataset.classes])[split.labels]
@@ -30,7 +30,7 @@ def evaluate(job: EvaluateJob) -> Evaluation:
     batches = [own[start : start + size] for start in range(0, len(own), size)]
 
     def make(indices: np.ndarray) -> np.ndarray:
-        return evaluation_batch(map(split.pixels, indices.tolist()), job.model.preprocessing)
+        return evaluation_batch(map(split.image, indices.tolist()), job.model.preprocessing)
 
     totals = np.zeros((4, len(classes)))
     for indices, inputs in zip(batches, ahead(make, batches), strict=True):

@@ -65,7 +65,7 @@ class Loop:
                 self.checkpoints.wait()
 
     def _take_step(self, inputs: Tensor, labels: Tensor) -> None:
-        if compiles := self.step.compiles_next():
+        if compiles := self.step.compiles_next(inputs):
             heart.expect_delay()
         refreshes = self.step.optimizer.refreshes
         self.step(inputs, labels)

@@ -35,7 +35,7 @@ class TrainStep:
         prefer_fast_cpu_paths()
         self.network, self.optimizer = network.set_train(), optimizer
         self.steps = 0
-        self._compiled: set[bool] = set()
+        self._compiled: set[tuple[bool, tuple[int, ...]]] = set()
         self.loss_scale = LossScale(loss_scale)
         broadcast(list(network.get_parameters()))
         statistics = Statistics(
@@ -55,7 +55,7 @@ class TrainStep:
         finally:
             self.optimizer.set_probing(False)
         loss, self.measures, gradients, observed, finite, before, after = results
-        self._compiled.add(probing)
+        self._compiled.add((probing, inputs.shape))
         if probing and finite.asnumpy():
             self.optimizer.observe(self.steps, observed, read(self.loss_scale.value))
         rate = Tensor(np.float32(self.optimizer.rate(self.steps)))
@@ -63,8 +63,8 @@ class TrainStep:
         self.steps += 1
         return loss
 
-    def compiles_next(self) -> bool:
-        return self.optimizer.wants_probes(self.steps) not in self._compiled
+    def compiles_next(self, inputs: Tensor) -> bool:
+        return (self.optimizer.wants_probes(self.steps), inputs.shape) not in self._compiled
 
     def state(self) -> dict[str, np.ndarray]:
         """A copy of all that the next step depends on. It is the same on every rank."""

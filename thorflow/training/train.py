@@ -29,7 +29,9 @@ log = logging.getLogger(__name__)
 
 
 def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
-    dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint)
+    dataset = PreparedDataset(
+        job.dataset.store, job.dataset.fingerprint, job.settings.cluster.cache
+    )
     loop = _run(job, dataset, report)
     folder = Folder(job.run_url)
     if world()[0] == 0:
@@ -43,7 +45,7 @@ def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
         weights_sha256=bundle.sha256(WEIGHTS),
         model=job.settings.model,
         classes=dataset.classes,
-        preprocessing=job.settings.data.preprocessing,
+        preprocessing=dataset.preprocessing(job.settings.data.preprocessing),
     )
     return TrainResult(model=model, **bundle.meta)
 
@@ -51,7 +53,9 @@ def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
 def _run(job: TrainJob, dataset: PreparedDataset, report: Callable[[Progress], None]) -> Loop:
     settings, (rank, ranks) = job.settings, world()
     split = dataset.split("train")
-    order = SampleOrder(len(split), settings.train.batch_size, settings.seed)
+    order = SampleOrder(
+        len(split), settings.train.batch_size, settings.seed, settings.data.shuffle_window
+    )
     length = run_length(settings, order)
     step = build_step(settings, len(dataset.classes), length)
     checkpoints = Checkpoints(Folder(job.run_url) / "checkpoints", settings.checkpoint.keep)
@@ -67,7 +71,9 @@ def _run(job: TrainJob, dataset: PreparedDataset, report: Callable[[Progress], N
     del checkpoint
     _check_same_step(step.steps)
     steps = range(step.steps, length.steps)
-    batches = training_batches(split, order, settings.data, steps, rank, ranks)
+    preprocessing = dataset.preprocessing(settings.data.preprocessing)
+    data = settings.data.model_copy(update={"preprocessing": preprocessing})
+    batches = training_batches(split, order, data, steps, rank, ranks)
     with closing(batches), reused_graphs(_graphs_of(step, settings, dataset)) as keep:
         loop.after_compiling = keep
         loop.run(batches)
@@ -75,7 +81,8 @@ def _run(job: TrainJob, dataset: PreparedDataset, report: Callable[[Progress], N
 
 
 def _graphs_of(step: TrainStep, settings: Settings, dataset: PreparedDataset) -> list[Any] | None:
-    if not settings.cluster.reuse_graphs:
+    # With several sizes, the graphs' order depends on the step at which the attempt begins.
+    if not settings.cluster.reuse_graphs or settings.data.augmentation.earlier_sizes:
         return None
     return [
         settings.model_dump(include={"model", "optimizer", "train", "cluster"}),

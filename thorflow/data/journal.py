@@ -1,0 +1,51 @@
+"""Which of a source's files each shard holds. After a change or a kill, only others are read."""
+
+import base64
+import contextlib
+import sqlite3
+from typing import Any
+
+import numpy as np
+
+from thorflow.data.listing import KEY_BYTES
+from thorflow.data.shards import stored_shards
+from thorflow.errors import CorruptError
+from thorflow.store.document import Format, digest, sha256
+from thorflow.store.folder import Folder
+
+PLACE = ("offset", "length", "height", "width", "raw")
+_ROW = np.dtype([("key", f"V{KEY_BYTES}"), ("file_sha256", "V32"), *((n, "<i4") for n in PLACE)])
+_ENTRY = Format("source", 1)
+
+
+class Journal:
+    """Keeps the table `stored` and the source's entries in the store in step."""
+
+    def __init__(self, database: sqlite3.Connection, store: Folder, source: str) -> None:
+        self._database, self._folder = database, store / "sources" / digest(source)
+        database.execute(
+            f"CREATE TABLE stored (shard, key PRIMARY KEY, file_sha256, {', '.join(PLACE)}) "
+            "WITHOUT ROWID"
+        )
+        self.shards: list[str] = []
+        present = stored_shards(store)
+        for name in self._folder.children():
+            with contextlib.suppress(CorruptError):
+                if (entry := _ENTRY.read(self._folder, name)) and entry["shard"] in present:
+                    rows = np.frombuffer(base64.b64decode(entry["files"]), _ROW).tolist()
+                    self._insert(entry["shard"], rows)
+                    continue
+            self._folder.delete(name)
+
+    def add(self, shard: str, rows: list[tuple[Any, ...]]) -> None:
+        """Each row has a key, the file's SHA-256 and its `PLACE`."""
+        files = np.array(rows, _ROW).tobytes()
+        entry = _ENTRY.encode({"shard": shard, "files": base64.b64encode(files).decode()})
+        self._folder.write(f"{sha256(entry)}.json", entry)
+        self._insert(shard, rows)
+
+    def _insert(self, shard: str, rows: list[tuple[Any, ...]]) -> None:
+        self.shards.append(shard)
+        marks = ", ?" * (2 + len(PLACE))
+        query = f"INSERT OR REPLACE INTO stored VALUES ({len(self.shards) - 1}{marks})"
+        self._database.executemany(query, rows)

@@ -1,0 +1,58 @@
+"""Holds out a share of each class. The store remembers each image's side, so that one which a
+champion was trained on never turns up in a later night's validation."""
+
+import base64
+import hashlib
+import sqlite3
+
+import numpy as np
+
+from thorflow.settings import SourceSettings
+from thorflow.store.document import Format, digest
+from thorflow.store.folder import Folder
+
+_SIDES = Format("sides", 1)
+_PARTS = 16
+
+
+def hold_out(
+    database: sqlite3.Connection, store: Folder, source: str, settings: SourceSettings
+) -> None:
+    """Moves rows of `samples` from train to val."""
+    share, seed = settings.validation_share, settings.split_seed
+    folder = store / "sides" / digest([source, share, seed])
+    database.execute("CREATE TABLE sides (lot INTEGER PRIMARY KEY, split)")
+    for part in range(_PARTS):
+        for split, lots in (_SIDES.read(folder, f"{part}.json") or {}).items():
+            known = np.frombuffer(base64.b64decode(lots), "<i8").tolist()
+            database.executemany("INSERT INTO sides VALUES (?, ?)", ((lot, split) for lot in known))
+
+    database.create_function(
+        "seeded", 1, lambda lot: hashlib.sha256(f"{seed}/{lot}".encode()).digest()
+    )
+    # New images fill what their class lacks of its share. One of each class stays for training.
+    database.execute(
+        """
+        INSERT OR IGNORE INTO sides
+        SELECT lot, CASE WHEN held + place <= min(size - 1, max(1, round(size * ?)))
+                    THEN 'val' ELSE 'train' END
+        FROM (
+            SELECT lot, sides.split AS side, count(*) OVER classes AS size,
+                   total(sides.split = 'val') OVER classes AS held,
+                   row_number() OVER (PARTITION BY class, sides.split ORDER BY seeded(lot)) AS place
+            FROM samples LEFT JOIN sides USING (lot) WHERE problem = ''
+            WINDOW classes AS (PARTITION BY class)
+        ) WHERE side IS NULL
+        """,
+        [share],
+    )
+    database.execute(
+        "UPDATE samples SET split = 'val' WHERE lot IN (SELECT lot FROM sides WHERE split = 'val')"
+    )
+    for part in range(_PARTS):
+        content = {}
+        for split in ("train", "val"):
+            query = "SELECT lot FROM sides WHERE split = ? AND lot % ? = ?"
+            rows = np.array(database.execute(query, [split, _PARTS, part]).fetchall(), "<i8")
+            content[split] = base64.b64encode(rows.tobytes()).decode()
+        folder.write(f"{part}.json", _SIDES.encode(content))

@@ -1,0 +1,1 @@
+"""Recognises what a source holds, and lists its images with their splits and classes."""

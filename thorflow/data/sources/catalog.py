@@ -1,0 +1,229 @@
+"""A source's files, with archives as folders. They are listed on demand into a scratch database,
+so that memory does not grow with their number."""
+
+import bz2
+import contextlib
+import gzip
+import hashlib
+import lzma
+import posixpath
+import sqlite3
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, cast
+
+from thorflow.data.sources import archives
+from thorflow.data.sources.volumes import FOLDER, Files, Members, Node, Span, Volume, Zip, is_junk
+from thorflow.errors import InputError
+from thorflow.store.urls import locate
+
+MOST_EXPANSION = 100
+"""A compressed file may unpack to this many times its size, or to 1 GiB."""
+DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+)
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_COLUMNS = "volume, path, size, stamp, offset, content"
+
+
+class Catalog:
+    def __init__(self, cleanup: contextlib.ExitStack, hidden: str = "") -> None:
+        """`hidden` is the URL of a folder to leave out: the store may lie inside the source."""
+        self._cleanup, self._hidden = cleanup, hidden
+        self.scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="thorflow-")))
+        self.database = sqlite3.connect(self.scratch / "catalog")
+        cleanup.callback(self.database.close)
+        self.database.executescript("""
+            PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+            CREATE TABLE nodes (volume, folder, lower, path, size, stamp, offset, content,
+                                PRIMARY KEY (volume, folder, lower, path)) WITHOUT ROWID;
+        """)
+        self.volumes: list[Volume] = []
+        self._file_systems: dict[tuple[str, str], int] = {}
+        self._entered: dict[Node, Node] = {}
+        self.consulted: dict[tuple[str, bool], str | None] = {}
+        """For each URL that was looked at, or listed (True), a digest of what was there."""
+
+    def add(self, volume: Volume) -> int:
+        self.volumes.append(volume)
+        return len(self.volumes) - 1
+
+    def url(self, node: Node) -> str:
+        return self.volumes[node.volume].url(node.path)
+
+    def read(self, node: Node) -> bytes:
+        return node.content or self.volumes[node.volume].read(node)
+
+    def at(self, url: str) -> Node | None:
+        return self.look(*self._locate(url))
+
+    def look(self, volume: int, path: str) -> Node | None:
+        """On a file system, without listing the folder."""
+        files = cast(Files, self.volumes[volume])
+        facts = files.describe(path)
+        self.consulted[files.url(path), False] = _digest([(path, *facts)] if facts else [])
+        return Node(volume, path, *facts) if facts else None
+
+    def is_unchanged(self, consulted: Iterable[tuple[str, bool, str | None]]) -> bool:
+        """Whether what an earlier catalog consulted is as it was. It opens no file."""
+        for url, listed, before in consulted:
+            volume, path = self._locate(url)
+            if listed:
+                now = _digest(self._entries(volume, path))
+            else:
+                facts = cast(Files, self.volumes[volume]).describe(path)
+                now = _digest([(path, *facts)] if facts else [])
+            if now is None or now != before:
+                return False
+        return True
+
+    def children(self, folder: Node) -> Iterator[Node]:
+        return self._select(folder, "ORDER BY lower, path")
+
+    def child(self, folder: Node, name: str) -> Node | None:
+        """As on Windows, letter case counts only where two names differ by it."""
+        found = list(self._select(folder, "AND lower = ?", to_bytes(name.lower())))
+        exact = [node for node in found if node.name == name]
+        return next(iter(found if len(found) == 1 else exact), None)
+
+    def below(self, archive: Node) -> Iterator[Node]:
+        """All the files of an archive that was entered."""
+        query = f"SELECT {_COLUMNS} FROM nodes WHERE volume = ? AND size >= 0"
+        return map(to_node, self.database.execute(query, [archive.volume]))
+
+    def enter(self, node: Node) -> Node:
+        """A folder itself, or the top folder of an archive."""
+        if node.is_folder:
+            return node
+        if node not in self._entered:
+            try:
+                self._entered[node] = Node(self._mount(node), "")
+            except DAMAGE as error:
+                raise InputError(f"The archive {self.url(node)} is damaged: {error}.") from error
+        return self._entered[node]
+
+    def span(self, node: Node) -> Span:
+        """The file's bytes. If they are compressed, they are unpacked into the scratch folder."""
+        volume, url = self.volumes[node.volume], self.url(node)
+        if isinstance(volume, Zip):
+            span = self._spooled(
+                volume.open(node), url, volume.archive.filelist[node.offset].compress_size
+            )
+        elif isinstance(volume, Members):
+            whole = volume.span
+            span = Span(whole.files, whole.path, whole.start + node.offset, node.size)
+        else:
+            span = Span(cast(Files, volume), node.path, 0, node.size)
+        for magic, unpack in _UNPACKERS.items():
+            if node.name.lower().endswith(("gz", "bz2", "xz", "tar")) and span.read(
+                0, 6
+            ).startswith(magic):
+                with self._whole(span).open() as file:
+                    return self._spooled(unpack(file), url, span.size)
+        return span
+
+    def _whole(self, span: Span) -> Span:
+        """For a reader that goes on to the end of the file."""
+        if not span.start:
+            return span
+        with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as copy:
+            for offset in range(0, span.size, 2**24):
+                copy.write(span.read(offset, 2**24))
+        return Span(Files(copy.name), copy.name, 0, span.size)
+
+    def _spooled(self, stream: IO[bytes], url: str, packed_size: int) -> Span:
+        limit = max(2**30, MOST_EXPANSION * packed_size)
+        with stream, tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as copy:
+            try:
+                while copy.write(stream.read(2**20)):
+                    if copy.tell() > limit:
+                        raise InputError(
+                            f"{url} unpacks to more than {MOST_EXPANSION} times its size."
+                        )
+            except DAMAGE as error:
+                raise InputError(f"{url} is damaged: {error}.") from error
+            return Span(Files(copy.name), copy.name, 0, copy.tell())
+
+    def _mount(self, node: Node) -> int:
+        url, span = self.url(node), self.span(node)
+        if node.name.lower().endswith(".zip"):
+            archive = zipfile.ZipFile(self._cleanup.enter_context(self._whole(span).open()))
+            volume = self.add(Zip(f"{url}@/", archive))
+            self._insert_members(archives.zip_members(volume, archive, url))
+            return volume
+        volume, links = self.add(Members(f"{url}@/", span)), dict[str, str]()
+        self._insert_members(archives.tar_members(volume, span, node.stamp, url, links))
+        for path, target in links.items():
+            folder, name = posixpath.split(target)
+            found = self.child(Node(volume, folder), name) or Node(volume, path, 0)
+            if found.is_folder:
+                raise InputError(f"{url} holds a link to a folder, {path}. Pack the files instead.")
+            self._insert_members(iter([found._replace(path=path)]))
+        return volume
+
+    def _insert_members(self, members: Iterator[Node]) -> None:
+        wanted = (node for node in members if not any(map(is_junk, node.path.split("/"))))
+        self._insert(archives.with_folders(wanted))
+
+    def _insert(self, nodes: Iterable[Node]) -> None:
+        def row(node: Node) -> tuple[Any, ...]:
+            folder, _, name = node.path.rpartition("/")
+            return node.volume, *map(to_bytes, (folder, name.lower(), node.path)), *node[2:]
+
+        query = "INSERT OR REPLACE INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        self.database.executemany(query, map(row, nodes))
+
+    def _select(self, folder: Node, clause: str, *values: bytes) -> Iterator[Node]:
+        files = self.volumes[folder.volume]
+        if (
+            isinstance(files, Files)
+            and (key := (files.url(folder.path), True)) not in self.consulted
+        ):
+            self._insert(Node(folder.volume, *e) for e in self._entries(folder.volume, folder.path))
+            self.consulted[key] = ""
+            self.consulted[key] = _digest(node[1:4] for node in self.children(folder))
+        query = f"SELECT {_COLUMNS} FROM nodes WHERE volume = ? AND folder = ? {clause}"
+        where = folder.volume, to_bytes(folder.path.rstrip("/"))
+        return map(to_node, self.database.execute(query, (*where, *values)))
+
+    def _entries(self, volume: int, path: str) -> Iterator[tuple[str, int, str]]:
+        files = cast(Files, self.volumes[volume])
+        prefix = f"{path.rstrip('/')}/" if path else ""
+        for name, size, stamp in files.entries(path):
+            if size != FOLDER or files.url(prefix + name) != self._hidden:
+                yield prefix + name, size, stamp
+
+    def _locate(self, url: str) -> tuple[int, str]:
+        files, path = Files(url), locate(url)[1]
+        key = type(files.filesystem).__name__, files.chain
+        if key not in self._file_systems:
+            self._file_systems[key] = self.add(files)
+        return self._file_systems[key], path.rstrip("/") or path
+
+
+def to_bytes(path: str) -> bytes:
+    """A file's name need not be UTF-8, and SQLite's text must."""
+    return path.encode(errors="surrogateescape")
+
+
+def to_node(row: tuple[Any, ...]) -> Node:
+    return Node(row[0], row[1].decode(errors="surrogateescape"), *row[2:])
+
+
+def _digest(entries: Iterable[tuple[str, int, str]]) -> str | None:
+    """Whatever their order. None if one has no stamp, and so could change unseen."""
+    total = 0
+    for path, size, stamp in entries:
+        if size != FOLDER and not stamp:
+            return None
+        total += int.from_bytes(hashlib.sha256(to_bytes(f"{path}\0{size}\0{stamp}")).digest())
+    return f"{total % 2**128:x}"

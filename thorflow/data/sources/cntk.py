@@ -1,0 +1,78 @@
+"""CNTK's map files, whose lines are `path<TAB>label` or `id<TAB>path<TAB>label`, and mean files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from xml.etree import ElementTree
+
+import numpy as np
+
+from thorflow.data.sources.catalog import Catalog
+from thorflow.data.sources.classes import ClassNames, find_class_names, is_class_file
+from thorflow.data.sources.paths import Paths
+from thorflow.data.sources.samples import IMAGE_SUFFIXES, Layout, Sample, split_in, words
+from thorflow.data.sources.text import TITLE_LINES, fields, filled, read_lines, whole_number
+from thorflow.data.sources.volumes import Node
+from thorflow.errors import InputError
+
+MAX_MEAN_BYTES = 2**26
+
+
+def is_map(node: Node) -> bool:
+    return words(node.name)[-2:] == ["map", "txt"] and not (node.is_folder or is_class_file(node))
+
+
+def read_maps(
+    catalog: Catalog, folder: Node, maps: Sequence[Node], beside: Sequence[Node]
+) -> Layout:
+    classes, paths = find_class_names(catalog, beside), Paths(catalog, [folder])
+    means = [node for node in beside if words(node.name)[-2:] == ["mean", "xml"]]
+    if len(means) > 1:
+        raise InputError(f"{catalog.url(folder)} has {len(means)} mean files. Keep one of them.")
+    samples = (sample for node in maps for sample in _samples(catalog, node, paths, classes))
+    mean = _channel_means(catalog, means[0]) if means else None
+    return Layout("CNTK map files", samples, classes.names, mean)
+
+
+def _samples(catalog: Catalog, node: Node, paths: Paths, classes: ClassNames) -> Iterator[Sample]:
+    url, split, begun = catalog.url(node), split_in(node.name), False
+    for number, line in filled(read_lines(catalog, node)):
+        parts, where = fields(line), f"{url}, line {number}"
+        label = whole_number(parts[-1]) if len(parts) in (2, 3) else None
+        names_image = any(suffix in line.lower() for suffix in IMAGE_SUFFIXES)
+        if not (
+            begun or names_image or number > TITLE_LINES or (label is not None and "\t" in line)
+        ):
+            continue
+        if label is None:
+            raise InputError(
+                f"{where}: expected a path, a tab and a label from 0 up: {line[:80]!r}"
+            )
+        begun = True
+        path = parts[-2] if "\t" in line else re.sub(r'^[0-9]+"?[,;|]\s*"?', "", parts[-2])
+        yield paths.sample(
+            split, path, classes.of(str(label), where), f"{node.name}, line {number}"
+        )
+    if not begun:
+        raise InputError(f"{url} lists no image.")
+
+
+def _channel_means(catalog: Catalog, node: Node) -> tuple[float, float, float]:
+    url = catalog.url(node)
+    if node.size > MAX_MEAN_BYTES:
+        raise InputError(f"{url} is larger than the limit of {MAX_MEAN_BYTES >> 20} MiB.")
+    try:
+        root = ElementTree.fromstring("".join(read_lines(catalog, node)).lstrip())
+        channels, rows, columns = (int(root.findtext(tag, "")) for tag in ("Channel", "Row", "Col"))
+        values = np.array(root.findtext("MeanImg/data", "").split(), float)
+        planes = values.reshape(channels, rows, columns)
+        if channels not in (1, 3) or not 0 <= values.min() <= values.max() <= 255:
+            raise ValueError("it needs 1 or 3 channels of values from 0 to 255")
+    except (ElementTree.ParseError, ValueError) as error:
+        raise InputError(
+            f"{url} is not a mean file with Channel, Row, Col and MeanImg: {error}"
+        ) from error
+    # CNTK's CIFAR converter writes RGB planes, and OpenCV BGR pixels. A mean image is smooth.
+    pixels = values.reshape(rows, columns, channels).transpose(2, 0, 1)[::-1]
+    image = min(planes, pixels, key=lambda each: np.abs(np.diff(each.reshape(channels, -1))).sum())
+    red, green, blue = np.broadcast_to(image.mean((1, 2)) / 255, 3).round(6).tolist()
+    return red, green, blue

@@ -1,0 +1,107 @@
+"""Labels for a flat folder of images, in the files that ImageNet's validation set comes with."""
+
+import io
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from thorflow.data.sources.archives import is_archive
+from thorflow.data.sources.catalog import Catalog
+from thorflow.data.sources.classes import ClassNames, is_class_file
+from thorflow.data.sources.samples import Sample, class_name, is_image, split_in, words
+from thorflow.data.sources.text import filled, read_lines, whole_number
+from thorflow.data.sources.volumes import Node
+from thorflow.errors import InputError
+
+
+def flat_samples(
+    catalog: Catalog, folder: Node, split: str, near: Sequence[Node], classes: ClassNames
+) -> Iterator[Sample]:
+    """`near` are the files in and beside the folder. `classes` gives numbers their names."""
+    images = [node for node in catalog.children(folder) if is_image(node)]
+    near = [
+        *near,
+        *(node for kit in near if "devkit" in kit.name.lower() for node in _kit(catalog, kit)),
+    ]
+    for file in near:
+        named = split_in(file.name) == split or words(file.name)[:-1] == ["labels"]
+        is_text = file.name.lower().endswith((".txt", ".csv", ".tsv")) and not is_class_file(file)
+        if named and is_text and "blacklist" not in file.name:
+            labels = _labels(catalog, file, images, near, classes)
+            for node in images:
+                label = labels.get(_bare(node.name), "")
+                yield Sample(
+                    split, node, label, problem="" if label else f"{file.name} has no label for it"
+                )
+            return
+    raise InputError(
+        f"{catalog.url(folder)} has no class folders with images, and no labels file. Put each "
+        f"image in a folder named after its class, or add {split or 'train'}_labels.csv with the "
+        "columns path and label."
+    )
+
+
+def _labels(
+    catalog: Catalog, file: Node, images: list[Node], near: Sequence[Node], classes: ClassNames
+) -> dict[str, str]:
+    url, known = catalog.url(file), {_bare(node.name) for node in images}
+    rows = [(number, _cells(line)) for number, line in filled(read_lines(catalog, file))]
+    if named := [(n, cells) for n, cells in rows if len(cells) > 1 and _bare(cells[0]) in known]:
+        return {
+            _bare(cells[0]): _named(cells[1], classes, f"{url}, line {n}") for n, cells in named
+        }
+    if len(rows) != len(images) or any(len(cells) > 1 for _, cells in rows):
+        raise InputError(
+            f"{url} must have an image's name and its label on each line, or a label for each of "
+            f"the {len(images)} images. It has {len(rows)} lines, and names none of them."
+        )
+    if any(whole_number(cells[0]) is not None for _, cells in rows):
+        classes = _devkit_classes(catalog, file, near)
+    return {
+        _bare(node.name): classes.of(cells[0], f"{url}, line {number}")
+        for node, (number, cells) in zip(images, rows, strict=True)
+    }
+
+
+def _named(label: str, classes: ClassNames, where: str) -> str:
+    # Kaggle follows ImageNet's label with boxes.
+    first = label.partition(" ")[0]
+    label = first if first in classes.names and label not in classes.names else label
+    return class_name(label) if label in classes.names else classes.of(label, where)
+
+
+def _devkit_classes(catalog: Catalog, file: Node, near: Sequence[Node]) -> ClassNames:
+    """The ground truth's numbers start at 1, and are not in the order of the classes' names."""
+    from scipy.io import loadmat
+
+    meta = next((node for node in near if node.name == "meta.mat"), None)
+    if meta is None:
+        raise InputError(
+            f"{catalog.url(file)} has bare numbers, whose classes only ImageNet's devkit tells. "
+            "Put ILSVRC2012_devkit_t12.tar.gz beside the images, or give the classes' names."
+        )
+    try:
+        synsets = loadmat(io.BytesIO(catalog.read(meta)), squeeze_me=True)["synsets"]
+        names = {int(row["ILSVRC2012_ID"]): str(row["WNID"]) for row in synsets}
+    except Exception as error:  # SciPy has many for a damaged file.
+        raise InputError(
+            f"{catalog.url(meta)} is not the devkit's list of classes: {error}"
+        ) from error
+    return ClassNames(tuple(names.get(n, "") for n in range(len(names) + 1)), catalog.url(meta))
+
+
+def _kit(catalog: Catalog, node: Node, depth: int = 3) -> Iterator[Node]:
+    if not (node.is_folder or is_archive(node)):
+        yield node
+    elif depth:
+        for child in list(catalog.children(catalog.enter(node))):
+            yield from _kit(catalog, child, depth - 1)
+
+
+def _cells(line: str) -> list[str]:
+    separator = next((mark for mark in "\t,;" if mark in line), None)
+    return [cell.strip().strip('"') for cell in line.split(separator, 2 if separator else 1)]
+
+
+def _bare(path: str) -> str:
+    name = posixpath.basename(path.replace("\\", "/")).lower()
+    return posixpath.splitext(name)[0] if is_image(Node(0, name, 0)) else name

@@ -1,0 +1,64 @@
+"""MindRecord files. Only MindSpore reads them, so a child process copies their images out."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from thorflow.data.sources.catalog import Catalog
+from thorflow.data.sources.classes import ClassNames, find_class_names
+from thorflow.data.sources.samples import Layout, Sample, split_in
+from thorflow.data.sources.volumes import Files, Members, Node, Span
+from thorflow.errors import InputError
+
+
+def is_mindrecord(node: Node) -> bool:
+    name = node.name.lower()
+    return ".mindrecord" in name and not (node.is_folder or name.endswith(".db"))
+
+
+def read_mindrecords(
+    catalog: Catalog, folder: Node, files: Sequence[Node], beside: Sequence[Node]
+) -> Layout:
+    classes = find_class_names(catalog, beside)
+    samples = (
+        sample
+        for node in files
+        for sample in mindrecord_samples(catalog, folder, node, split_in(node.name), classes)
+    )
+    return Layout("MindRecord files", samples, classes.names)
+
+
+def mindrecord_samples(
+    catalog: Catalog, folder: Node, node: Node, split: str, classes: ClassNames
+) -> Iterator[Sample]:
+    url, work = catalog.url(node), Path(tempfile.mkdtemp(dir=catalog.scratch))
+    if (index := catalog.child(folder, f"{node.name}.db")) is None:
+        raise InputError(f"{url} has no {node.name}.db beside it, and MindSpore needs both.")
+    copies = [_copy_if_remote(catalog, each, work) for each in (node, index)]
+    command = [sys.executable, "-P", "-m", f"{__name__}_reader", copies[0], str(work)]
+    reader = subprocess.run(command, cwd=work, capture_output=True, text=True)
+    if reader.returncode:
+        reason = reader.stdout.strip() or reader.stderr.strip()[-300:]
+        raise InputError(f"MindSpore can't read {url}: {reason}")
+    images = str(work / "images")
+    span = Span(Files(images), images, 0, Path(images).stat().st_size)
+    volume, offset = catalog.add(Members(url.removesuffix(node.name), span)), 0
+    with (work / "records").open() as records:
+        for number, (size, label) in enumerate(map(json.loads, records)):
+            record = Node(volume, f"{node.name}#{number}", size, node.stamp, offset)
+            yield Sample(split, record, classes.of(label, f"{url}, record {number}"))
+            offset += size
+
+
+def _copy_if_remote(catalog: Catalog, node: Node, work: Path) -> str:
+    volume = catalog.volumes[node.volume]
+    if isinstance(volume, Files) and volume.is_local:
+        return node.path
+    span = catalog.span(node)
+    with (work / node.name).open("wb") as copy:
+        for offset in range(0, span.size, 2**24):
+            copy.write(span.read(offset, 2**24))
+    return copy.name

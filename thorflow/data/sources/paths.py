@@ -1,0 +1,74 @@
+"""Finds the files that a map or table names, as any system spells their paths."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from thorflow.data.sources.archives import is_archive
+from thorflow.data.sources.catalog import Catalog
+from thorflow.data.sources.samples import IMAGE_SUFFIXES, Sample
+from thorflow.data.sources.volumes import Files, Node
+
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+
+
+class Paths:
+    """Relative ones start from the first of `bases` that has the file."""
+
+    def __init__(self, catalog: Catalog, bases: Sequence[Node]) -> None:
+        self._catalog, self._bases = catalog, bases
+        self._folders: dict[tuple[Node, str], Node | None] = {}
+
+    def sample(self, split: str, path: str, label: str, line: str) -> Sample:
+        # In CNTK, ... stands for the map's folder, and a.zip@/b for a member.
+        path = re.sub(r"^\.\.\./?", "", path.replace("\\", "/"))
+        path = re.sub(r"(?i)(\.zip|\.tar)@/?", r"\1/", path)
+        if node := self._find(path):
+            return Sample(split, node, label, line, "" if label else "it has no label")
+        absent = Node(self._bases[0].volume, posixpath.join(self._bases[0].path, path), 0)
+        return Sample(split, absent, label, line, "the file is missing")
+
+    def _find(self, path: str) -> Node | None:
+        if re.match("https?://", path):  # A web server has no folders to list.
+            return self._catalog.at(path)
+        folder_path, name = posixpath.split(path)
+        for base in self._bases:
+            if (base, folder_path) not in self._folders:
+                self._folders[base, folder_path] = self._folder(base, folder_path)
+            if folder := self._folders[base, folder_path]:
+                for suffix in ("", *IMAGE_SUFFIXES):  # Tables often leave it out.
+                    if (node := self._catalog.child(folder, name + suffix)) and not node.is_folder:
+                        return node
+        return None
+
+    def _folder(self, base: Node, path: str) -> Node | None:
+        on_files = isinstance(self._catalog.volumes[base.volume], Files)
+        if "://" in path or (path.startswith("/") and on_files):
+            if found := self._anywhere(path):
+                return found
+        elif not _ABSOLUTE.match(path):
+            return self._walk(base, path.split("/"))
+        # A path from another machine: the longest end of it that exists here.
+        parts = path.split("/")
+        ends = (self._walk(base, parts[start:]) for start in range(1, len(parts) + 1))
+        if found := next(filter(None, ends), None):
+            return found if found != base or parts[-1].lower() == base.name.lower() else None
+        return None
+
+    def _anywhere(self, url: str) -> Node | None:
+        outer, *inner = re.split(r"(?i)(?<=\.zip|\.tar)/", url, maxsplit=1)
+        node = self._catalog.at(outer)
+        if node is None or not (node.is_folder or is_archive(node)):
+            return None
+        return self._walk(self._catalog.enter(node), "".join(inner).split("/"))
+
+    def _walk(self, folder: Node, parts: list[str]) -> Node | None:
+        for part in parts:
+            if part == "..":
+                folder = folder._replace(path=posixpath.dirname(folder.path))
+            elif part not in ("", "."):
+                node = self._catalog.child(folder, part)
+                if node is None or not (node.is_folder or is_archive(node)):
+                    return None
+                folder = self._catalog.enter(node)
+        return folder

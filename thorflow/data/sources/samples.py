@@ -1,0 +1,66 @@
+"""What every kind of source gives."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from thorflow.data.sources.volumes import Node
+from thorflow.errors import InputError
+
+IMAGE_SUFFIXES = (
+    ".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm",
+    ".heic", ".avif",
+)  # fmt: skip
+# In order of preference: a source with both val and test keeps test unseen.
+SPLIT_WORDS = {
+    "train": "train", "training": "train",
+    "val": "val", "valid": "val", "validation": "val",
+    "test": "test", "testing": "test",
+}  # fmt: skip
+
+
+class Sample(NamedTuple):
+    split: str
+    """train, val or test; empty where the source does not say."""
+    node: Node
+    class_name: str
+    line: str = ""
+    """The file and line that list it, if any."""
+    problem: str = ""
+    """Why it can't be used, if that is known without reading it."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    kind: str
+    samples: Iterable[Sample]
+    classes: Sequence[str] = ()
+    """Their order, where the source numbers them."""
+    mean: tuple[float, float, float] | None = None
+
+
+def is_image(node: Node) -> bool:
+    return not node.is_folder and node.name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def words(name: str) -> list[str]:
+    return re.findall("[a-z]+", name.lower())
+
+
+def split_in(name: str) -> str:
+    """The split that a word of a file's name gives, as in ILSVRC2012_img_val.tar."""
+    return next((SPLIT_WORDS[word] for word in reversed(words(name)) if word in SPLIT_WORDS), "")
+
+
+def class_name(text: str) -> str:
+    if printable(text) != text:
+        raise InputError(f"The name of the class folder {printable(text)} is not UTF-8.")
+    # macOS spells accents in file names with separate characters.
+    return unicodedata.normalize("NFC", text)
+
+
+def printable(path: str) -> str:
+    """A file name that is not UTF-8 can be opened, but not printed as it is."""
+    return path.encode(errors="backslashreplace").decode()

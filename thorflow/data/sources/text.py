@@ -1,0 +1,50 @@
+"""The lines of a label, map or class file."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+
+from thorflow.data.sources.catalog import Catalog
+from thorflow.data.sources.volumes import Node
+from thorflow.errors import InputError
+
+MAX_BYTES = 2**30
+TITLE_LINES = 20
+"""How many lines may come before the first that holds data."""
+
+
+def read_lines(catalog: Catalog, node: Node) -> Iterator[str]:
+    if node.size > MAX_BYTES:
+        raise InputError(f"{catalog.url(node)} is larger than the limit of 1 GiB.")
+    return decode_lines(catalog.read(node), catalog.url(node))
+
+
+def decode_lines(data: bytes, url: str) -> Iterator[str]:
+    try:
+        yield from io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data))
+    except UnicodeError as error:
+        raise InputError(f"{url} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+
+
+def filled(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
+    """Those that are neither empty nor comments, with their numbers."""
+    for number, line in enumerate(lines, 1):
+        if (text := line.strip().strip(" \t,;\x1a")) and not text.startswith("# "):
+            yield number, text
+
+
+def fields(line: str) -> list[str]:
+    """Tabs separate them. Without any, the last comma, semicolon or space does."""
+    if "\t" in line:
+        parts = line.split("\t")
+    else:
+        *first, last = line.rsplit(max(" ,;|", key=line.rfind), 1)
+        parts = [*(part.rstrip(" ,;|") for part in first), last]
+    return [text for part in parts if (text := part.strip().strip('"').strip())]
+
+
+def whole_number(text: str) -> int | None:
+    """Also as a spreadsheet or pandas writes it, such as 3.0."""
+    match = re.fullmatch(r"([0-9]{1,9})([.,]0*)?", text)
+    return int(match[1]) if match else None
