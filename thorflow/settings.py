@@ -144,6 +144,8 @@ class OptimizerSettings(Section):
     weight_decay: float = Field(5e-4, ge=0)
     no_decay: tuple[str, ...] = ()
     """Patterns, such as `*.bias`, for the names of parameters without weight decay."""
+    rate_factors: dict[str, Positive] = Field(default_factory=dict)
+    """By pattern, such as `fc.*`. A parameter's rate is multiplied by all that match its name."""
     thor: ThorSettings = ThorSettings()
 
 
@@ -169,6 +171,10 @@ class TrainSettings(Section):
     loss_scale: LossScaleSettings = LossScaleSettings()
     start_from: str | None = None
     """First weights: `champion` or `latest` of this name, once there is one, or any MODEL."""
+    new_head: bool = False
+    """Take none of their last layer, even for classes of the same names."""
+    frozen_stages: int = Field(0, ge=0, le=4)
+    """The first layer and this many stages keep their weights and batch-norm statistics."""
 
 
 class Fusion(Section):

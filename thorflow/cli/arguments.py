@@ -2,10 +2,10 @@
 
 import argparse
 from importlib import metadata
-from typing import Any
+from typing import Any, get_args
 
 from thorflow.recipes.load import shipped_recipes
-from thorflow.settings import Settings
+from thorflow.settings import Architecture, Settings
 
 _MODEL_HELP = "NAME@latest, NAME@champion, NAME@VERSION, or the URL of a version"
 _SET_HELP = "change one setting, such as data.source=FOLDER, train.epochs=2 or store=URL"
@@ -53,7 +53,7 @@ def parser() -> argparse.ArgumentParser:
     for each in (evaluate, predict):
         each.add_argument("--device", choices=["auto", "Ascend", "GPU", "CPU"], default="auto")
 
-    models = commands.add_parser("models", help="list, show, promote, roll back and prune models")
+    models = commands.add_parser("models", help="work with the published models")
     _add_models_commands(models.add_subparsers(dest="action", required=True))
     return whole
 
@@ -83,6 +83,24 @@ def _add_models_commands(actions: Any) -> None:
 
     show = _command(actions, "show", "verify a version, and show it with the aliases' history")
     show.add_argument("model", metavar="MODEL", help=f"NAME, {_MODEL_HELP}")
+
+    bring = _command(actions, "import", "publish weights from safetensors or a MindSpore .ckpt")
+    bring.add_argument("url", metavar="URL")
+    bring.add_argument("--name", required=True)
+    bring.add_argument("--arch", required=True, choices=get_args(Architecture), type=str.lower)
+    bring.add_argument("--classes", metavar="FILE", help="their names (default: 0, 1, 2…)")
+    bring.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="data.preprocessing.*"
+    )
+
+    export = _command(actions, "export", "write a model for another runtime, and check it there")
+    export.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    export.add_argument(
+        "output", metavar="URL", help="ends in .mindir, .onnx, .ckpt or .safetensors"
+    )
+    export.add_argument(
+        "--batch-size", type=_count, default=1, help="of MindIR's input (default: 1)"
+    )
 
     promote = _command(actions, "promote", "make a version champion, whatever the gate said")
     promote.add_argument("model", metavar="NAME@VERSION")

@@ -15,15 +15,15 @@ from thorflow.data.prepare import prepare as prepare_source
 from thorflow.distributed import cluster
 from thorflow.distributed.jobs import PredictJob
 from thorflow.distributed.plan import plan_cluster
-from thorflow.errors import InputError
 from thorflow.recipes.load import load_settings, require_source
+from thorflow.recipes.parse import parse_assignments
 from thorflow.settings import ClusterSettings, Section
 from thorflow.store.registry import resolve_model
-from thorflow.store.urls import absolute, refuse_credentials
+from thorflow.store.urls import absolute
 
 
 def run(arguments: Namespace, terminal: Terminal) -> Result:
-    overrides = _overrides(arguments.set)
+    overrides = parse_assignments(arguments.set)
     settings = load_settings(arguments.recipe, overrides)
     require_source(settings)
     plan_cluster(settings.cluster, settings.train.batch_size)
@@ -37,13 +37,13 @@ def run(arguments: Namespace, terminal: Terminal) -> Result:
 
 
 def serve(arguments: Namespace, terminal: Terminal) -> Result:
-    serve_until_interrupted(arguments, definitions(arguments, _overrides(arguments.set)))
+    serve_until_interrupted(arguments, definitions(arguments, parse_assignments(arguments.set)))
     return {}
 
 
 def prepare(arguments: Namespace, terminal: Terminal) -> Result:
     report = partial(terminal.show_progress, "Preparing")
-    settings = load_settings(None, _overrides(arguments.set)).data
+    settings = load_settings(None, parse_assignments(arguments.set)).data
     data = prepare_source(arguments.source, arguments.store, settings=settings, report=report)
     from thorflow.report.dataset import report_dataset
 
@@ -75,16 +75,3 @@ def predict(arguments: Namespace, terminal: Terminal) -> Result:
         ranked = [{"label": label, "probability": probability} for label, probability in top]
         predictions.append({"image": image, **ranked[0], "top": ranked})
     return {"model": str(version), "predictions": predictions}
-
-
-def _overrides(assignments: list[str]) -> dict[str, str]:
-    overrides: dict[str, str] = {}
-    for assignment in assignments:
-        refuse_credentials(assignment, "A --set argument")
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set {assignment} has no value. Write --set KEY=VALUE.")
-        # A repeated key counts where it came last.
-        overrides.pop(key.strip(), None)
-        overrides[key.strip()] = value
-    return overrides

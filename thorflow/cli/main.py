@@ -7,7 +7,7 @@ import signal
 import sys
 import traceback
 
-from thorflow.cli import commands, models, summaries
+from thorflow.cli import commands, convert, models, summaries
 from thorflow.cli.arguments import parser
 from thorflow.cli.terminal import Terminal
 from thorflow.errors import InputError, ThorflowError
@@ -23,7 +23,8 @@ def main(argv: list[str] | None = None) -> int:
             contextlib.redirect_stdout(sys.stderr),
         ):
             if arguments.command == "models":
-                result = getattr(models, name)(arguments)
+                module = convert if arguments.action in ("import", "export") else models
+                result = getattr(module, name)(arguments)
             else:
                 result = getattr(commands, name)(arguments, terminal)
     except KeyboardInterrupt:

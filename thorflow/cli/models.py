@@ -84,7 +84,7 @@ def _versions(registry: Registry) -> list[Result]:
         try:
             if version := registry.find(number):
                 facts = {key: version.meta[key] for key in ("created", "run_id")}
-                rows.append(row | facts | {"top1": version.scores.top1})
+                rows.append(row | facts | {"top1": (version.meta["metrics"] or {}).get("top1")})
         except CorruptError as error:
             rows.append(row | {"error": str(error)})
     return rows

@@ -71,7 +71,7 @@ def models_list(result: Result) -> str:
     rows = [
         (
             f"{row['name']}@{row['version']}",
-            row.get("error") or f"{_time(row['created'])}  {row['top1']:7.2%}  {_aliases(row)}",
+            row.get("error") or f"{_time(row['created'])}  {_top1(row):>8}  {_aliases(row)}",
         )
         for row in result["versions"]
     ]
@@ -79,11 +79,12 @@ def models_list(result: Result) -> str:
 
 
 def models_show(result: Result) -> str:
+    origin = result.get("imported", {}).get("url") or result["parent"] or "new weights"
     rows = [
         ("Aliases", _aliases(result) or "none"),
         ("Created", _time(result["created"])),
-        *_accuracy(result["metrics"]),
-        ("Network", f"{result['model']['name']}, from {result['parent'] or 'new weights'}"),
+        *(_accuracy(result["metrics"]) if result["metrics"] else []),
+        ("Network", f"{result['model']['name']}, from {origin}"),
         ("Classes", f"{len(result['classes']):,}"),
         ("Run", result["run_id"]),
         ("Weights", f"{result['weights_url']} (checksum verified)"),
@@ -109,6 +110,21 @@ def models_prune(result: Result) -> str:
     kinds = {"Versions": "versions", "Checkpoints of runs": "runs", "Datasets": "datasets"}
     rows = [(title, ", ".join(map(str, result[key])) or "none") for title, key in kinds.items()]
     return f"{'Would remove' if result['dry_run'] else 'Removed'}:\n{_table(rows)}"
+
+
+def models_import(result: Result) -> str:
+    return f"Published {result['name']}@{result['version']}, with {result['classes']:,} classes."
+
+
+def models_export(result: Result) -> str:
+    return (
+        f"Wrote {result['url']}, with its classes and preprocessing in a .json beside it.\n"
+        f"Loaded again, its outputs differ from Thorflow's by {result['difference']:.1g}."
+    )
+
+
+def _top1(version: Result) -> str:
+    return "imported" if version["top1"] is None else f"{version['top1']:.2%}"
 
 
 def _aliases(version: Result) -> str:

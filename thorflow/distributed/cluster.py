@@ -8,6 +8,8 @@ from typing import Any
 from thorflow.distributed.jobs import (
     EvaluateJob,
     Evaluation,
+    ExportJob,
+    ImportJob,
     Predictions,
     PredictJob,
     Progress,
@@ -18,6 +20,7 @@ from thorflow.distributed.launch import Ranks
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import RankError
 
+_ONE_CPU = ClusterPlan(device="CPU", ranks=1)
 _kept: ContextVar[Callable[[ClusterPlan], Ranks] | None] = ContextVar("kept", default=None)
 
 
@@ -61,6 +64,14 @@ def evaluate(plan: ClusterPlan, job: EvaluateJob) -> Evaluation:
 
 def predict(plan: ClusterPlan, job: PredictJob) -> Predictions:
     return Predictions.model_validate(_run(plan, "predict", job.model_dump())[0])
+
+
+def import_weights(job: ImportJob) -> int:
+    return _run(_ONE_CPU, "import_weights", job.model_dump())[0]
+
+
+def export(job: ExportJob) -> float:
+    return _run(_ONE_CPU, "export", job.model_dump())[0]
 
 
 def _run(

@@ -2,7 +2,16 @@
 
 from typing import Literal
 
-from thorflow.settings import CacheSettings, ModelSettings, Preprocessing, Section, Settings
+from thorflow.settings import (
+    Architecture,
+    CacheSettings,
+    ModelSettings,
+    Preprocessing,
+    Section,
+    Settings,
+)
+
+ExportFormat = Literal["mindir", "onnx", "ckpt", "safetensors"]
 
 
 class DatasetRef(Section):
@@ -76,6 +85,22 @@ class PredictJob(Section):
 class Predictions(Section):
     top: tuple[tuple[tuple[str, float], ...], ...]
     """For each image, up to five classes with their probabilities, the likeliest first."""
+
+
+class ImportJob(Section):
+    """`file` and `output` are on this machine. Messages call the file `origin`."""
+
+    file: str
+    origin: str
+    architecture: Architecture
+    output: str
+
+
+class ExportJob(Section):
+    model: ModelRef
+    format: ExportFormat
+    batch_size: int
+    output: str
 
 
 class Progress(Section):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from thorflow.distributed.jobs import EvaluateJob, PredictJob, TrainJob
+from thorflow.distributed.jobs import EvaluateJob, ExportJob, ImportJob, PredictJob, TrainJob
 
 Json = dict[str, Any]
 
@@ -37,3 +37,15 @@ def predict(job: Json) -> Json:
     from thorflow.training.predict import predict
 
     return predict(PredictJob.model_validate(job)).model_dump()
+
+
+def import_weights(job: Json) -> int:
+    from thorflow.weights.importing import import_weights
+
+    return import_weights(ImportJob.model_validate(job))
+
+
+def export(job: Json) -> float:
+    from thorflow.weights.exporting import export
+
+    return export(ExportJob.model_validate(job))

@@ -36,11 +36,11 @@ KERNEL(Rescale) {
   return 0;
 }
 
-// (settings, decays, every weight, every velocity, every direction) → whether it ran.
+// (settings, decays then rate factors, every weight, every velocity, every direction) → whether it ran.
 // Weights and velocities change in place. Settings: run, scale, rate, momentum, Nesterov.
 KERNEL(Descend) {
   const int weights = (count - 3) / 3;
-  const float *settings = FLOATS(0), scale = settings[1], rate = settings[2], momentum = settings[3];
+  const float *settings = FLOATS(0), scale = settings[1], momentum = settings[3];
   const bool nesterov = settings[4];
   *FLOATS(count - 1) = settings[0];
   if (!settings[0]) return 0;
@@ -48,6 +48,7 @@ KERNEL(Descend) {
   for (int index = 0; index < weights; ++index) {
     float *weight = FLOATS(2 + index), *velocity = FLOATS(2 + weights + index);
     const float *direction = FLOATS(2 + 2 * weights + index), decay = FLOATS(1)[index];
+    const float rate = settings[2] * FLOATS(1)[weights + index];
     const Share share(ELEMENTS(2 + index));
 #pragma omp simd
     for (long i = share.begin; i < share.end; ++i) {

@@ -61,7 +61,7 @@ class Norm(nn.Cell):
 
     def __init__(self, channels: int, relu: bool) -> None:
         super().__init__()
-        self.relu = relu
+        self.relu, self.frozen = relu, False
         self.weight = Parameter(np.ones(channels, np.float32))
         self.bias = Parameter(np.zeros(channels, np.float32))
         self.running_mean = Parameter(np.zeros(channels, np.float32), requires_grad=False)
@@ -76,7 +76,7 @@ class StandardNorm(Norm):
         self.from_running = ops.BatchNorm(is_training=False, epsilon=1e-5)
 
     def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        normalize = self.from_batch if self.training else self.from_running
+        normalize = self.from_batch if self.training and not self.frozen else self.from_running
         y = normalize(
             ops.cast(x, self.dtype), self.weight, self.bias, self.running_mean, self.running_var
         )[0]

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from mindspore import Tensor, nn
+from mindspore import Tensor, nn, ops
 
-from thorflow.models.layers import Layers
+from thorflow.models.layers import Layers, Norm
 from thorflow.models.parameters import overwrite
 
 
@@ -92,6 +92,7 @@ class ResNet(nn.Cell):
                 channels = width * design.block.expansion
             setattr(self, f"layer{stage + 1}", nn.SequentialCell(blocks))
         self.has_fourth_stage = len(design.depths) == 4
+        self.frozen_stages = 0
         self.avgpool = layers.mean_pool()
         self.fc = layers.dense(channels, outputs)
 
@@ -99,10 +100,25 @@ class ResNet(nn.Cell):
         x = self.bn1(self.conv1(self.entry(images)))
         if self.maxpool is not None:
             x = self.maxpool(x)
-        x = self.layer3(self.layer2(self.layer1(x)))
+        x = self._past(3, self.layer3(self._past(2, self.layer2(self._past(1, self.layer1(x))))))
         if self.has_fourth_stage:
-            x = self.layer4(x)
+            x = self._past(4, self.layer4(x))
         return self.fc(self.avgpool(x))
+
+    def _past(self, stage: int, x: Tensor) -> Tensor:
+        return ops.stop_gradient(x) if stage == self.frozen_stages else x
+
+    def stages(self) -> list[nn.Cell]:
+        return [cell for name, cell in self.name_cells().items() if name.startswith("layer")]
+
+    def freeze(self, stages: int) -> None:
+        self.frozen_stages = min(stages, len(self.stages()))
+        for part in [self.conv1, self.bn1, *self.stages()[:stages]] if stages else []:
+            for parameter in part.get_parameters():
+                parameter.requires_grad = False
+            for _, cell in part.cells_and_names():
+                if isinstance(cell, Norm):
+                    cell.frozen = True
 
 
 def initialize(network: ResNet, seed: int, zero_residual: bool = False) -> None:

@@ -58,7 +58,7 @@ class TunedNorm(Norm):
         if shortcut is None:
             shortcut, flags = self.no_shortcut, self.alone
         inputs = (x, self.weight, self.bias, self.running_mean, self.running_var, shortcut, flags)
-        if not self.training:
+        if self.frozen or not self.training:
             return self.from_running(*inputs)
         y, _affine, mean, variance = self.from_batch(*inputs)
         ops.assign(self.running_mean, mean)

@@ -31,6 +31,7 @@ class Descent(nn.Cell):
         self,
         weights: ParameterTuple,
         decays: Sequence[float],
+        rate_factors: Sequence[float],
         momentum: float,
         nesterov: bool,
         tuned: bool,
@@ -39,7 +40,8 @@ class Descent(nn.Cell):
         self.weights = weights
         self.velocities = weights.clone("velocity", "zeros")
         self.decays = tuple(Tensor(decay, ms.float32) for decay in decays)
-        self.decay_vector = Tensor(list(decays), ms.float32)
+        self.factors = tuple(Tensor(factor, ms.float32) for factor in rate_factors)
+        self.by_weight = Tensor([*decays, *rate_factors], ms.float32)
         self.momentum = Tensor(momentum, ms.float32)
         self.nesterov, self.nesterov_flag = nesterov, Tensor(float(nesterov), ms.float32)
         self.kernel = operators.descend() if tuned else None
@@ -51,9 +53,9 @@ class Descent(nn.Cell):
         if self.kernel is not None:
             settings = ops.stack([run, scale, rate, self.momentum, self.nesterov_flag])
             tensors = self.weights + self.velocities + directions
-            return self.kernel(settings, self.decay_vector, *tensors).reshape(()) > 0
+            return self.kernel(settings, self.by_weight, *tensors).reshape(()) > 0
         step = ops.partial(self._step, scale, run * rate, run * self.momentum + (1 - run), ~finite)
-        self.each(step, self.weights, self.velocities, directions, self.decays)
+        self.each(step, self.weights, self.velocities, directions, self.decays, self.factors)
         return finite
 
     def _step(
@@ -66,7 +68,9 @@ class Descent(nn.Cell):
         velocity: Tensor,
         direction: Tensor,
         decay: Tensor,
+        factor: Tensor,
     ) -> Tensor:
+        rate = ops.mul(rate, factor)
         push = ops.masked_fill(
             ops.add(ops.mul(direction, scale), ops.mul(weight, decay)), skip, 0.0
         )

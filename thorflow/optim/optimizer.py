@@ -1,7 +1,8 @@
 """What the training step needs of an optimizer, and the momentum that THOR and SGD share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from math import prod
 
 import mindspore as ms
 import numpy as np
@@ -18,7 +19,8 @@ class Optimizer(nn.Cell):
     """v ← momentum·v + direction + weight_decay·w, then w ← w − rate·v.
 
     `rate` is a number or a function of the step. Parameters whose names match a pattern in
-    `no_decay` get no weight decay. `tuned=False` keeps to MindSpore's standard operators.
+    `no_decay` get no weight decay, and those that match one in `rate_factors` that multiple of the
+    rate. `tuned=False` keeps to MindSpore's standard operators.
     `first` are the weights whose gradients `construct` wants ahead of the others.
     """
 
@@ -32,6 +34,7 @@ class Optimizer(nn.Cell):
         nesterov: bool = False,
         weight_decay: float = 0.0,
         no_decay: Sequence[str] = (),
+        rate_factors: Mapping[str, float] | None = None,
         tuned: bool = True,
     ) -> None:
         super().__init__(auto_prefix=False)
@@ -39,13 +42,18 @@ class Optimizer(nn.Cell):
         self.weights = ParameterTuple(network.trainable_params())
         if any(weight.dtype != ms.float32 for weight in self.weights):
             raise InputError("Trainable parameters must be float32; cast them inside the network")
-        exempt = _matching([weight.name for weight in self.weights], no_decay)
+        names = [weight.name for weight in self.weights]
+        exempt = _matching(names, no_decay, "no_decay")
+        groups = [
+            (_matching(names, [p], "rate_factors"), f) for p, f in (rate_factors or {}).items()
+        ]
         places = {id(weight): place for place, weight in enumerate(self.weights)}
         self.order = tuple(dict.fromkeys(places[id(weight)] for weight in (*first, *self.weights)))
         arranged = ParameterTuple(self.arrange(self.weights))
         decays = [0.0 if weight.name in exempt else weight_decay for weight in arranged]
+        factors = [prod(f for group, f in groups if weight.name in group) for weight in arranged]
         self.tuned = tuned and operators.available()
-        self.descent = Descent(arranged, decays, momentum, nesterov, self.tuned)
+        self.descent = Descent(arranged, decays, factors, momentum, nesterov, self.tuned)
 
     def arrange(self, gradients: Tensors) -> Tensors:
         """From the order of `weights` to that of `construct`. In a graph this compiles slowly."""
@@ -82,12 +90,12 @@ class Optimizer(nn.Cell):
         return {}
 
 
-def _matching(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
+def _matching(names: Sequence[str], patterns: Sequence[str], setting: str) -> set[str]:
     matched: set[str] = set()
     for pattern in patterns:
         if not (found := {name for name in names if fnmatchcase(name, pattern)}):
             raise InputError(
-                f"The no_decay pattern {pattern!r} matches no parameter. "
+                f"The {setting} pattern {pattern!r} matches no trainable parameter. "
                 f"They have names such as {', '.join(names[:3])}"
             )
         matched |= found

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_origin
 
 from thorflow.settings import Section, Settings
 
@@ -17,6 +17,7 @@ def _annotations(section: type[Section], prefix: str = "") -> Iterator[tuple[str
 KEYS = dict(_annotations(Settings))
 SECTIONS = {key.rpartition(".")[0] for key in KEYS}
 """The keys that hold other keys. The empty one is the whole."""
+MAPPING_KEYS = {key for key, annotation in KEYS.items() if get_origin(annotation) is dict}
 TEXT_KEYS = {key for key, annotation in KEYS.items() if annotation in (str, str | None)}
 
 

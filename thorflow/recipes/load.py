@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from thorflow.data.builtin import absolute_source
 from thorflow.errors import InputError
+from thorflow.recipes.keys import MAPPING_KEYS
 from thorflow.recipes.parse import MAX_BYTES, Assignment, parse_overrides, parse_recipe
 from thorflow.settings import Settings
 from thorflow.store.urls import absolute, locate, refuse_credentials
@@ -83,6 +84,7 @@ def _validate(assignments: dict[str, Assignment]) -> Settings:
 
 def _describe(problem: Mapping[str, Any], assignments: dict[str, Assignment]) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    key = next((whole for whole in MAPPING_KEYS if key.startswith(f"{whole}.")), key)
     reason = _PLAINER.get(problem["type"]) or problem["msg"].replace("Input should", "it should")
     if key not in assignments:
         return f"{key or 'The settings'}: {reason.removeprefix('Value error, ')}"

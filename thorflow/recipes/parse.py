@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from thorflow.errors import InputError
-from thorflow.recipes.keys import KEYS, SECTIONS, TEXT_KEYS, describe_unknown
+from thorflow.recipes.keys import KEYS, MAPPING_KEYS, SECTIONS, TEXT_KEYS, describe_unknown
+from thorflow.store.urls import refuse_credentials
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8
@@ -20,7 +21,7 @@ _STANDARD_TAGS = {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "timestamp")
 }
 
-Value = str | list[str | None] | None
+Value = str | list[str | None] | dict[str | None, str | None] | None
 
 
 class Assignment(NamedTuple):
@@ -49,13 +50,27 @@ def parse_overrides(overrides: Mapping[str, Any], prefix: str = "") -> Iterator[
             yield Assignment(key, str(value), origin)
         else:
             try:
-                text = value if isinstance(value, str) else yaml.safe_dump(value)
+                text = value if isinstance(value, str) else yaml.safe_dump(value, sort_keys=False)
             except (yaml.YAMLError, RecursionError) as error:
                 raise InputError(f"{origin}: the value is not a number, text or list.") from error
             node = _compose(text, origin, numbered=False)
             if node is None:
                 raise InputError(f"{origin}: the value is empty.")
             yield from _assignments(key, node, origin, numbered=False, seen={})
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, str]:
+    """From the arguments of `--set`."""
+    overrides: dict[str, str] = {}
+    for assignment in assignments:
+        refuse_credentials(assignment, "A --set argument")
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment} has no value. Write --set KEY=VALUE.")
+        # A repeated key counts where it came last.
+        overrides.pop(key.strip(), None)
+        overrides[key.strip()] = value
+    return overrides
 
 
 def _compose(document: bytes | str, source: str, *, numbered: bool) -> yaml.Node | None:
@@ -82,7 +97,10 @@ def _assignments(
     key: str, node: yaml.Node, source: str, *, numbered: bool, seen: dict[str, str]
 ) -> Iterator[Assignment]:
     where = _place(source, node.start_mark, numbered)
-    if key not in SECTIONS:
+    if key in MAPPING_KEYS and isinstance(node, yaml.MappingNode):
+        pairs = {_scalar(key, a, where): _scalar(key, b, where) for a, b in node.value}
+        yield Assignment(key, pairs, where)
+    elif key not in SECTIONS:
         items = node.value if isinstance(node, yaml.SequenceNode) else None
         if items is None:
             yield Assignment(key, _scalar(key, node, where), where)

@@ -14,10 +14,14 @@ log = logging.getLogger(__name__)
 def find_parent(settings: Settings) -> Parent | None:
     model = settings.train.start_from
     if model is None:
+        if settings.train.frozen_stages:
+            raise InputError("train.frozen_stages would keep random weights. Set train.start_from.")
         return None
     if model in ALIASES:
         if getattr(Registry(settings.store, settings.name), model).version() is None:
             log.info("%s has no %s yet, so it starts from new weights.", settings.name, model)
+            if settings.train.frozen_stages:
+                raise InputError(f"train.frozen_stages needs weights, but there is no {model} yet.")
             return None
         model = f"{settings.name}@{model}"
     version = resolve_model(model, settings.store)
@@ -26,6 +30,9 @@ def find_parent(settings: Settings) -> Parent | None:
             f"train.start_from is {version}, a {version.ref.model.name}, "
             f"but model.name is {settings.model.name}."
         )
+    theirs, ours = version.ref.preprocessing, settings.data.preprocessing
+    if (theirs.mean, theirs.std) != (ours.mean, ours.std):
+        log.warning("%s expects the mean %s and the std %s.", version, theirs.mean, theirs.std)
     return Parent(name=version.meta["name"], version=version.number, model=version.ref)
 
 

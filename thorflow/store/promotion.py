@@ -119,5 +119,5 @@ def _judge(
 def _rescore(champion: ModelVersion, candidate: ModelVersion, score: Scorer) -> Evaluation:
     if not set(champion.ref.classes) & set(candidate.scores.per_class):
         raise InputError("it knows none of the validation classes.")
-    ours, theirs = (v.meta["dataset"]["val_fingerprint"] for v in (candidate, champion))
+    ours, theirs = ((v.meta["dataset"] or {}).get("val_fingerprint") for v in (candidate, champion))
     return champion.scores if ours == theirs else score(champion.ref)

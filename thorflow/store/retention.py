@@ -123,7 +123,7 @@ def _aliased_datasets(store: str) -> set[str]:
         version.meta["dataset"]["fingerprint"]
         for registry in (Registry(store, name) for name in model_names(store))
         for alias in (registry.champion, registry.latest)
-        if (version := registry.find(alias.version()))
+        if (version := registry.find(alias.version())) and version.meta["dataset"]
     }
 
 

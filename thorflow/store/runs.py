@@ -155,7 +155,7 @@ def result_changes(before: Settings, now: Settings) -> list[str]:
 
 def _changes(before: dict[str, Any], now: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in now.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value.keys() == before[key].keys():
             yield from _changes(before[key], value, f"{prefix}{key}.")
         elif value != before[key]:
             yield f"{prefix}{key} was {before[key]} and is now {value}"

@@ -21,12 +21,14 @@ def build_step(settings: Settings, classes: int, length: RunLength) -> TrainStep
     layers = choose_layers(cluster.kernels, train.precision, train.float32_batch_norm)
     network = build_network(settings.model, classes, layers)
     initialize(network, settings.seed, settings.model.zero_init_residual)
+    network.freeze(train.frozen_stages)
     rate = rate_schedule(chosen.rate, length)
     shared: dict[str, Any] = {
         "momentum": chosen.momentum,
         "nesterov": chosen.nesterov,
         "weight_decay": chosen.weight_decay,
         "no_decay": chosen.no_decay,
+        "rate_factors": chosen.rate_factors,
         "tuned": isinstance(layers, TunedLayers),
     }
     optimizer: Optimizer

@@ -14,10 +14,12 @@ _HEAD = "fc."
 log = logging.getLogger(__name__)
 
 
-def inherit(network: nn.Cell, classes: tuple[str, ...], parent: ModelRef) -> None:
+def inherit(
+    network: nn.Cell, classes: tuple[str, ...], parent: ModelRef, new_head: bool = False
+) -> None:
     """The head's rows go by class name. A class that the parent lacks keeps its new row."""
     weights = safetensors.numpy.load(read_verified(parent.weights_url, parent.weights_sha256))
-    places = {name: row for row, name in enumerate(parent.classes)}
+    places = {name: row for row, name in enumerate(() if new_head else parent.classes)}
     rows = {row: places[name] for row, name in enumerate(classes) if name in places}
     for parameter in network.get_parameters():
         values = weights[parameter.name]

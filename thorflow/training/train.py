@@ -67,7 +67,7 @@ def _run(job: TrainJob, dataset: PreparedDataset, report: Callable[[Progress], N
         loop.seconds, loop.history = checkpoint.train_seconds, checkpoint.history or history
         log.info("Continuing from the checkpoint of step %d", checkpoint.step)
     elif job.parent:
-        inherit(step.network, dataset.classes, job.parent)
+        inherit(step.network, dataset.classes, job.parent, settings.train.new_head)
     del checkpoint
     _check_same_step(step.steps)
     steps = range(step.steps, length.steps)

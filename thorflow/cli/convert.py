@@ -1,0 +1,101 @@
+"""`thorflow models import` and `export`."""
+
+import json
+import posixpath
+import tempfile
+from argparse import Namespace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import get_args
+
+from thorflow.cli.summaries import Result
+from thorflow.data.sources.classes import parse_class_names
+from thorflow.data.sources.text import decode_lines
+from thorflow.distributed import cluster
+from thorflow.distributed.jobs import ExportFormat, ExportJob, ImportJob, ModelRef
+from thorflow.errors import InputError
+from thorflow.recipes.load import load_settings
+from thorflow.recipes.parse import parse_assignments
+from thorflow.settings import ModelSettings
+from thorflow.store.document import sha256
+from thorflow.store.folder import Folder
+from thorflow.store.provenance import provenance
+from thorflow.store.registry import Registry, resolve_model
+from thorflow.store.urls import absolute, locate
+
+MAX_BYTES = 2**31
+
+
+def models_import(arguments: Namespace) -> Result:
+    registry, origin = Registry(arguments.store, arguments.name), absolute(arguments.url)
+    overrides = parse_assignments(arguments.set)
+    if other := [key for key in overrides if not key.startswith("data.preprocessing")]:
+        raise InputError(f"An import takes only data.preprocessing settings, not {other[0]}.")
+    preprocessing = load_settings(None, overrides).data.preprocessing
+    classes: tuple[str, ...] = ()
+    if url := arguments.classes:
+        classes = parse_class_names(decode_lines(_read(url), url), url)
+    data = _read(origin)
+    if data.startswith((b"PK\x03\x04", b"\x80\x02\x8a")):
+        raise InputError(
+            f"{origin} is a PyTorch pickle, which can run code. Save it as safetensors."
+        )
+    with tempfile.TemporaryDirectory(prefix="thorflow-") as scratch:
+        file = Path(scratch, "given.ckpt" if origin.lower().endswith(".ckpt") else "given")
+        file.write_bytes(data)
+        output = f"{scratch}/weights"
+        job = ImportJob(file=str(file), origin=origin, architecture=arguments.arch, output=output)
+        outputs = cluster.import_weights(job)
+        classes = classes or tuple(map(str, range(outputs)))
+        # MindSpore's ImageNet models have one spare output.
+        if outputs != len(classes) and (outputs, len(classes)) != (1001, 1000):
+            raise InputError(f"{url} names {len(classes)} classes, but the model has {outputs}.")
+        model = ModelRef(
+            weights_url=output,
+            weights_sha256=sha256(Path(output).read_bytes()),
+            model=ModelSettings(name=arguments.arch, outputs=outputs),
+            classes=classes,
+            preprocessing=preprocessing,
+        )
+        record = dict.fromkeys(("metrics", "training", "settings", "dataset", "parent"))
+        record |= {"imported": {"url": origin, "sha256": sha256(data)}, **provenance()}
+        # The same import again finds its version, and one with other classes gets a new one.
+        run_id = f"import-{sha256(model.model_dump_json(exclude={'weights_url'}).encode())[:16]}"
+        version = registry.publish(run_id, model, record)
+    return {
+        "name": registry.name,
+        "version": version.number,
+        "classes": len(classes),
+        "weights_url": version.ref.weights_url,
+    }
+
+
+def models_export(arguments: Namespace) -> Result:
+    version, url = resolve_model(arguments.model, arguments.store), absolute(arguments.output)
+    place, name = posixpath.split(url)
+    kind = name.rpartition(".")[2].lower()
+    if kind not in get_args(ExportFormat):
+        raise InputError(f"{name} must end in .{', .'.join(get_args(ExportFormat))}.")
+    if kind == "onnx" and not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise InputError("ONNX needs two more packages: pip install 'onnx<1.19' onnxruntime")
+    folder = Folder(place)
+    if name in folder.children():
+        raise InputError(f"{url} exists. Remove it, or give another name.")
+    with tempfile.TemporaryDirectory(prefix="thorflow-") as scratch:
+        output = Path(scratch, f"model.{kind}")
+        job = {"format": kind, "batch_size": arguments.batch_size, "output": str(output)}
+        difference = cluster.export(ExportJob.model_validate({"model": version.ref, **job}))
+        described = version.ref.model_dump(include={"model", "classes", "preprocessing"})
+        folder.write(f"{name}.json", json.dumps(described, indent=1).encode())
+        folder.write(name, output.read_bytes())
+    return {"model": str(version), "format": kind, "url": url, "difference": difference}
+
+
+def _read(url: str) -> bytes:
+    filesystem, path = locate(url)
+    try:
+        if (filesystem.size(path) or 0) > MAX_BYTES:
+            raise InputError(f"{url} is larger than the limit of 2 GiB.")
+        return filesystem.cat_file(path)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"{url} is not a readable file.") from error
