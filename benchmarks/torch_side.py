@@ -135,3 +135,22 @@ def train(settings: Settings, reference: DatasetRef, curve: bool) -> dict[str, A
             points.append((seconds, step.top1(test, settings)))
             began = time.perf_counter()
     return {"top1": points[-1][1], "seconds": seconds, "steps": steps, "curve": points}
+
+
+def resnet50_logits(weights: dict[str, np.ndarray], inputs: np.ndarray) -> np.ndarray:
+    """For weights under torchvision's names."""
+    ends = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
+    layers = ["conv1", "bn1"]
+    for stage, depth in enumerate((3, 4, 6, 3), 1):
+        for index in range(depth):
+            parts = ["conv1", "bn1", "conv2", "bn2", "conv3", "bn3", "downsample.0", "downsample.1"]
+            layers += [f"layer{stage}.{index}.{part}" for part in parts]
+    names = [
+        name for layer in [*layers, "fc"] for end in ends if (name := f"{layer}.{end}") in weights
+    ]
+    network = resnet("resnet50", len(weights["fc.bias"]), 0).eval()
+    tensors = (torch.tensor(weights[name]) for name in names)
+    network.load_state_dict(dict(zip(network.state_dict(), tensors, strict=True)))
+    with torch.no_grad():
+        batches = torch.from_numpy(inputs).permute(0, 3, 1, 2).split(4)
+        return torch.cat([network(batch) for batch in batches]).numpy()

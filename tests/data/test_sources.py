@@ -153,6 +153,7 @@ def test_bad_input_is_refused_with_its_cause(write, store, files, message):
     [
         ("cat\n\nsea lion \n", ("cat", "sea lion")),
         ("Class map\nname\tindex\nsea lion\t1\ncat\t0\n", ("cat", "sea lion")),
+        ("cat\t0E+00\nsea lion\t1.0\n", ("cat", "sea lion")),
         ("0,cat\n1,sea lion\n", ("cat", "sea lion")),
         ("cat 0\nsea lion 1\n", ("cat", "sea lion")),
         ("Boeing 737\nBoeing 747\n", ("Boeing 737", "Boeing 747")),

@@ -33,13 +33,16 @@ class Classifier:
         self.batch_size = max(1, min(images, max(32, BATCH_PIXELS // model.preprocessing.size**2)))
 
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
+        return np.asarray(log_softmax(self.logits(inputs).astype(np.float64), axis=1))
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
         """For up to `batch_size` images. Outputs past the last class are left out."""
         padded = np.zeros((self.batch_size, *inputs.shape[1:]), np.float32)  # one shape, one graph
         padded[: len(inputs)] = inputs
         logits = self._logits(Tensor(padded)).asnumpy()[: len(inputs), : self._classes]
         if not np.isfinite(logits).all():
             raise DivergedError("The model's outputs are not finite: its training diverged.")
-        return np.asarray(log_softmax(logits.astype(np.float64), axis=1))
+        return np.asarray(logits)
 
 
 def top_five(scores: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def decode_lines(data: bytes, url: str) -> Iterator[str]:
 def filled(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
     """Those that are neither empty nor comments, with their numbers."""
     for number, line in enumerate(lines, 1):
-        if (text := line.strip().strip(" \t,;\x1a")) and not text.startswith("# "):
+        if (text := line.strip().strip(" \t,;\0\x1a")) and not text.startswith("# "):
             yield number, text
 
 
@@ -45,6 +45,8 @@ def fields(line: str) -> list[str]:
 
 
 def whole_number(text: str) -> int | None:
-    """Also as a spreadsheet or pandas writes it, such as 3.0."""
-    match = re.fullmatch(r"([0-9]{1,9})([.,]0*)?", text)
-    return int(match[1]) if match else None
+    """Also as a spreadsheet or pandas writes it, such as 3.0 or 3E+00."""
+    if not re.fullmatch(r"[0-9]{1,9}([.,][0-9]*)?([Ee]\+0[0-8])?", text):
+        return None
+    number = float(text.replace(",", "."))
+    return int(number) if number.is_integer() and not re.search(r",[0-9]{3}$", text) else None
