@@ -2,13 +2,13 @@ import contextlib
 import http.server
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
-import httpx
 import psutil
 import pytest
 from playwright.sync_api import sync_playwright
@@ -24,6 +24,8 @@ class Served:
     """`thorflow serve`, with its data and store on S3."""
 
     def __init__(self, folder):
+        from prefect.client.base import PrefectHttpxSyncClient  # After pytest_configure.
+
         self.folder, self.store, self.port = folder, new_bucket(), free_port()
         self.ui = f"http://127.0.0.1:{self.port}"
         self.environment = os.environ | {
@@ -31,7 +33,7 @@ class Served:
             "PREFECT_WORKER_QUERY_SECONDS": "1",
             "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
         }
-        self.client = httpx.Client(base_url=f"{self.ui}/api", trust_env=False, timeout=60)
+        self.client = PrefectHttpxSyncClient(base_url=f"{self.ui}/api", trust_env=False, timeout=60)
         write_colours(f"{self.store}/images", side=8, train=15, val=4)
         (folder / "recipe.yaml").write_text(TINY_RECIPE + f"data.source: {self.store}/images")
 
@@ -62,7 +64,8 @@ class Served:
         return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
 
     def api(self, method, path, body=None):
-        response = self.client.request(method, path, json=body).raise_for_status()
+        # Prefect's own client tries again when the server's database is locked.
+        response = self.client.request(method, path, json=body)
         return response.json() if response.content else None
 
     def deployment(self, name):
@@ -122,6 +125,14 @@ def inbox():
         server.shutdown()
 
 
+def again_while_locked(route):
+    """Unlike Prefect's client, its UI gives up when SQLite is busy."""
+    for _ in range(20):
+        if (response := route.fetch()).status != 503:
+            break
+    route.fulfill(response=response)
+
+
 @pytest.fixture
 def page(served):
     if not (chromium := shutil.which("chromium")):
@@ -132,4 +143,5 @@ def page(served):
         page = browser.new_page(base_url=served.ui)
         page.set_default_timeout(90_000)
         page.route(lambda url: not url.startswith(served.ui), lambda route: route.abort())
+        page.route(re.compile(r"/(create_flow_run|set_state)$"), again_while_locked)
         yield page

@@ -66,9 +66,11 @@ def test_of_two_late_runs_the_newer_executes_and_finds_nothing_changed(served):
         return len(names) == 2 and names
 
     served.api("PATCH", "/work_pools/thorflow", {"is_paused": True})
-    schedule(served, times=2)
-    served.wait(lambda: len(due()) == 2)
-    served.api("PATCH", "/work_pools/thorflow", {"is_paused": False})
+    try:
+        schedule(served, times=2)
+        served.wait(lambda: len(due()) == 2)
+    finally:
+        served.api("PATCH", "/work_pools/thorflow", {"is_paused": False})
     assert served.wait(ended) == ["Superseded", "Unchanged"]
     assert Registry(served.store, "colours").numbers() == [1]
 
@@ -96,6 +98,7 @@ def test_a_run_from_the_form_that_fails_resumes_at_retry(served, page, inbox):
     page.get_by_role("spinbutton").fill("5000")
     with page.expect_response("**/create_flow_run") as created:
         page.get_by_role("button", name="Submit").click()
+    assert created.value.ok, created.value.text()
     run = created.value.json()["id"]
     page.goto("about:blank")
     checkpoints = Folder(f"{served.store}/runs/colours/{run}/checkpoints")

@@ -159,5 +159,5 @@ def test_the_trace_rule_keeps_inverts_and_freezes_a_real_layer():
 def test_mistakes_are_named():
     with pytest.raises(InputError, match="no trainable convolution or dense layer"):
         Thor(nn.BatchNorm2d(3), 0.1)
-    with pytest.raises(InputError, match=r"'\*\.gamma' matches no parameter"):
+    with pytest.raises(InputError, match=r"'\*\.gamma' matches no trainable parameter"):
         Sgd(plain_network(), 0.1, no_decay=["*.gamma"])
