@@ -136,7 +136,6 @@ def test_a_run_outlives_its_process_and_its_server_and_then_is_cancelled(served)
         served.wait(lambda: count_in_log(served, "Continuing from") == times)
 
     resumes = count_in_log(served, "Continuing from")
-    stops = count_in_log(served, "Stopping with a checkpoint")
     run = served.run("train/on-demand", epochs=5000)
     checkpoints = Folder(f"{served.store}/runs/colours/{run}/checkpoints")
     next_checkpoint()
@@ -151,10 +150,11 @@ def test_a_run_outlives_its_process_and_its_server_and_then_is_cancelled(served)
     resumed(resumes + 2)
 
     rank = next_checkpoint()
+    stops = count_in_log(served, "Stopping with a checkpoint")
     served.api("POST", f"/flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
     served.wait_until(run, "Cancelled")
     served.wait(lambda: not is_alive(rank))
-    assert count_in_log(served, "Stopping with a checkpoint") == stops + 2
+    assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
 
 
 def test_the_evaluation_deployment_shows_its_scores(served):
