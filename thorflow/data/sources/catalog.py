@@ -64,10 +64,8 @@ class Catalog:
         return node.content or self.volumes[node.volume].read(node)
 
     def at(self, url: str) -> Node | None:
-        return self.look(*self._locate(url))
-
-    def look(self, volume: int, path: str) -> Node | None:
         """On a file system, without listing the folder."""
+        volume, path = self._locate(url)
         files = cast(Files, self.volumes[volume])
         facts = files.describe(path)
         self.consulted[files.url(path), False] = _digest([(path, *facts)] if facts else [])
@@ -136,8 +134,7 @@ class Catalog:
         if not span.start:
             return span
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as copy:
-            for offset in range(0, span.size, 2**24):
-                copy.write(span.read(offset, 2**24))
+            span.copy_to(copy.file)
         return Span(Files(copy.name), copy.name, 0, span.size)
 
     def _spooled(self, stream: IO[bytes], url: str, packed_size: int) -> Span:
@@ -189,7 +186,7 @@ class Catalog:
             and (key := (files.url(folder.path), True)) not in self.consulted
         ):
             self._insert(Node(folder.volume, *e) for e in self._entries(folder.volume, folder.path))
-            self.consulted[key] = ""
+            self.consulted[key] = ""  # Or `children` would list it again.
             self.consulted[key] = _digest(node[1:4] for node in self.children(folder))
         query = f"SELECT {_COLUMNS} FROM nodes WHERE volume = ? AND folder = ? {clause}"
         where = folder.volume, to_bytes(folder.path.rstrip("/"))

@@ -59,6 +59,5 @@ def _copy_if_remote(catalog: Catalog, node: Node, work: Path) -> str:
         return node.path
     span = catalog.span(node)
     with (work / node.name).open("wb") as copy:
-        for offset in range(0, span.size, 2**24):
-            copy.write(span.read(offset, 2**24))
+        span.copy_to(copy)
     return copy.name

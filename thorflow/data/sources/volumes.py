@@ -131,6 +131,10 @@ class Span:
         start, size = self.start + offset, min(size, self.size - offset)
         return self.files.read_range(self.path, start, start + size) if size > 0 else b""
 
+    def copy_to(self, file: IO[bytes]) -> None:
+        for offset in range(0, self.size, 2**24):
+            file.write(self.read(offset, 2**24))
+
     def open(self) -> IO[bytes]:
         file = self.files.filesystem.open(self.path, "rb")
         file.seek(self.start)
