@@ -163,8 +163,9 @@ def test_the_evaluation_deployment_shows_its_scores(served):
     )
     served.wait_until(run, "Completed")
     query = {"artifacts": {"flow_run_id": {"any_": [run]}, "type": {"any_": ["markdown"]}}}
-    (report,) = served.api("POST", "/artifacts/filter", query)
-    assert "of 12 validation images" in report["data"]
+    shown = {a["description"]: a["data"] for a in served.api("POST", "/artifacts/filter", query)}
+    assert shown.keys() == {"Dataset", "Report"}
+    assert "of 12 validation images" in shown["Report"]
 
 
 def test_a_silent_run_that_no_automation_saw_is_resumed_too(served, monkeypatch):
