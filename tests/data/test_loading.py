@@ -1,9 +1,12 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
+from thorflow.data.images import Encoded, decode_rgb
 from thorflow.data.loader import ahead
 from thorflow.data.order import DRAWS, SampleOrder
 from thorflow.data.transforms import evaluation_batch, training_batch
@@ -73,3 +76,16 @@ def test_colour_jitter_is_pillow_s_three_enhancements(seed):
         expected = enhancer(expected).enhance(0.6 + 0.8 * draw)
     (jittered,) = training_batch([image], draws, PLAIN, Augmentation(color_jitter=0.4))
     np.testing.assert_allclose(jittered, np.asarray(expected), atol=4)
+
+
+@given(st.integers(0, 99), st.sampled_from([1, 6]))
+def test_a_coarsely_decoded_jpeg_gives_the_same_crop(seed, orientation):
+    rows, columns = np.mgrid[:203, :251]
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = orientation
+    Image.fromarray(np.uint8(np.dstack([rows, columns, rows]))).save(file, "JPEG", exif=exif)
+    whole = decode_rgb(file.getvalue())
+    draws = np.random.default_rng(seed).random((1, DRAWS)).repeat(2, 0)
+    images = [whole, Encoded(file.getvalue(), *whole.shape[:2])]
+    exact, coarse = training_batch(images, draws, PLAIN, Augmentation(random_resized_crop=True))
+    np.testing.assert_allclose(coarse, exact, atol=8)

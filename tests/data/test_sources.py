@@ -92,6 +92,12 @@ def test_a_missing_image_is_listed_with_its_line(write, store):
     assert skipped.reason == "the file is missing (train_map.txt, line 5)"
 
 
+def test_a_spreadsheet_s_sum_is_no_image(write, store):
+    files = flat() | maps("images/{name}\t{label}")
+    files["train_map.txt"] += b"\nTotal\t12\n"
+    assert prepare(write(files), store).skipped == ()
+
+
 @pytest.mark.parametrize("interleaved", [False, True])
 def test_a_mean_file_gives_the_default_mean(write, store, interleaved):
     image = np.linspace(-5, 5, 16).reshape(4, 4, 1) + np.array([51, 102, 204])
@@ -154,6 +160,8 @@ def test_bad_input_is_refused_with_its_cause(write, store, files, message):
         ("cat\n\nsea lion \n", ("cat", "sea lion")),
         ("Class map\nname\tindex\nsea lion\t1\ncat\t0\n", ("cat", "sea lion")),
         ("cat\t0E+00\nsea lion\t1.0\n", ("cat", "sea lion")),
+        ("a\t0\nb\t1\nc\t2\nTotal\t3\n", ("a", "b", "c")),
+        ("date\t0\nshop\t1\ntotal\t2\n", ("date", "shop", "total")),
         ("0,cat\n1,sea lion\n", ("cat", "sea lion")),
         ("cat 0\nsea lion 1\n", ("cat", "sea lion")),
         ("Boeing 737\nBoeing 747\n", ("Boeing 737", "Boeing 747")),
@@ -162,3 +170,8 @@ def test_bad_input_is_refused_with_its_cause(write, store, files, message):
 )
 def test_class_files(text, names):
     assert parse_class_names(io.StringIO(text), "classes.txt") == names
+
+
+def test_a_class_map_s_broken_first_line_is_named():
+    with pytest.raises(InputError, match="line 1: expected a class's name and its index"):
+        parse_class_names(io.StringIO("cat\tn/a\ndog\t1\nemu\t2\n"), "class_map.txt")

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thorflow.optim.schedules import RunLength, damping_schedule, rate_schedule
+from thorflow.data.order import SampleOrder
+from thorflow.optim.schedules import RunLength, damping_schedule, rate_schedule, run_length
 from thorflow.recipes.load import load_settings
 from thorflow.settings import RateSchedule
 
@@ -36,3 +37,9 @@ def test_a_schedule_in_shares_is_whole_at_any_length(steps, steps_per_epoch, war
     assert rates[top:] == sorted(rates[top:], reverse=True)
     assert abs(top + 1 - warmup * steps) <= 1
     assert rates[-1] == pytest.approx(2 / (steps + 1 - warmup * steps))
+
+
+@pytest.mark.parametrize(("size", "per_epoch"), [(None, 100), (250, 25), (5000, 500), (3, 1)])
+def test_an_epoch_has_the_size_that_was_asked_for(size, per_epoch):
+    settings = load_settings("demo", {"train.epoch_size": size, "train.epochs": 3})
+    assert run_length(settings, SampleOrder(1000, 10, 1)) == RunLength(per_epoch, 3 * per_epoch)

@@ -137,3 +137,13 @@ def test_a_network_inherits_the_rows_of_the_classes_that_its_parent_knows(traine
     head = np.stack([fresh[0], weights["fc.weight"][2], weights["fc.weight"][0]])
     np.testing.assert_array_equal(network.fc.weight.asnumpy(), head)
     np.testing.assert_array_equal(network.conv1.weight.asnumpy(), weights["conv1.weight"])
+
+
+def test_a_new_head_takes_no_row_even_of_a_known_class(trained):
+    parent = trained[1].model
+    network = build_network(ModelSettings(name="resnet20"), 3, Layers())
+    fresh = network.fc.weight.asnumpy().copy()
+    inherit(network, parent.classes, parent, new_head=True)
+    np.testing.assert_array_equal(network.fc.weight.asnumpy(), fresh)
+    weights = safetensors.numpy.load_file(parent.weights_url)
+    np.testing.assert_array_equal(network.conv1.weight.asnumpy(), weights["conv1.weight"])

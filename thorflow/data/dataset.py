@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from thorflow.data.images import Picture, decode_image
+from thorflow.data.images import Encoded, Picture, decode_rgb
 from thorflow.data.shards import Shards, stored_shards
 from thorflow.errors import CorruptError, InputError
 from thorflow.settings import CacheSettings, Preprocessing
@@ -33,13 +33,14 @@ class Split:
         """Any thread may call this."""
         shard, offset, length, height, width, raw = self._places[position].tolist()
         data = self._shards.read(self._checksums[shard], offset, length)
-        return (
-            np.frombuffer(data, np.uint8).reshape(height, width, 3) if raw else decode_image(data)
-        )
+        if raw:
+            return np.frombuffer(data, np.uint8).reshape(height, width, 3)
+        return Encoded(data, height, width)
 
     def pixels(self, position: int) -> np.ndarray:
         """One image as read-only uint8 of shape (height, width, 3)."""
-        return np.asarray(self.image(position))
+        image = self.image(position)
+        return decode_rgb(image.data) if isinstance(image, Encoded) else np.asarray(image)
 
     def fetches(self, positions: np.ndarray) -> list[Callable[[], object]]:
         """What brings their shards to this machine, if the cache can hold them beside as many."""

@@ -1,6 +1,7 @@
 """From an image file of any common kind to upright 8-bit RGB."""
 
 import io
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -8,8 +9,17 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from thorflow.errors import InputError
 from thorflow.store.urls import locate
 
-Picture = np.ndarray | Image.Image
-"""RGB, in the form that it came in: converting a large one takes as long as resizing it."""
+
+class Encoded(NamedTuple):
+    """An image file, with the size of its upright pixels."""
+
+    data: bytes
+    height: int
+    width: int
+
+
+Picture = np.ndarray | Image.Image | Encoded
+"""In the form that it came in: converting a large one takes as long as resizing it."""
 
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 256 * 2**20
@@ -35,14 +45,16 @@ def decode_rgb(data: bytes) -> np.ndarray:
     return np.asarray(decode_image(data))
 
 
-def decode_image(data: bytes) -> Image.Image:
-    """Transparent parts lie on white."""
+def decode_image(data: bytes, shrink: int = 1) -> Image.Image:
+    """Transparent parts lie on white. A JPEG comes out up to `shrink` times smaller, and sooner."""
     if not data:
         raise UnreadableImage("the file is empty")
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            if shrink > 1:
+                image.draft(None, (image.width // shrink, image.height // shrink))
             image.load()
             turn = _turn_upright(image)
             rgb = _to_rgb(image)

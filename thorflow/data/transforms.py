@@ -1,12 +1,12 @@
 """From images of any size to a batch of normalised, channels-last inputs."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from PIL import Image
 
-from thorflow.data.images import Picture
+from thorflow.data.images import Encoded, Picture, decode_image
 from thorflow.settings import Augmentation, Preprocessing
 
 Box = tuple[float, float, float, float]
@@ -15,7 +15,7 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 
 def evaluation_batch(images: Iterable[Picture], settings: Preprocessing) -> np.ndarray:
     crops = [np.asarray(_resized(each, _centre(each, settings), settings.size)) for each in images]
-    return _normalized(np.stack(crops), settings)
+    return _normalized(crops, settings)
 
 
 def training_batch(
@@ -29,16 +29,15 @@ def training_batch(
     crops = []
     for image, row in zip(images, draws, strict=True):
         box = _random_box(image, row[3:]) if augmentation.random_resized_crop else None
-        crop = _resized(image, box or _centre(image, settings), size)
+        crop = _resized(*_coarsest(image, box or _centre(image, settings), size), size)
         if augmentation.color_jitter:
             crop = _jittered(_pillow(crop), 1 + augmentation.color_jitter * (2 * row[25:28] - 1))
         crops.append(np.asarray(_mirrored(crop) if augmentation.flip and row[0] < 0.5 else crop))
-    batch = np.stack(crops)
     if shift:
-        padded = np.pad(batch, ((0, 0), (shift, shift), (shift, shift), (0, 0)), "reflect")
+        padded = np.pad(crops, ((0, 0), (shift, shift), (shift, shift), (0, 0)), "reflect")
         for index, (top, left) in enumerate((draws[:, 1:3] * (2 * shift + 1)).astype(int).tolist()):
-            batch[index] = padded[index, top : top + size, left : left + size]
-    return _normalized(batch, settings)
+            crops[index] = padded[index, top : top + size, left : left + size]
+    return _normalized(crops, settings)
 
 
 def _centre(image: Picture, settings: Preprocessing) -> Box:
@@ -59,9 +58,20 @@ def _random_box(image: Picture, draws: np.ndarray) -> Box | None:
     return None
 
 
+def _coarsest(image: Picture, box: Box, size: int) -> tuple[Picture, Box]:
+    """Decoded as coarsely as leaves `size` pixels in the box. Evaluation decodes every pixel."""
+    if not isinstance(image, Encoded):
+        return image, box
+    left, top, right, bottom = box
+    small = decode_image(image.data, int(min(right - left, bottom - top) // size))
+    across, down = small.width / image.width, small.height / image.height
+    right, bottom = min(right * across, small.width), min(bottom * down, small.height)
+    return small, (left * across, top * down, right, bottom)
+
+
 def _resized(image: Picture, box: Box, size: int) -> Picture:
     if _shape(image) == (size, size) and box == (0, 0, size, size):
-        return image
+        return _pillow(image) if isinstance(image, Encoded) else image
     return _pillow(image).resize((size, size), Image.Resampling.BILINEAR, box)
 
 
@@ -77,20 +87,26 @@ def _jittered(image: Image.Image, factors: np.ndarray) -> Image.Image:
 def _mirrored(image: Picture) -> Picture:
     if isinstance(image, np.ndarray):
         return image[:, ::-1]
-    return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    return _pillow(image).transpose(Image.Transpose.FLIP_LEFT_RIGHT)
 
 
 def _pillow(image: Picture) -> Image.Image:
+    if isinstance(image, Encoded):
+        return decode_image(image.data)
     return Image.fromarray(image) if isinstance(image, np.ndarray) else image
 
 
 def _shape(image: Picture) -> tuple[int, ...]:
-    return image.shape[:2] if isinstance(image, np.ndarray) else image.size[::-1]
+    return image.shape[:2] if isinstance(image, np.ndarray) else (image.height, image.width)
 
 
-def _normalized(batch: np.ndarray, settings: Preprocessing) -> np.ndarray:
+def _normalized(images: Sequence[np.ndarray], settings: Preprocessing) -> np.ndarray:
     # A row of pixels at a time: NumPy is slow to broadcast over an axis of three.
-    rows = batch.reshape(-1, 3 * settings.size).astype(np.float32)
-    rows -= np.tile(255 * np.array(settings.mean, np.float32), settings.size)
-    rows /= np.tile(255 * np.array(settings.std, np.float32), settings.size)
-    return rows.reshape(batch.shape)
+    size = settings.size
+    mean, std = (np.tile(255 * np.float32(part), size) for part in (settings.mean, settings.std))
+    batch = np.empty((len(images), size, 3 * size), np.float32)
+    for rows, image in zip(batch, images, strict=True):  # One image fits the processor's cache.
+        rows[...] = image.reshape(rows.shape)
+        rows -= mean
+        rows /= std
+    return batch.reshape(-1, size, size, 3)

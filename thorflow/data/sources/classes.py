@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import class_name
-from thorflow.data.sources.text import fields, filled, read_lines, whole_number
+from thorflow.data.sources.text import fields, filled, is_sum, read_lines, whole_number
 from thorflow.data.sources.volumes import Node
 from thorflow.errors import InputError
 
@@ -73,6 +73,10 @@ def _by_index(rows: list[tuple[int, str]], url: str) -> list[tuple[int, str]] | 
     """None for a plain list, where a name may well end in a number."""
     pairs = {number: _pair(text) for number, text in rows}
     indexed = {number: pair for number, pair in pairs.items() if pair}
+    if len(indexed) > 2:
+        *others, (last, name) = indexed.values()
+        if is_sum(name) and last == sum(index for index, _ in others):
+            del pairs[indexed.popitem()[0]]
     indices = sorted(index for index, _ in indexed.values())
     marked = any(re.search(r"[\t,;]", text) for number, text in rows if number in indexed)
     if 2 * len(indexed) < len(rows) and not (marked and len(indexed) > 1):
@@ -80,8 +84,9 @@ def _by_index(rows: list[tuple[int, str]], url: str) -> list[tuple[int, str]] | 
     if not indexed or not (marked or indices == list(range(len(indices)))):
         return None
     for number, pair in pairs.items():
-        if pair is None and number > min(indexed):
-            raise InputError(f"{url}, line {number}: expected a class's name and its index.")
+        lacks_first = indices[0] > 0 and number == min(indexed) - 1
+        if pair is None and (number > min(indexed) or lacks_first):
+            raise InputError(f"{url}, line {number}: expected a class's name and its index from 0.")
     if indices != list(range(len(indices))):
         wrong = next(place for place, index in enumerate(indices) if index != place)
         raise InputError(

@@ -10,7 +10,7 @@ from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, find_class_names, is_class_file
 from thorflow.data.sources.paths import Paths
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, Layout, Sample, split_in, words
-from thorflow.data.sources.text import TITLE_LINES, fields, filled, read_lines, whole_number
+from thorflow.data.sources.text import TITLE_LINES, fields, filled, is_sum, read_lines, whole_number
 from thorflow.data.sources.volumes import Node
 from thorflow.errors import InputError
 
@@ -37,6 +37,8 @@ def _samples(catalog: Catalog, node: Node, paths: Paths, classes: ClassNames) ->
     url, split, begun = catalog.url(node), split_in(node.name), False
     for number, line in filled(read_lines(catalog, node)):
         parts, where = fields(line), f"{url}, line {number}"
+        if begun and parts and is_sum(parts[0]):
+            continue
         label = whole_number(parts[-1]) if len(parts) in (2, 3) else None
         names_image = any(suffix in line.lower() for suffix in IMAGE_SUFFIXES)
         if not (

@@ -58,7 +58,7 @@ def class_name(text: str) -> str:
     if printable(text) != text:
         raise InputError(f"The name of the class folder {printable(text)} is not UTF-8.")
     # macOS spells accents in file names with separate characters.
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", text.rstrip("\0"))
 
 
 def printable(path: str) -> str:

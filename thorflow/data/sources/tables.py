@@ -11,7 +11,7 @@ from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, find_class_names, is_class_file
 from thorflow.data.sources.paths import Paths
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, SPLIT_WORDS, Layout, Sample, split_in
-from thorflow.data.sources.text import TITLE_LINES, read_lines
+from thorflow.data.sources.text import TITLE_LINES, is_sum, read_lines
 from thorflow.data.sources.volumes import Node
 from thorflow.errors import InputError
 
@@ -94,6 +94,8 @@ def _samples(catalog: Catalog, node: Node, paths: Paths, classes: ClassNames) ->
     for number, cells in rows:
         where = f"{url}, line {number}"
         if not any(cells) or cells[0].startswith("# ") or any(cells == row for _, row in header):
+            continue
+        if any(map(is_sum, cells[columns.path : columns.path + 1])):
             continue
         if any(cells[columns.width :]):
             raise InputError(

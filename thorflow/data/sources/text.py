@@ -34,6 +34,11 @@ def filled(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
             yield number, text
 
 
+def is_sum(first_cell: str) -> bool:
+    """The name of a row in which a spreadsheet adds up a column."""
+    return first_cell.casefold().rstrip(":") in ("total", "grand total", "sum")
+
+
 def fields(line: str) -> list[str]:
     """Tabs separate them. Without any, the last comma, semicolon or space does."""
     if "\t" in line:
