@@ -103,7 +103,9 @@ def _shape(image: Picture) -> tuple[int, ...]:
 def _normalized(images: Sequence[np.ndarray], settings: Preprocessing) -> np.ndarray:
     # A row of pixels at a time: NumPy is slow to broadcast over an axis of three.
     size = settings.size
-    mean, std = (np.tile(255 * np.float32(part), size) for part in (settings.mean, settings.std))
+    mean, std = (
+        np.tile(255 * np.array(part, np.float32), size) for part in (settings.mean, settings.std)
+    )
     batch = np.empty((len(images), size, 3 * size), np.float32)
     for rows, image in zip(batch, images, strict=True):  # One image fits the processor's cache.
         rows[...] = image.reshape(rows.shape)
