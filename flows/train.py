@@ -7,10 +7,11 @@ from prefect.states import Cancelled, Completed
 
 from thorflow.distributed.cluster import keep_ranks
 from thorflow.distributed.jobs import DatasetRef, EvaluateJob
-from thorflow.distributed.plan import plan_cluster
+from thorflow.distributed.plan import plan_run
 from thorflow.flows import form
 from thorflow.flows.layers import layers
 from thorflow.flows.this_run import ThisRun
+from thorflow.nodes.roster import check_nodes
 from thorflow.recipes.load import load_settings, require_source
 from thorflow.settings import Settings
 from thorflow.tasks.attempt import attempting, current_attempt
@@ -78,11 +79,11 @@ def train(
     with credentials_of(credentials):  # The recipe may be in the store.
         settings = load_settings(recipe, *layers(parameters, this.deployed))
     require_source(settings)
-    # An absent device should not come to light only after hours of preparation.
-    plan_cluster(settings.cluster, settings.train.batch_size)
     settings = settings.model_copy(update={"run_id": settings.run_id or str(this.flow_run.id)})
     deadline = this.deadline(settings.deadline_minutes)
     with credentials_of(settings.credentials), attempting(settings.store, deadline):
+        # An absent device should not come to light only after hours of preparation.
+        check_nodes(plan_run(settings))
         return _run_stages(settings, this)
 
 

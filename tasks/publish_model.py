@@ -46,7 +46,8 @@ def publish_model(
         parent = run.parent()
         record = {
             "metrics": scores.model_dump(),
-            "training": trained.model_dump(exclude={"model"}) | plan.model_dump(),
+            "training": trained.model_dump(exclude={"model"})
+            | plan.model_dump(include={"device", "standard_operators"}),
             "settings": settings.model_dump(),
             "dataset": data.model_dump(exclude={"classes", "skipped", "example_image"}),
             "parent": parent and f"{parent.name}@{parent.version}",

@@ -1,6 +1,6 @@
 from thorflow.data.prepare import Preparation
 from thorflow.distributed.cluster import probe
-from thorflow.distributed.plan import ClusterPlan, plan_cluster
+from thorflow.distributed.plan import ClusterPlan, plan_run
 from thorflow.settings import Settings
 from thorflow.store.lineage import find_parent
 from thorflow.store.runs import Run
@@ -10,7 +10,7 @@ from thorflow.tasks.stage import log, stage
 @stage
 def set_up_cluster(settings: Settings, data: Preparation) -> ClusterPlan:
     """Open the run, choose the device and ranks, and prove that the ranks can talk."""
-    plan = plan_cluster(settings.cluster, settings.train.batch_size, settings.train.precision)
+    plan = plan_run(settings)
     run = Run.of(settings)
     run.begin(settings, data.fingerprint, None if run.start() else find_parent(settings))
     run.once("prepare", Preparation, lambda: data)

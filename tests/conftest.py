@@ -11,10 +11,27 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["CPU", "Ascend", "GPU"], default="CPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("device") != "CPU":
+        for item in items:
+            if item.get_closest_marker("cpu_only"):
+                item.add_marker(pytest.mark.skip(reason="It is about the CPU."))
+
+
 def pytest_configure(config):
     """Keep the tests away from the user's cloud and Prefect, which reads its settings at import."""
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
         del os.environ[name]
+    config.addinivalue_line("markers", "cpu_only: skipped with another --device")
+    os.environ["THORFLOW_TEST_DEVICE"] = config.getoption("device")
+    if worker := getattr(config, "workerinput", None):
+        # A rank's threads spin while they wait, so workers that shared cores would crawl.
+        cores, index = sorted(os.sched_getaffinity(0)), int(worker["workerid"][2:])
+        os.sched_setaffinity(0, cores[index :: worker["workercount"]] or cores)
     home = tempfile.TemporaryDirectory(prefix="thorflow-tests-")
     config.add_cleanup(home.cleanup)
     os.environ |= {
@@ -67,9 +84,13 @@ def prefect_server():
 
 
 @pytest.fixture(scope="session")
-def mindspore_here():
+def mindspore_here(pytestconfig):
     """MindSpore in the tests' own process, set up as in a rank."""
+    import mindspore
+
     from thorflow.training.runtime import divide_cpu_threads, prefer_fast_cpu_paths
 
-    prefer_fast_cpu_paths()
-    divide_cpu_threads(1, standard_operators=False)
+    mindspore.set_device(device := pytestconfig.getoption("device"))
+    if device == "CPU":
+        prefer_fast_cpu_paths()
+        divide_cpu_threads(1, standard_operators=False)

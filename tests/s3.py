@@ -18,19 +18,19 @@ KEYS = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing-secret
 
 
 @contextlib.contextmanager
-def s3_server(folder):
+def s3_server(folder, address="127.0.0.1"):
     """SeaweedFS if `weed` is on the PATH, and otherwise moto. Yields the port."""
     port = free_port()
     if HAS_SEAWEED:
-        command = _seaweed(folder, port)
+        command = _seaweed(folder, address, port)
     else:
-        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+        command = [sys.executable, "-m", "moto.server", "-H", address, "-p", str(port)]
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server,
     ):
         try:
-            wait_for(lambda: server.poll() is not None or _listens(port))
+            wait_for(lambda: server.poll() is not None or listens(address, port))
             assert server.poll() is None, (folder / "log").read_text()
             yield port
         finally:
@@ -75,16 +75,16 @@ def _forward(source, target):
         target.shutdown(socket.SHUT_WR)
 
 
-def _listens(port):
+def listens(address, port):
     with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
+        return client.connect_ex((address, port)) == 0
 
 
-def _seaweed(folder, port):
+def _seaweed(folder, address, port):
     ports = {f"{part}.port": free_port() for part in ("master", "volume", "filer")}
     ports |= {f"{part}.port.grpc": free_port() for part in ("master", "volume", "filer", "s3")}
     return [
-        *("weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+        *("weed", "server", f"-dir={folder}", f"-ip={address}", f"-ip.bind={address}"),
         *("-s3", f"-s3.port={port}", "-s3.port.iceberg=0", "-master.telemetry=false"),
         *("-volume.max=1000", "-master.volumeSizeLimitMB=64"),
         *(f"-{name}={number}" for name, number in ports.items()),

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import time
 
 import numpy as np
@@ -15,6 +16,11 @@ from thorflow.store.folder import Folder
 from thorflow.store.registry import Registry
 
 COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
+
+
+def device():
+    """The one that pytest's --device names."""
+    return os.environ.get("THORFLOW_TEST_DEVICE", "CPU")
 
 
 def encode(image, file_format="PNG", **options):
@@ -87,7 +93,7 @@ def publish(store, run_id, scores=None, val="same", dataset="images"):
     return Registry(str(store), "net").publish(run_id, model, record)
 
 
-TINY_RECIPE = """
+_TINY_RECIPE = """
 name: colours
 data: {preprocessing: {size: 8, crop_share: 1}, augmentation: {shift: 1, flip: true}}
 model: {name: resnet20, zero_init_residual: true}
@@ -96,6 +102,10 @@ train: {epochs: 20, batch_size: 6}
 cluster: {device: CPU}
 checkpoint: {every_steps: 20}
 """
+
+
+def tiny_recipe():
+    return _TINY_RECIPE.replace("CPU", device())
 
 
 def ranks_of(process):

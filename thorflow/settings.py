@@ -18,6 +18,7 @@ Index = Annotated[int, Field(ge=0)]
 # Names and run ids become parts of store paths.
 SAFE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 BLOCK_NAME = r"^(secret|aws-credentials)/[a-z0-9-]+$"
+HOST = r"^([A-Za-z0-9_][A-Za-z0-9_.-]{0,63}@)?[A-Za-z0-9][A-Za-z0-9_.:-]{0,252}$"
 
 
 class Section(BaseModel):
@@ -112,6 +113,8 @@ class ThorOptions(Section):
     """A layer is never refreshed again if its trace changed by less than this share."""
     average: Literal["factors", "inverses"] = "factors"
     """What the ranks average. With `inverses` the result depends on the number of ranks."""
+    inversion: Literal["auto", "cholesky", "products"] = "auto"
+    """`auto` is Cholesky on CPU, and matrix products on an accelerator."""
     running_average: float = Field(0.0, ge=0, lt=1)
     """Weight of the old factors at a refresh."""
     kl_clip: Positive | None = None
@@ -194,10 +197,72 @@ class CacheSettings(Section):
     gigabytes: Positive = 32
 
 
-class ClusterSettings(Section):
+class KubernetesSettings(Section):
+    nodes: int = Field(0, ge=0, le=512)
+    """Pods of a Volcano job. With 0, Kubernetes is not used."""
+    image: str | None = None
+    namespace: str = "thorflow"
+    queue: str = "default"
+    resource: str | None = None
+    """By default `huawei.com/Ascend910`, `nvidia.com/gpu` or `cpu`. A rank asks for one."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    store_claim: str | None = None
+    """A volume claim that holds a store on disk. It is mounted at the store's path."""
+
+
+class NodeSettings(Section):
+    """Other machines for the ranks. Without any, they run beside the flow."""
+
+    hosts: tuple[Annotated[str, Field(pattern=HOST)], ...] = Field((), max_length=512)
+    """Reached by `ssh`, as HOST or USER@HOST."""
+    ssh_config: str | None = None
+    """A file in place of ~/.ssh/config."""
+    kubernetes: KubernetesSettings = KubernetesSettings()
+    minimum: int | None = Field(None, ge=1)
+    """Go on with as few nodes as this. By default, all are needed."""
+    python: str | None = None
+    """Has Thorflow installed. By default the flow's own path over SSH, and `python3` in a pod."""
+    setup_script: str = "/usr/local/Ascend/ascend-toolkit/set_env.sh"
+    """Sourced first on each node that has it."""
+
+    @property
+    def count(self) -> int:
+        return len(self.hosts) or self.kubernetes.nodes
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if len(set(self.hosts)) < len(self.hosts):
+            raise ValueError("hosts names a machine twice")
+        if self.hosts and self.kubernetes.nodes:
+            raise ValueError("give hosts or kubernetes.nodes, not both")
+        if self.kubernetes.nodes and not self.kubernetes.image:
+            raise ValueError("kubernetes.nodes needs kubernetes.image")
+        return self
+
+
+class Execution(Section):
+    mode: Literal["graph", "pynative"] = "graph"
+    jit_level: Literal["O0", "O1"] = "O0"
+    """O1 fuses operators. MindSpore calls it experimental."""
+
+
+class ProfileSettings(Section):
+    steps: int = Field(0, ge=0, le=1000)
+    """Record this many steps with MindSpore's profiler, on rank 0."""
+    after_step: int = Field(10, ge=0)
+
+
+class ClusterSettings(Execution):
     device: Literal["auto", Device] = "auto"
     ranks: int | None = Field(None, ge=1, le=4096)
-    """By default, one for each accelerator, or one on CPU."""
+    """Over all nodes. By default one for each accelerator (8 to another node), or one on CPU."""
+    nodes: NodeSettings = NodeSettings()
+    rank_table: str | None = None
+    """Path or URL of HCCL's rank table. By default RANK_TABLE_FILE, and else msrun needs none."""
+    sink_data: bool = False
+    """Send batches ahead to a queue on the accelerator. CPU has none."""
+    profile: ProfileSettings = ProfileSettings()
     kernels: Literal["auto", "standard"] = "auto"
     """`auto` takes the tuned CPU kernels where they can be built."""
     reuse_graphs: bool = True
@@ -258,3 +323,11 @@ class Settings(Section):
     checkpoint: CheckpointSettings = CheckpointSettings()
     promotion: PromotionSettings = PromotionSettings()
     retention: RetentionSettings = RetentionSettings()
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.cluster.sink_data and self.data.augmentation.earlier_sizes:
+            raise ValueError(
+                "cluster.sink_data needs one size: drop data.augmentation.earlier_sizes"
+            )
+        return self

@@ -13,7 +13,7 @@ import psutil
 import pytest
 import safetensors.numpy
 
-from tests.support import COLOURS, is_alive, wait_for, write_colours
+from tests.support import COLOURS, device, is_alive, wait_for, write_colours
 from thorflow.store.registry import resolve_model
 
 THORFLOW = Path(sysconfig.get_path("scripts"), "thorflow")
@@ -43,7 +43,7 @@ def is_rank_1(process):
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("someone's project")
     write_colours(folder / "images", train=16, val=3)
-    (folder / "colours.yaml").write_text(RECIPE)
+    (folder / "colours.yaml").write_text(RECIPE.replace("CPU", device()))
     (folder / "flows").mkdir()
     for unrelated in ["flows/__init__.py", "tasks.py", "uvicorn.py"]:
         (folder / unrelated).write_text("raise SystemExit('An unrelated module was imported.')")
@@ -112,8 +112,28 @@ def test_continuing_with_another_seed_is_refused_without_a_retry(trained):
 
 
 def test_one_rank_scores_the_published_model_as_two_did(trained):
-    arguments = ["evaluate", "colours@latest", "--data", "images/val", "--device", "CPU", "--json"]
+    arguments = [
+        "evaluate",
+        "colours@latest",
+        "--data",
+        "images/val",
+        "--device",
+        device(),
+        "--json",
+    ]
     evaluation = command(trained.folder, THORFLOW, *arguments)
     assert evaluation.returncode == 0, evaluation.stderr
     scores = json.loads(evaluation.stdout)
     assert all(scores[key] == trained.result[key] for key in ["top1", "top5", "val_samples"])
+
+
+def test_the_classic_flags_can_ask_for_an_evaluation_alone(trained):
+    flags = [
+        "--do_train=False",
+        "--do_eval=True",
+        "--run_distribute=False",
+        "--dataset_path=images/val",
+    ]
+    evaluation = command(trained.folder, THORFLOW, "run", "colours.yaml", *flags)
+    assert evaluation.returncode == 0, evaluation.stderr
+    assert "colours@1" in evaluation.stdout and "Worst classes" in evaluation.stdout

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support import is_alive, wait_for
+from tests.support import device, is_alive, wait_for
 from thorflow.distributed.launch import Ranks, call_on_ranks
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import InputError, RankError
@@ -30,7 +30,9 @@ def no_process_is_left(tmp_path, monkeypatch):
 
 def test_two_ranks_talk_and_rank_0_speaks_for_them(caplog, capfd):
     with caplog.at_level(logging.INFO, "thorflow"):
-        results = call_on_ranks(f"{FUNCTIONS}:describe", {"ranks": 2}, 2, {"GREETING": "hello"})
+        results = call_on_ranks(
+            f"{FUNCTIONS}:describe", {"ranks": 2}, 2, {"GREETING": "hello"}, device()
+        )
     assert results == [{"rank": rank, "sum": 3, "greeting": "hello"} for rank in range(2)]
     assert caplog.messages == ["Hello from 0."]
     assert "Noise." not in "".join(capfd.readouterr())

@@ -1,6 +1,6 @@
 import pytest
 
-from thorflow.distributed import plan
+from thorflow.distributed import devices, plan
 from thorflow.distributed.plan import ClusterPlan, plan_cluster, rank_environment
 from thorflow.errors import InputError
 from thorflow.settings import ClusterSettings
@@ -8,7 +8,7 @@ from thorflow.settings import ClusterSettings
 
 @pytest.fixture(autouse=True)
 def device_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(devices, "_DEVICE_FILES", tmp_path)
     monkeypatch.delenv("ASCEND_RT_VISIBLE_DEVICES", raising=False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return tmp_path
@@ -31,7 +31,7 @@ def test_ascend_comes_first_with_as_many_ranks_as_divide_the_batch(device_files,
 @pytest.mark.parametrize(("libraries", "device"), [((), "GPU"), (("libabsent.so",), "CPU")])
 def test_a_gpu_counts_only_with_its_libraries(device_files, monkeypatch, libraries, device):
     (device_files / "nvidia0").touch()
-    monkeypatch.setattr(plan, "_CUDA_LIBRARIES", libraries)
+    monkeypatch.setattr(devices, "_CUDA_LIBRARIES", libraries)
     assert plan_cluster(ClusterSettings()).device == device
 
 
@@ -53,3 +53,13 @@ def test_an_impossible_cluster_is_bad_input(settings, message):
 def test_cpu_ranks_share_the_cores(monkeypatch, ranks, threads):
     monkeypatch.setattr(plan, "usable_cores", lambda: 6)
     assert rank_environment(ClusterPlan(device="CPU", ranks=ranks))["OMP_NUM_THREADS"] == threads
+
+
+def test_device_id_counts_among_the_visible_devices(device_files, monkeypatch):
+    for number in range(8):
+        (device_files / f"davinci{number}").touch()
+    monkeypatch.setenv("DEVICE_ID", "5")
+    assert devices.chosen_device_id("Ascend") == 5
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "4,5")
+    with pytest.raises(InputError, match=r"DEVICE_ID is 5.*0 to 1"):
+        plan_cluster(ClusterSettings(ranks=1))

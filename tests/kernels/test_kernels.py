@@ -12,7 +12,10 @@ from tests import reference
 from tests.reference import assert_close
 from thorflow.kernels import build
 
-pytestmark = pytest.mark.skipif(build.library() is None, reason="there is no C++ compiler")
+pytestmark = [
+    pytest.mark.cpu_only,
+    pytest.mark.skipif(build.library() is None, reason="there is no C++ compiler"),
+]
 
 
 @pytest.fixture(scope="module", params=["native", 4, 16])

@@ -94,6 +94,7 @@ def run(design, layers, size):
     ("design", "size"),
     [(Design(BasicBlock, (1, 1, 1), True), 9), (Design(Bottleneck, (1,) * 3), 22)],
 )
+@pytest.mark.cpu_only
 def test_both_paths_give_the_same_parameters_outputs_and_gradients(design, size):
     standard, tuned = run(design, Layers(), size), run(design, TunedLayers(), size)
     assert list(standard) == list(tuned)

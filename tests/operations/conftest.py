@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.s3 import new_bucket
-from tests.support import TINY_RECIPE, is_alive, wait_for, write_colours
+from tests.support import is_alive, tiny_recipe, wait_for, write_colours
 from thorflow.distributed.plan import free_port
 
 BIN = Path(sys.executable).parent
@@ -35,7 +35,7 @@ class Served:
         }
         self.client = PrefectHttpxSyncClient(base_url=f"{self.ui}/api", trust_env=False, timeout=60)
         write_colours(f"{self.store}/images", side=8, train=15, val=4)
-        (folder / "recipe.yaml").write_text(TINY_RECIPE + f"data.source: {self.store}/images")
+        (folder / "recipe.yaml").write_text(tiny_recipe() + f"data.source: {self.store}/images")
 
     def start(self, *options):
         command = [BIN / "thorflow", "serve", f"--port={self.port}", "--recipe=recipe.yaml"]

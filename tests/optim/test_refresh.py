@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.reference import assert_close, from_blocks
-from thorflow.optim.inversion import assign_to_ranks, invert
+from thorflow.optim.inversion import Factor, assign_to_ranks, by_cholesky, invert
+from thorflow.optim.newton_schulz import by_products
 from thorflow.optim.refresh import RefreshClock, TraceRule
+
+pytestmark = pytest.mark.usefixtures("mindspore_here")
 
 
 def refresh_steps(clock, steps, skipped=()):
@@ -47,22 +50,25 @@ def test_zero_thresholds_mean_no_rule():
     assert [rule.should_invert(0, 90, 0.5) for _ in range(3)] == [True] * 3
 
 
+@pytest.mark.parametrize("method", [by_cholesky, by_products])
 @given(st.integers(1, 40), st.integers(1, 16), st.floats(1e-3, 10))
-def test_inverses_of_padded_blocks(dimension, width, damping):
+def test_inverses_of_padded_blocks(method, dimension, width, damping):
     count = -(-dimension // width)
     rows = np.random.default_rng(0).normal(size=(5, count * width))
     rows[:, dimension:] = 0
     rows = rows.reshape(5, count, width)
     blocks = np.einsum("nbi,nbj->bij", rows, rows).astype(np.float32) / 5
     expected = np.linalg.inv(from_blocks(blocks, dimension) + damping * np.eye(dimension))
-    assert_close(from_blocks(invert(blocks, dimension, damping, "A"), dimension), expected, 2e-3)
+    (inverse,) = invert([Factor(blocks, dimension, damping, "A")], method)
+    assert_close(from_blocks(inverse, dimension), expected, 2e-3)
 
 
-def test_a_block_that_will_not_invert_gets_more_damping_and_a_log_line(caplog):
+@pytest.mark.parametrize("method", [by_cholesky, by_products])
+def test_a_block_that_will_not_invert_gets_more_damping_and_a_log_line(caplog, method):
     # In float32, 1e9 + 0.01 is 1e9: the second block stays singular.
     blocks = np.stack([np.eye(4), np.full((4, 4), 2.0**30)]).astype(np.float32)
     with caplog.at_level(logging.WARNING):
-        inverses = invert(blocks, 8, 0.01, "factor A of fc.weight")
+        (inverses,) = invert([Factor(blocks, 8, 0.01, "factor A of fc.weight")], method)
     assert_close(inverses[0], np.eye(4) / 1.01)
     assert np.isfinite(inverses).all() and np.diag(inverses[1]).min() > 0
     (line,) = caplog.messages

@@ -18,7 +18,9 @@ from thorflow.training.step import TrainStep, read
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 
-both_paths = pytest.mark.parametrize("tuned", [False, True] if build.library() else [False])
+both_paths = pytest.mark.parametrize(
+    "tuned", [False, pytest.param(True, marks=pytest.mark.cpu_only)] if build.library() else [False]
+)
 
 
 def step_of(network, optimizer):

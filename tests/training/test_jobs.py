@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import safetensors.numpy
 from mindspore import Tensor
 
-from tests.support import write_colours
+from tests.support import device, write_colours
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
 from thorflow.data.transforms import evaluation_batch
@@ -28,7 +29,7 @@ from thorflow.training.inherit import inherit
 from thorflow.training.train import train
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
-TWO_RANKS = ClusterPlan(device="CPU", ranks=2)
+TWO_RANKS = ClusterPlan(device=device(), ranks=2)
 
 
 @pytest.fixture(scope="module")
@@ -147,3 +148,12 @@ def test_a_new_head_takes_no_row_even_of_a_known_class(trained):
     np.testing.assert_array_equal(network.fc.weight.asnumpy(), fresh)
     weights = safetensors.numpy.load_file(parent.weights_url)
     np.testing.assert_array_equal(network.conv1.weight.asnumpy(), weights["conv1.weight"])
+
+
+def test_chosen_steps_are_profiled_and_the_trace_is_stored(dataset, tmp_path):
+    profile = {"optimizer.name": "sgd", "cluster.profile": {"after_step": 2, "steps": 2}}
+    job = job_for(dataset, tmp_path, **profile)
+    cluster.train(ClusterPlan(device=device(), ranks=1), job, lambda _: None)
+    with zipfile.ZipFile(tmp_path / "profile-3-4.zip") as archive:
+        (trace,) = [name for name in archive.namelist() if name.endswith("trace_view.json")]
+        assert b"MatMul" in archive.read(trace)

@@ -9,6 +9,7 @@ import pytest
 from tests import reference
 from tests.networks import batch, plain_network, plain_reference, weights_of
 from tests.reference import assert_close, from_blocks
+from tests.support import device
 from tests.training.rank_functions import train_plain
 from thorflow.distributed.exchange import buffer_ranges
 from thorflow.distributed.launch import Ranks
@@ -24,7 +25,7 @@ def pair(tmp_path_factory):
     graphs = str(tmp_path_factory.mktemp("graphs"))
     saving = {"MS_DEV_SAVE_GRAPHS": "1", "MS_DEV_SAVE_GRAPHS_PATH": graphs}
     root = str(Path(__file__).parents[2])
-    with closing(Ranks(ClusterPlan(device="CPU", ranks=2), saving, [root])) as ranks:
+    with closing(Ranks(ClusterPlan(device=device(), ranks=2), saving, [root])) as ranks:
         yield lambda **job: ranks.call("tests.training.rank_functions:train_plain", job)
 
 

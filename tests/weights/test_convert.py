@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tests.support import TINY_RECIPE, write_colours
+from tests.support import tiny_recipe, write_colours
 from thorflow.cli.main import main
 from thorflow.distributed.cluster import keep_ranks
 from thorflow.flows.train import train
@@ -92,7 +92,7 @@ def test_bad_input_is_explained(models, line, message):
 
 def test_a_fine_tune_keeps_its_frozen_stages_and_scales_the_rates(folder, prefect_server):
     write_colours(folder / "images", side=8, train=8, val=2)
-    (folder / "recipe.yaml").write_text(TINY_RECIPE + "optimizer.rate_factors: {layer3.*: 1e-9}")
+    (folder / "recipe.yaml").write_text(tiny_recipe() + "optimizer.rate_factors: {layer3.*: 1e-9}")
     overrides = {"train.frozen_stages": 1, "data.augmentation.earlier_sizes": [12]}
     summary = train(
         "recipe.yaml",

@@ -4,6 +4,7 @@ import argparse
 from importlib import metadata
 from typing import Any, get_args
 
+from thorflow.cli import classic
 from thorflow.recipes.load import shipped_recipes
 from thorflow.settings import Architecture, Settings
 
@@ -22,11 +23,23 @@ def parser() -> argparse.ArgumentParser:
     recipe_help = f"a YAML file, or one of {', '.join(shipped_recipes())}"
 
     run = _command(commands, "run", "prepare, train, evaluate and publish", store=False)
-    run.add_argument("recipe", metavar="RECIPE", help=recipe_help)
+    run.add_argument("recipe", nargs="?", metavar="RECIPE", help=recipe_help)
+    classic.add_flags(run)
+
+    doctor = _command(commands, "doctor", "check that a recipe could run here", store=False)
+    doctor.add_argument("recipe", nargs="?", default="demo", metavar="RECIPE", help=recipe_help)
+    doctor.add_argument("--store", metavar="URL", help="default: the recipe's")
+    doctor.add_argument("--train", action="store_true", help="also check training on the devices")
+    doctor.add_argument("--report", metavar="FILE", help="with --train: thorflow-doctor.json")
+
+    table = _command(commands, "rank-table", "write HCCL's rank table", store=False)
+    table.add_argument("hosts", nargs="*", metavar="HOST", help="default: this machine")
+    table.add_argument("--devices", type=int, nargs="+", metavar="N", help="default: all")
+    table.add_argument("--output", default="rank_table.json", help="default: %(default)s")
 
     serve = _command(commands, "serve", "serve the deployments and execute their runs", store=False)
     serve.add_argument("--recipe", help=f"{recipe_help} (default: demo)")
-    for each in (run, serve):
+    for each in (run, serve, doctor, table):
         each.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=_SET_HELP)
     _add_serve_options(serve)
 

@@ -4,6 +4,7 @@ from argparse import Namespace
 from functools import partial
 from typing import cast
 
+from thorflow.cli import classic
 from thorflow.cli.definitions import definitions
 from thorflow.cli.serve import serve_until_interrupted
 from thorflow.cli.server import prefect_api
@@ -23,9 +24,15 @@ from thorflow.store.urls import absolute
 
 
 def run(arguments: Namespace, terminal: Terminal) -> Result:
-    overrides = parse_assignments(arguments.set)
-    settings = load_settings(arguments.recipe, overrides)
-    require_source(settings)
+    recipe = classic.recipe(arguments)
+    overrides = classic.overrides(arguments) | parse_assignments(arguments.set)
+    settings = load_settings(recipe, overrides)
+    source, chosen = require_source(settings), settings.cluster
+    if arguments.do_train is False:
+        arguments.command = "evaluate"
+        vars(arguments).update(model=f"{settings.name}@latest", data=source, store=settings.store)
+        vars(arguments).update(device=chosen.device, ranks=chosen.ranks)
+        return evaluate(arguments, terminal)
     plan_cluster(settings.cluster, settings.train.batch_size)
     with prefect_api(verbose=arguments.verbose) as wait_for_api:
         from thorflow.flows.train import train
@@ -33,7 +40,7 @@ def run(arguments: Namespace, terminal: Terminal) -> Result:
 
         wait_for_api()
         progress.listener.set(terminal.show_progress)
-        return cast(Section, train(recipe=arguments.recipe, overrides=overrides)).model_dump()
+        return cast(Section, train(recipe=recipe, overrides=overrides)).model_dump()
 
 
 def serve(arguments: Namespace, terminal: Terminal) -> Result:

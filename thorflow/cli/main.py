@@ -7,7 +7,7 @@ import signal
 import sys
 import traceback
 
-from thorflow.cli import commands, convert, models, summaries
+from thorflow.cli import commands, convert, doctor, models, summaries
 from thorflow.cli.arguments import parser
 from thorflow.cli.terminal import Terminal
 from thorflow.errors import InputError, ThorflowError
@@ -15,7 +15,6 @@ from thorflow.errors import InputError, ThorflowError
 
 def main(argv: list[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
-    name = f"models_{arguments.action}" if arguments.command == "models" else arguments.command
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with (
@@ -24,9 +23,10 @@ def main(argv: list[str] | None = None) -> int:
         ):
             if arguments.command == "models":
                 module = convert if arguments.action in ("import", "export") else models
-                result = getattr(module, name)(arguments)
+                result = getattr(module, _name(arguments))(arguments)
             else:
-                result = getattr(commands, name)(arguments, terminal)
+                module = doctor if arguments.command in ("doctor", "rank-table") else commands
+                result = getattr(module, _name(arguments))(arguments, terminal)
     except KeyboardInterrupt:
         return _fail(arguments, "Interrupted.", 1)
     except ThorflowError as error:
@@ -35,8 +35,14 @@ def main(argv: list[str] | None = None) -> int:
         if arguments.verbose:
             traceback.print_exc()
         return _fail(arguments, f"{type(error).__name__}: {error} (--verbose shows where)", 1)
-    print(json.dumps(result) if arguments.json else getattr(summaries, name)(result))
-    return 0
+    print(json.dumps(result) if arguments.json else getattr(summaries, _name(arguments))(result))
+    return 1 if result.get("failed") else 0
+
+
+def _name(arguments: argparse.Namespace) -> str:
+    if arguments.command == "models":
+        return f"models_{arguments.action}"
+    return arguments.command.replace("-", "_")
 
 
 def _fail(arguments: argparse.Namespace, message: str, status: int) -> int:

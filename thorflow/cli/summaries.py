@@ -30,6 +30,15 @@ def run(result: Result) -> str:
     )
 
 
+def doctor(result: Result) -> str:
+    verdict = f"{result['failed']} check(s) failed." if result["failed"] else "All is well."
+    return f"\n{verdict}" + (f" The report is {result['report']}" if "report" in result else "")
+
+
+def rank_table(result: Result) -> str:
+    return "Wrote {output}, with {ranks} devices on {servers} server(s).".format(**result)
+
+
 def serve(result: Result) -> str:
     return "Stopped."
 

@@ -30,8 +30,10 @@ def keep_ranks(check: Callable[[], None] = lambda: None) -> Iterator[None]:
 
     `check` is called while they work, and stops them by raising.
     """
-    kept: dict[ClusterPlan, Ranks] = {}
-    token = _kept.set(lambda plan: kept.setdefault(plan, Ranks(plan, check=check)))
+    kept: dict[str, Ranks] = {}
+    token = _kept.set(
+        lambda plan: kept.setdefault(plan.model_dump_json(), Ranks(plan, check=check))
+    )
     try:
         yield
     finally:
@@ -40,12 +42,13 @@ def keep_ranks(check: Callable[[], None] = lambda: None) -> Iterator[None]:
             ranks.close()
 
 
-def probe(plan: ClusterPlan) -> None:
-    """Prove with an all-reduce that the ranks start and can talk."""
-    answers = _run(plan, "probe", {"ranks": plan.ranks})
-    expected = sum(range(1, plan.ranks + 1))
-    if answers != [{"rank": rank, "sum": expected} for rank in range(plan.ranks)]:
+def probe(plan: ClusterPlan) -> int:
+    """Prove with an all-reduce that the ranks start and can talk. Returns their number."""
+    answers = _run(plan, "probe", {"store": plan.store})
+    expected = sum(range(1, len(answers) + 1))
+    if answers != [{"rank": rank, "sum": expected} for rank in range(len(answers))]:
         raise RankError(f"An all-reduce should have given {expected} on each rank: {answers}.")
+    return len(answers)
 
 
 def train(plan: ClusterPlan, job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
@@ -77,8 +80,13 @@ def export(job: ExportJob) -> float:
 def _run(
     plan: ClusterPlan, work: str, job: dict[str, Any], report: Callable[[Any], None] | None = None
 ) -> list[Any]:
-    # By name, because importing it would load MindSpore here.
-    function = f"thorflow.distributed.work:{work}"
+    return call(plan, f"thorflow.distributed.work:{work}", job, report)
+
+
+def call(
+    plan: ClusterPlan, function: str, job: Any, report: Callable[[Any], None] | None = None
+) -> list[Any]:
+    """By name, because importing it would load MindSpore here."""
     if (kept := _kept.get()) is not None:
         return kept(plan).call(function, job, report)
     with contextlib.closing(Ranks(plan)) as ranks:

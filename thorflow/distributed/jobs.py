@@ -42,6 +42,8 @@ class TrainJob(Section):
 class TrainResult(Section):
     model: ModelRef
     steps: int
+    ranks: int
+    """Of the last attempt."""
     train_seconds: float
     """First step to last, compilation included, over all attempts that left a checkpoint."""
     waiting_seconds: float = 0.0

@@ -1,24 +1,19 @@
 """Chooses the device and the number of ranks, and their environment, without MindSpore."""
 
-import ctypes
 import math
 import os
 import socket
 from pathlib import Path
 
+from thorflow.distributed.devices import choose_device, chosen_device_id, count_devices
 from thorflow.errors import InputError
-from thorflow.settings import ClusterSettings, Device, Precision, Section
+from thorflow.nodes.rank_table import RankTable, read_rank_table
+from thorflow.settings import ClusterSettings, Device, NodeSettings, Precision, Section, Settings
 
 STANDARD_OPERATORS_VARIABLE = "THORFLOW_STANDARD_OPERATORS"
 GRAPHS_VARIABLE = "THORFLOW_GRAPHS"
 
-_DEVICE_FILES = Path("/dev")
-_ACCELERATORS: dict[Device, tuple[str, str]] = {
-    "Ascend": ("davinci[0-9]*", "ASCEND_RT_VISIBLE_DEVICES"),
-    "GPU": ("nvidia[0-9]*", "CUDA_VISIBLE_DEVICES"),
-}
-# MindSpore's GPU plug-ins link against these, and are of no use without them.
-_CUDA_LIBRARIES = ("libcudart.so.11.0", "libcudnn.so.8")
+_DEVICES_IN_A_NODE = 8
 # More ranks than cores is slow, but lets a small machine try a distributed run.
 _CPU_RANKS_ON_ANY_MACHINE = 8
 
@@ -30,42 +25,88 @@ class ClusterPlan(Section):
     """Whether a CPU's cores are for MindSpore's operators even where the tuned kernels exist."""
     hang_seconds: float = ClusterSettings().hang_seconds
     start_seconds: float = ClusterSettings().start_seconds
+    nodes: NodeSettings = NodeSettings()
+    node_counts: tuple[int, ...] = (1,)
+    """Those with which the job can run, the largest first."""
+    rank_table: RankTable | None = None
+    store: str | None = None
+    """What other nodes must be able to see."""
+
+    @property
+    def ranks_each(self) -> int:
+        return self.ranks // self.node_counts[0]
+
+
+def plan_run(settings: Settings) -> ClusterPlan:
+    plan = plan_cluster(settings.cluster, settings.train.batch_size, settings.train.precision)
+    return plan.model_copy(update={"store": settings.store}) if plan.nodes.count else plan
 
 
 def plan_cluster(
     settings: ClusterSettings, batch_size: int | None = None, precision: Precision = "auto"
 ) -> ClusterPlan:
-    device = _choose_device(settings.device)
-    if device == "CPU":
-        most = max(usable_cores(), _CPU_RANKS_ON_ANY_MACHINE)
-        default = 1
+    nodes, table = settings.nodes, _rank_table(settings)
+    if table and not nodes.count and len(table.servers) > 1:
+        nodes = nodes.model_copy(update={"hosts": tuple(server.id for server in table.servers)})
+    asked, count = settings.ranks or (table.ranks if table else None), nodes.count or 1
+    if table and (table.ranks, len(table.servers)) != (asked, count):
+        raise InputError(
+            f"The rank table has {table.ranks} devices on {len(table.servers)} server(s), "
+            f"but the settings ask for {asked} on {count}."
+        )
+    device: Device
+    if nodes.count:
+        device = "Ascend" if settings.device == "auto" else settings.device
+        ranks = asked or count * (1 if device == "CPU" else _DEVICES_IN_A_NODE)
     else:
-        most = _count_devices(device)
-        default = max(count for count in range(1, most + 1) if (batch_size or 0) % count == 0)
-    ranks = settings.ranks or default
-    if ranks > most:
-        raise InputError(f"cluster.ranks is {ranks}, but this machine can run {most} on {device}.")
+        device = choose_device(settings.device)
+        ranks = _local_ranks(device, asked, batch_size)
+    if ranks % count:
+        raise InputError(f"cluster.ranks ({ranks}) must be a multiple of the {count} nodes.")
     if batch_size and batch_size % ranks:
         raise InputError(f"cluster.ranks ({ranks}) must divide train.batch_size ({batch_size}).")
-    standard = settings.kernels == "standard" or precision == "float16"
-    limits = settings.model_dump(include={"hang_seconds", "start_seconds"})
-    return ClusterPlan(device=device, ranks=ranks, standard_operators=standard, **limits)
+    if (least := nodes.minimum or count) > count:
+        raise InputError(f"cluster.nodes.minimum is {least}, but there are {count} node(s).")
+    fitting = (
+        n for n in range(count, least - 1, -1) if (batch_size or 0) % (n * ranks // count) == 0
+    )
+    return ClusterPlan(
+        device=device,
+        ranks=ranks,
+        standard_operators=settings.kernels == "standard" or precision == "float16",
+        nodes=nodes,
+        node_counts=tuple(fitting),
+        rank_table=table,
+        **settings.model_dump(include={"hang_seconds", "start_seconds"}),
+    )
 
 
-def rank_environment(plan: ClusterPlan, *, verbose: bool = False) -> dict[str, str]:
+def most_ranks(device: Device) -> int:
+    if device == "CPU":
+        return max(usable_cores(), _CPU_RANKS_ON_ANY_MACHINE)
+    return count_devices(device)
+
+
+def rank_environment(plan: ClusterPlan) -> dict[str, str]:
     """What each rank's environment gains."""
     # Compiling a graph is mostly small allocations; these settings take a fifth off its time.
     malloc = "glibc.malloc.tcache_count=4000:glibc.malloc.mxfast=0:glibc.malloc.hugetlb=1"
     environment = {
-        "GLOG_v": "2" if verbose else "3",
+        "GLOG_v": "3",
         "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", malloc),
     }
     if plan.device == "CPU":
         environment |= {
-            "OMP_NUM_THREADS": str(max(1, usable_cores() // plan.ranks)),
+            "OMP_NUM_THREADS": str(max(1, usable_cores() // plan.ranks_each)),
             "OPENBLAS_NUM_THREADS": "1",
             STANDARD_OPERATORS_VARIABLE: str(int(plan.standard_operators)),
         }
+    if plan.device == "Ascend":
+        # The first collective waits for the slowest compilation, and HCCL's default is 120 s. Its
+        # range ends at 7,200. Both outlast the supervisor's limit, whose message is the better one.
+        seconds = round(plan.start_seconds) + 120
+        timeouts = {"HCCL_CONNECT_TIMEOUT": min(seconds, 7200), "HCCL_EXEC_TIMEOUT": seconds}
+        environment |= {name: os.environ.get(name, str(value)) for name, value in timeouts.items()}
     return environment
 
 
@@ -86,29 +127,23 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def _choose_device(wanted: str) -> Device:
-    for device in _ACCELERATORS:
-        if wanted in ("auto", device) and _count_devices(device):
-            return device
-    if wanted in ("auto", "CPU"):
-        return "CPU"
-    needs = " with the CUDA 11 and cuDNN 8 that MindSpore needs" if wanted == "GPU" else ""
-    raise InputError(
-        f"cluster.device is {wanted}, but this machine shows no {wanted} device{needs}. "
-        "Set cluster.device to auto or CPU."
-    )
+def _local_ranks(device: Device, asked: int | None, batch_size: int | None) -> int:
+    most = most_ranks(device)
+    dividing = max(count for count in range(1, most + 1) if (batch_size or 0) % count == 0)
+    ranks = asked or (1 if device == "CPU" else dividing)
+    if ranks > most:
+        raise InputError(f"cluster.ranks is {ranks}, but this machine can run {most} on {device}.")
+    if ranks == 1:
+        chosen_device_id(device)
+    return ranks
 
 
-def _count_devices(device: Device) -> int:
-    pattern, variable = _ACCELERATORS[device]
-    count = len(list(_DEVICE_FILES.glob(pattern)))
-    if variable in os.environ:
-        visible = set(os.environ[variable].split(",")) - {"", "-1"}
-        count = min(count, len(visible))
-    if count and device == "GPU":
-        try:
-            for library in _CUDA_LIBRARIES:
-                ctypes.CDLL(library)
-        except OSError:
-            return 0
-    return count
+def _rank_table(settings: ClusterSettings) -> RankTable | None:
+    if settings.device not in ("auto", "Ascend") or settings.ranks == 1:
+        return None
+    url = settings.rank_table or os.environ.get("RANK_TABLE_FILE")
+    if url and settings.nodes.kubernetes.nodes:
+        raise InputError(
+            "A rank table can't name the devices that Kubernetes will choose. Unset it."
+        )
+    return read_rank_table(url) if url else None

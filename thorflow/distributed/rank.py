@@ -10,13 +10,15 @@ import time
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from thorflow.distributed.devices import chosen_device_id
 from thorflow.distributed.events import SCHEDULER, SUPERVISOR, Event, EventReader, EventWriter
 from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.lifeline import die_with_parent
 from thorflow.distributed.plan import GRAPHS_VARIABLE, STANDARD_OPERATORS_VARIABLE
 from thorflow.errors import ThorflowError
+from thorflow.settings import Device
 
 
 class _ForwardedLog(logging.Handler):
@@ -28,7 +30,7 @@ class _ForwardedLog(logging.Handler):
         self._events.send("log", level=record.levelno, message=self.format(record))
 
 
-def main(scratch: Path, device: str, ranks: int) -> None:
+def main(scratch: Path, device: Device, ranks: int) -> None:
     die_with_parent()
     faulthandler.enable()
     if device == "CPU":  # Elsewhere MindSpore's cache holds more, and has not been tried.
@@ -59,13 +61,17 @@ def main(scratch: Path, device: str, ranks: int) -> None:
             signal.pause()
 
 
-def _join_cluster(device: str, ranks: int, is_scheduler: bool) -> None:
+def _join_cluster(device: Device, ranks: int, is_scheduler: bool) -> None:
     import mindspore
     import mindspore.communication
 
     from thorflow.training.runtime import divide_cpu_threads, prefer_fast_cpu_paths
 
-    mindspore.set_device(device)
+    mindspore.set_device(device, chosen_device_id(device) if ranks == 1 else None)
+    if device == "Ascend" and not is_scheduler:
+        # Its default of 900 s would end a wait in a collective before HCCL's own limit does.
+        seconds = int(os.environ["HCCL_EXEC_TIMEOUT"])
+        mindspore.device_context.ascend.op_debug.execute_timeout(seconds)
     if device == "CPU" and not is_scheduler:
         prefer_fast_cpu_paths()
         standard = os.environ[STANDARD_OPERATORS_VARIABLE] == "1"
@@ -93,4 +99,4 @@ def _call(request: Event, events: EventWriter) -> Any:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
+    main(Path(sys.argv[1]), cast(Device, sys.argv[2]), int(sys.argv[3]))

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from thorflow.distributed.jobs import EvaluateJob, ExportJob, ImportJob, PredictJob, TrainJob
+from thorflow.errors import InputError
+from thorflow.store.folder import Folder
 
 Json = dict[str, Any]
 
@@ -13,8 +15,13 @@ def probe(job: Json) -> Json:
     import mindspore
     from mindspore import communication, ops
 
-    alone = job["ranks"] == 1
+    alone = not communication.GlobalComm.INITED
     rank = 0 if alone else communication.get_rank()
+    if job.get("store") and not Folder(job["store"]).children():
+        raise InputError(
+            f"Rank {rank} finds nothing in the store {job['store']}. All nodes must share it: "
+            "give a URL, such as s3://BUCKET, or mount it at the same path on each."
+        )
     share = mindspore.Tensor([rank], mindspore.float32) + 1
     total = share if alone else ops.AllReduce()(share)
     return {"rank": rank, "sum": total.asnumpy().item()}

@@ -13,7 +13,7 @@ Shape = list[int]
 
 
 def available() -> bool:
-    return bool(ms.get_context("device_target") == "CPU") and library() is not None
+    return bool(ms.get_current_device().device_target == "CPU") and library() is not None
 
 
 def integers(*values: int) -> Tensor:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def choose_layers(
     kernels: str = "auto", precision: Precision = "auto", float32_batch_norm: bool = True
 ) -> Layers:
-    on_cpu = ms.get_context("device_target") == "CPU"
+    on_cpu = ms.get_current_device().device_target == "CPU"
     if precision == "float16":
         if on_cpu and kernels == "auto":
             log.info("Using MindSpore's standard operators: the tuned kernels have no float16")

@@ -9,7 +9,7 @@ def overwrite(parameter: Parameter, values: np.ndarray) -> None:
     """In place. After `set_data`, a graph that has already run goes on reading the old values."""
     if values.shape != parameter.shape:
         raise ValueError(f"{parameter.name} has shape {parameter.shape}, not {values.shape}")
-    if ms.get_context("device_target") == "CPU":
+    if ms.get_current_device().device_target == "CPU":
         parameter.asnumpy()[...] = values  # the same memory, without an operator's overhead
     else:
         parameter.copy_(Tensor(values, parameter.dtype))

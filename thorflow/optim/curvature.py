@@ -1,16 +1,18 @@
 """A refresh: from each rank's captured factors to the same inverses on all ranks.
 
-It runs on the host, between a refresh step's backward pass and its update.
+It runs between a refresh step's backward pass and its update, on the host but for `by_products`.
 """
 
 import math
 from collections.abc import Sequence
 
+import mindspore as ms
 import numpy as np
 
 from thorflow.distributed.exchange import buffer_ranges, sum_arrays, sum_group, world
 from thorflow.optim.capture import Layer
-from thorflow.optim.inversion import assign_to_ranks, invert
+from thorflow.optim.inversion import Factor, Method, assign_to_ranks, by_cholesky, invert
+from thorflow.optim.newton_schulz import by_products
 from thorflow.optim.refresh import TraceRule
 from thorflow.settings import Fusion, ThorOptions
 
@@ -42,15 +44,21 @@ class Side:
         return {layer: self.averages[layer] for layer in factors}
 
     def inverses(
-        self, factors: ByLayer, dampings: dict[int, float], own: set[int], contributors: int
+        self,
+        factors: ByLayer,
+        dampings: dict[int, float],
+        own: set[int],
+        contributors: int,
+        method: Method,
     ) -> ByLayer:
         """The mean of the contributing ranks' inverses, each divided by its largest entry."""
-        inverses = {
-            layer: invert(factors[layer], self.blocks[layer].dimension, damping, self.names[layer])
-            if layer in own
-            else np.zeros_like(factors[layer])
+        chosen = {
+            layer: Factor(factors[layer], self.blocks[layer].dimension, damping, self.names[layer])
             for layer, damping in dampings.items()
+            if layer in own
         }
+        inverses = {layer: np.zeros_like(factors[layer]) for layer in dampings}
+        inverses.update(zip(chosen, invert(list(chosen.values()), method), strict=True))
         # A positive definite matrix has its largest entry on the diagonal.
         maxima = {layer: inverse.max().reshape(1) for layer, inverse in inverses.items()}
         for layer, total in sum_group(maxima, self.maxima_ranges).items():
@@ -63,6 +71,9 @@ class Curvature:
     def __init__(self, layers: Sequence[Layer], options: ThorOptions, fusion: Fusion) -> None:
         self.layers = layers
         self.averages_factors = options.average == "factors"
+        usual = "cholesky" if ms.get_current_device().device_target == "CPU" else "products"
+        name = usual if options.inversion == "auto" else options.inversion
+        self.method: Method = by_cholesky if name == "cholesky" else by_products
         self.relative_damping = options.relative_damping
         self.a = Side("a", layers, fusion, options.running_average)
         self.g = Side("g", layers, fusion, options.running_average)
@@ -90,8 +101,8 @@ class Curvature:
                 for_a[layer], for_g[layer] = self._dampings(layer, trace_a, trace_g, damping)
         own, contributors = self._share_out(list(for_a))
         return (
-            self.a.inverses(a, for_a, own, contributors),
-            self.g.inverses(g, for_g, own, contributors),
+            self.a.inverses(a, for_a, own, contributors, self.method),
+            self.g.inverses(g, for_g, own, contributors, self.method),
         )
 
     def scales(self) -> np.ndarray:

@@ -86,6 +86,8 @@ def _describe(problem: Mapping[str, Any], assignments: dict[str, Assignment]) ->
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
     key = next((whole for whole in MAPPING_KEYS if key.startswith(f"{whole}.")), key)
     reason = _PLAINER.get(problem["type"]) or problem["msg"].replace("Input should", "it should")
+    if key == "cluster.nodes.hosts" and problem["type"] == "string_pattern_mismatch":
+        reason = "each must be HOST or USER@HOST. A port goes in SSH's configuration"
     if key not in assignments:
         return f"{key or 'The settings'}: {reason.removeprefix('Value error, ')}"
     _, value, origin = assignments[key]

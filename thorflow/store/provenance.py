@@ -29,7 +29,7 @@ def provenance() -> dict[str, Any]:
 
 def _source_digest() -> str:
     """Tells apart what a commit can't: edited files, and wheels."""
-    files = [*_PACKAGE.glob("*"), *_PACKAGE.glob("*/*")]
+    files = [*_PACKAGE.glob("*"), *_PACKAGE.glob("*/*"), *_PACKAGE.glob("*/*/*")]
     return digest(
         {
             str(file.relative_to(_PACKAGE)): sha256(file.read_bytes())

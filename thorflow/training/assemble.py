@@ -52,4 +52,5 @@ def build_step(settings: Settings, classes: int, length: RunLength) -> TrainStep
         metric=Accuracy(),
         loss_scale=train.loss_scale,
         fusion=cluster.gradient_fusion,
+        execution=cluster,
     )

@@ -5,14 +5,14 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mindspore import Tensor
 
-from thorflow.data.loader import Batch
 from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.jobs import Progress
+from thorflow.distributed.packing import Tensors
 from thorflow.errors import DivergedError, RankError
 from thorflow.training.checkpoints import Checkpoint, Checkpoints
 from thorflow.training.history import History
@@ -37,6 +37,8 @@ class Loop:
     checkpoint_steps: int
     history: History
     after_compiling: Callable[[], None] = lambda: None
+    between_steps: Sequence[Callable[[int], None]] = ()
+    """Each gets the number of steps done, also before the first."""
     seconds: float = 0.0
     waiting_seconds: float = 0.0
     """Time spent on input and checkpoints between steps."""
@@ -44,16 +46,17 @@ class Loop:
     _read_at: float = 0.0
     _stop_requested: bool = False
 
-    def run(self, batches: Iterator[Batch]) -> None:
+    def run(self, batches: Iterator[Tensors]) -> None:
         start, first = time.monotonic() - self.seconds, self.step.steps
         self._read_at = stepped_at = time.monotonic()
         with contextlib.ExitStack() as cleanup:
-            for inputs, labels in batches:
-                batch = Tensor(inputs), Tensor(labels)
+            self._pause()
+            for batch in batches:
                 self.waiting_seconds += time.monotonic() - stepped_at
                 self._take_step(*batch)
                 stepped_at = time.monotonic()
                 self.seconds = stepped_at - start
+                self._pause()
                 if self.checkpoints:
                     if self.step.steps == first + 1:  # Until now, a stop had nothing to lose.
                         before = signal.signal(signal.SIGTERM, self._request_stop)
@@ -63,6 +66,10 @@ class Loop:
             heart.expect_delay()
             if self.checkpoints:
                 self.checkpoints.wait()
+
+    def _pause(self) -> None:
+        for hook in self.between_steps:
+            hook(self.step.steps)
 
     def _take_step(self, inputs: Tensor, labels: Tensor) -> None:
         if compiles := self.step.compiles_next(inputs):

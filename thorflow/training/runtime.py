@@ -1,15 +1,24 @@
-"""Process-wide settings without which MindSpore is slow on CPU."""
+"""How MindSpore runs: graphs or not, and the settings without which it is slow on CPU."""
 
 import os
+from collections.abc import Callable
+from typing import Any
 
 import mindspore as ms
 
 from thorflow.kernels import operators
+from thorflow.settings import Execution
+
+
+def compiled(function: Callable[..., Any], execution: Execution) -> Callable[..., Any]:
+    if execution.mode == "pynative":
+        return function
+    return ms.jit(function, jit_level=execution.jit_level)
 
 
 def prefer_fast_cpu_paths() -> None:
     """MindSpore reads these when it first runs a graph. A value that is already set stays."""
-    if ms.get_context("device_target") != "CPU":
+    if ms.get_current_device().device_target != "CPU":
         return
     # With AVX-512, MindSpore's convolution falls to a reference kernel, 50 times slower.
     os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")

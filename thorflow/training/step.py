@@ -9,9 +9,9 @@ from thorflow.distributed.packing import Tensors
 from thorflow.models.parameters import overwrite
 from thorflow.optim.descent import InnerProduct
 from thorflow.optim.optimizer import Optimizer
-from thorflow.settings import Fusion, LossScaleSettings
+from thorflow.settings import Execution, Fusion, LossScaleSettings
 from thorflow.training.guard import LossScale, Statistics
-from thorflow.training.runtime import prefer_fast_cpu_paths
+from thorflow.training.runtime import compiled, prefer_fast_cpu_paths
 
 
 class TrainStep:
@@ -31,6 +31,7 @@ class TrainStep:
         metric: nn.Cell | None = None,
         loss_scale: LossScaleSettings = LossScaleSettings(),
         fusion: Fusion = Fusion(),
+        execution: Execution = Execution(),
     ) -> None:
         prefer_fast_cpu_paths()
         self.network, self.optimizer = network.set_train(), optimizer
@@ -43,9 +44,11 @@ class TrainStep:
         )
         scaled = _ScaledLoss(network, loss, metric, self.loss_scale.value)
         exchange = FusedAllReduce([w.shape for w in optimizer.weights], 2 + statistics.size, fusion)
-        self._plain = _Gradients(scaled, optimizer, (), statistics, exchange)
-        self._probing = _Gradients(scaled, optimizer, optimizer.probes(), statistics, exchange)
-        self._update = _Update(optimizer, statistics, self.loss_scale)
+        self._plain, self._probing = (
+            compiled(_Gradients(scaled, optimizer, probes, statistics, exchange), execution)
+            for probes in ((), optimizer.probes())
+        )
+        self._update = compiled(_Update(optimizer, statistics, self.loss_scale), execution)
 
     def __call__(self, inputs: Tensor, labels: Tensor) -> Tensor:
         probing = self.optimizer.wants_probes(self.steps)
@@ -122,7 +125,6 @@ class _Gradients(nn.Cell):
         self.variables = ParameterTuple((*optimizer.weights, *probes))
         self.inner_product = InnerProduct(optimizer.tuned)
 
-    @ms.jit
     def construct(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor | Tensors, ...]:
         before = self.statistics.flat()
         differentiate = ms.value_and_grad(self.scaled, None, self.variables, has_aux=True)
@@ -142,7 +144,6 @@ class _Update(nn.Cell):
         self.optimizer, self.statistics, self.loss_scale = optimizer, statistics, loss_scale
         self.ranks = world()[1]
 
-    @ms.jit
     def construct(
         self, rate: Tensor, finite: Tensor, before: Tensor, after: Tensor, *gradients: Tensor
     ) -> Tensor:

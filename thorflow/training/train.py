@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
+import mindspore as ms
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
@@ -18,10 +20,12 @@ from thorflow.settings import Settings
 from thorflow.store.folder import Folder
 from thorflow.training.assemble import build_step
 from thorflow.training.checkpoints import Checkpoints
+from thorflow.training.feeding import as_tensors, sunk
 from thorflow.training.graphs import reused_graphs
 from thorflow.training.history import History
 from thorflow.training.inherit import inherit
 from thorflow.training.loop import Loop
+from thorflow.training.profiling import Recorder
 from thorflow.training.step import TrainStep, read
 from thorflow.training.trained import WEIGHTS, open_trained, write_trained
 
@@ -73,7 +77,11 @@ def _run(job: TrainJob, dataset: PreparedDataset, report: Callable[[Progress], N
     steps = range(step.steps, length.steps)
     preprocessing = dataset.preprocessing(settings.data.preprocessing)
     data = settings.data.model_copy(update={"preprocessing": preprocessing})
-    batches = training_batches(split, order, data, steps, rank, ranks)
+    load = partial(training_batches, split, order, data, steps, rank, ranks)
+    sinks = settings.cluster.sink_data and ms.get_current_device().device_target != "CPU"
+    batches = sunk(load, len(steps)) if sinks else as_tensors(load())
+    if rank == 0:
+        loop.between_steps = [Recorder(settings.cluster.profile, length.steps, Folder(job.run_url))]
     with closing(batches), reused_graphs(_graphs_of(step, settings, dataset)) as keep:
         loop.after_compiling = keep
         loop.run(batches)
@@ -107,6 +115,7 @@ def _store(loop: Loop, folder: Folder) -> None:
     weights = {parameter.name: parameter.asnumpy() for parameter in step.network.get_parameters()}
     meta = {
         "steps": step.steps,
+        "ranks": world()[1],
         "train_seconds": loop.seconds,
         "waiting_seconds": loop.waiting_seconds,
         "skipped_steps": int(read(step.loss_scale.skipped)),

@@ -1,0 +1,113 @@
+"""`thorflow doctor` and `thorflow rank-table`."""
+
+import itertools
+import json
+import logging
+import platform
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import httpx
+
+from thorflow.cli.summaries import Result
+from thorflow.cli.terminal import Terminal
+from thorflow.distributed.cluster import keep_ranks
+from thorflow.distributed.plan import ClusterPlan
+from thorflow.doctor.finding import Finding, trying
+from thorflow.doctor.setup import check_cluster, check_store
+from thorflow.doctor.training import check_training
+from thorflow.errors import InputError
+from thorflow.nodes import ssh
+from thorflow.nodes.machine import this_machine
+from thorflow.nodes.rank_table import RankTable, Server, check_rank_table
+from thorflow.nodes.roster import greet
+from thorflow.recipes.load import load_settings
+from thorflow.recipes.parse import parse_assignments
+from thorflow.settings import Settings
+from thorflow.store.document import Format, timestamp
+from thorflow.store.provenance import provenance
+
+_REPORT = Format("doctor-report", 1)
+_SHOWN_SETTINGS = {"model", "optimizer", "train", "cluster"}
+
+log = logging.getLogger(__name__)
+
+
+def doctor(arguments: Namespace, terminal: Terminal) -> Result:
+    store = {"store": arguments.store} if arguments.store else {}
+    settings = load_settings(arguments.recipe, parse_assignments(arguments.set), store)
+    findings = []
+    for finding in _findings(settings, arguments.train):
+        remedy = f"\n{'':8}{finding.remedy}" if finding.remedy else ""
+        log.info("%-7s %s: %s%s", finding.outcome, finding.name, finding.detail, remedy)
+        findings.append(finding.model_dump())
+    result = {"findings": findings, "failed": sum(f["outcome"] == "failed" for f in findings)}
+    if not (file := arguments.report or (arguments.train and "thorflow-doctor.json")):
+        return result
+    about = {"time": timestamp(), "system": platform.platform(), **provenance()}
+    shown = settings.model_dump(include=_SHOWN_SETTINGS)
+    _write(file, _REPORT.encode(result | about | {"settings": shown}))
+    return result | {"report": str(Path(file).absolute())}
+
+
+def rank_table(arguments: Namespace, terminal: Terminal) -> Result:
+    hosts = {"cluster.nodes.hosts": arguments.hosts}
+    nodes = load_settings(None, parse_assignments(arguments.set), hosts).cluster.nodes
+    if nodes.hosts:
+        plan = ClusterPlan(
+            device="Ascend", ranks=nodes.count, nodes=nodes, node_counts=(nodes.count,)
+        )
+        with ssh.connections(plan) as links:
+            machines = greet(plan, links)
+            for host in links.keys() - machines.keys():
+                raise InputError(f"{host}: {links[host].fault or 'it has not answered.'}")
+    else:
+        machines = {"This machine": this_machine()}
+    servers = []
+    for host, machine in machines.items():
+        known = machine.device_addresses
+        if not (numbers := arguments.devices or sorted(known)) or not known.keys() >= set(numbers):
+            raise InputError(
+                f"{host} has addresses for {len(known)} device(s) in /etc/hccn.conf, and lacks one "
+                "that is needed. Set them with hccn_tool."
+            )
+        servers.append(Server(id=machine.address, devices=tuple((n, known[n]) for n in numbers)))
+    table = check_rank_table(
+        RankTable(servers=tuple(servers)).as_json(), "The table would be wrong"
+    )
+    _write(arguments.output, json.dumps(table.as_json(), indent=2).encode())
+    return {"output": arguments.output, "servers": len(servers), "ranks": table.ranks}
+
+
+def _findings(settings: Settings, train: bool) -> Iterator[Finding]:
+    prefect = trying("Prefect", "Start the server, or mend or unset PREFECT_API_URL.", _prefect)
+    with keep_ranks():
+        failed = False
+        for finding in itertools.chain(check_store(settings.store), check_cluster(settings)):
+            failed |= finding.outcome == "failed"
+            yield finding
+        yield from prefect
+        if train and not failed:
+            yield from check_training(settings)
+
+
+def _prefect() -> str:
+    import prefect
+    from prefect.settings import get_current_settings
+
+    if not get_current_settings().api.url:
+        return f"{prefect.__version__}. No server is set, so a run starts its own"
+    try:
+        with prefect.get_client(sync_client=True) as client:
+            client.read_flow_runs(limit=1)
+    except httpx.HTTPStatusError as error:  # Its own message has the URL, and any password in that.
+        raise InputError(f"The server answered {error.response.status_code}.") from error
+    return f"{prefect.__version__}, and its server answers"
+
+
+def _write(file: str, data: bytes) -> None:
+    try:
+        Path(file).write_bytes(data)
+    except OSError as error:
+        raise InputError(f"Can't write {file}: {error.strerror}.") from error

@@ -1,0 +1,1 @@
+"""Checks a machine, a cluster and the training on them."""

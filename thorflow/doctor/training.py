@@ -1,0 +1,70 @@
+"""`doctor --train`: whether the devices compute what they should, and how fast."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from thorflow.distributed import cluster
+from thorflow.distributed.plan import ClusterPlan, plan_run
+from thorflow.doctor.finding import Finding, judge, trying
+from thorflow.settings import Settings
+from thorflow.store.folder import Folder
+
+# Ascend rounds a float32 convolution's inputs to about three digits.
+_TOLERANCE = {"CPU": 1e-4, "GPU": 1e-2, "Ascend": 1e-2}
+_MOST_PIXELS_ON_CPU = 2**17
+_SEND = "Please send us the report."
+
+
+def check_training(settings: Settings) -> Iterator[Finding]:
+    plan = plan_run(settings)
+    yield from trying("Collectives", _SEND, partial(_collectives, plan))
+    yield from trying("THOR", _SEND, partial(_thor_and_resume, plan, settings.store))
+    yield from trying("Step time", _SEND, partial(_step_time, plan, settings))
+
+
+def _ask(plan: ClusterPlan, function: str, **job: Any) -> list[dict[str, Any]]:
+    return cluster.call(plan, f"thorflow.doctor.on_ranks:{function}", job)
+
+
+def _collectives(plan: ClusterPlan) -> Iterator[Finding]:
+    answers = _ask(plan, "collectives")
+    detail = "{megabytes:.0f} MB summed in {seconds:.3f} s, from and to the host".format(
+        **answers[0]
+    )
+    if len(answers) == 1:
+        detail = "one rank needs none"
+    yield judge("Collectives", all(answer["right"] for answer in answers), detail, _SEND)
+
+
+def _thor_and_resume(plan: ClusterPlan, store: str) -> Iterator[Finding]:
+    folder = Folder(store) / f"doctor-{uuid.uuid4().hex}"
+    try:
+        answers = _ask(plan, "thor_and_resume", folder=folder.url)
+    finally:
+        with contextlib.suppress(OSError):
+            folder.remove()
+    for name, key, other in (
+        ("THOR", "thor", "NumPy's"),
+        ("Resume", "resume", "an undisturbed one"),
+    ):
+        error = max(answer[key] for answer in answers)
+        detail = f"a step differs from {other} by {error:.1e}"
+        yield judge(name, error <= _TOLERANCE[plan.device], detail, _SEND)
+
+
+def _step_time(plan: ClusterPlan, settings: Settings) -> Iterator[Finding]:
+    images, size = settings.train.batch_size // plan.ranks, settings.data.preprocessing.size
+    if plan.device == "CPU":
+        images = min(images, max(2, _MOST_PIXELS_ON_CPU // size**2))
+    sink = settings.cluster.sink_data and plan.device != "CPU"
+    answer = _ask(plan, "step_time", settings=settings.model_dump(), images=images, sink=sink)[0]
+    detail = (
+        f"{1000 * answer['seconds']:,.1f} ms for {settings.model.name} with {images} images a "
+        f"rank, after {answer['compiling']:.0f} s of compiling. "
+        f"{answer['skipped']} step(s) were not finite"
+    )
+    remedy = "Lower train.loss_scale.initial, or change train.precision."
+    yield judge("Step time", answer["skipped"] < answer["steps"], detail, remedy)

@@ -1,0 +1,1 @@
+"""Ranks on other machines, over SSH or in a Kubernetes job."""
