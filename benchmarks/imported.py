@@ -17,10 +17,10 @@ from thorflow.store.registry import resolve_model
 
 
 def our_logits(job: dict) -> list[list[float]]:
-    from thorflow.training.classifier import Classifier
+    from thorflow.training.classifier import Classifier, stored_weights
 
     model = ModelRef.model_validate(job["model"])
-    classifier = Classifier(model, 1)
+    classifier = Classifier(model, 1).load(stored_weights(model))
     inputs = (evaluation_batch([read_image(file)], model.preprocessing) for file in job["files"])
     return [classifier.logits(batch)[0].tolist() for batch in inputs]
 

@@ -46,7 +46,9 @@ def evaluate(
     plan = plan_cluster(ClusterSettings(device=device or "auto", ranks=ranks))
     with credentials_of(credentials), attempting(store):
         version = resolve_model(model, store)
-        data = prepare_dataset(data_source, store, validation_only=True)
+        data = prepare_dataset(
+            data_source, store, validation_only=True, columns=version.ref.columns
+        )
         dataset = DatasetRef(store=store, fingerprint=data.fingerprint)
         scores = evaluate_model(EvaluateJob(model=version.ref, dataset=dataset), plan)
     show_report(describe_scores(str(version), scores))

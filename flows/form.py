@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from thorflow.recipes.load import shipped_recipes
-from thorflow.settings import BLOCK_NAME, SAFE_NAME, Architecture, Stage
+from thorflow.settings import BLOCK_NAME, SAFE_NAME, ModelName, OptimizerName, Stage
 
 
 def _shown(title: str, **schema: Any) -> Any:
@@ -20,8 +20,8 @@ Store = Annotated[str | None, _shown("Store")]
 Name = Annotated[str | int | None, _shown("Model's name", pattern=f"^$|{SAFE_NAME}")]
 RunId = Annotated[str | int | None, _shown("Run to continue", pattern=f"^$|{SAFE_NAME}")]
 Seed = Annotated[int | None, _shown("Seed", minimum=0, maximum=2**31 - 1)]
-Network = Annotated[Architecture | None, _shown("Network")]
-Optimizer = Annotated[Literal["thor", "sgd"] | None, _shown("Optimizer")]
+Network = Annotated[ModelName | None, _shown("Network")]
+Optimizer = Annotated[OptimizerName | None, _shown("Optimizer")]
 Epochs = Annotated[float | None, _shown("Epochs", exclusiveMinimum=0, maximum=100_000)]
 BatchSize = Annotated[int | None, _shown("Batch size", minimum=1, maximum=1_048_576)]
 Device = Annotated[Literal["auto", "Ascend", "GPU", "CPU"] | None, _shown("Device")]

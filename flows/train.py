@@ -58,8 +58,8 @@ def train(
         name: Name under which the model is published.
         run_id: Give an earlier run's id to continue it. By default, this flow run's id.
         seed: From 0 up. Decides the first weights, the images' order and their augmentation.
-        model_name: ResNet-18 to 152, or 20 to 110 for small images.
-        optimizer_name: THOR, or momentum SGD.
+        model_name: ResNet-18 to 152, 20 to 110 for small images, or Wide&Deep for a table.
+        optimizer_name: For the parameters that the recipe routes to no other.
         epochs: Passes over the training images, above 0. May be fractional.
         batch_size: Images in a step, over all ranks: from 1 to 1,048,576.
         device: `auto` is Ascend if present, else GPU, else CPU.
@@ -83,8 +83,8 @@ def train(
     deadline = this.deadline(settings.deadline_minutes)
     with credentials_of(settings.credentials), attempting(settings.store, deadline):
         # An absent device should not come to light only after hours of preparation.
-        check_nodes(plan_run(settings))
-        return _run_stages(settings, this)
+        check_nodes(plan := plan_run(settings))
+        return _run_stages(settings.for_ranks(plan.ranks), this)
 
 
 def _run_stages(settings: Settings, this: ThisRun) -> RunSummary | State[RunSummary]:
@@ -111,6 +111,7 @@ def _run_stages(settings: Settings, this: ThisRun) -> RunSummary | State[RunSumm
             dataset=dataset,
             kernels=settings.cluster.kernels,
             cache=settings.cluster.cache,
+            execution=settings.cluster,
         )
         scores = evaluate_model(test, plan, settings)
         summary = publish_model(settings, data, plan, trained, test, scores)

@@ -17,5 +17,8 @@ def evaluate_model(
         return cluster.evaluate(plan, job)
 
     scores = Run.of(settings).once("evaluate", Evaluation, evaluate) if settings else evaluate()
-    log.info("Top-1 is %.2f%% on %d images.", 100 * scores.top1, scores.val_samples)
+    if scores.auc is None:
+        log.info("Top-1 is %.2f%% on %d images.", 100 * scores.top1, scores.val_samples)
+    else:
+        log.info("The AUC is %.4f on %d rows.", scores.auc, scores.val_samples)
     return scores

@@ -1,22 +1,35 @@
 from thorflow.data.dataset import is_whole
 from thorflow.data.prepare import Preparation, prepare
+from thorflow.distributed.jobs import Columns
 from thorflow.report.dataset import report_dataset
-from thorflow.settings import Settings, SourceSettings
+from thorflow.settings import DataSettings, Settings
 from thorflow.store.runs import Run
+from thorflow.tabular.prepare import prepare_table
 from thorflow.tasks.artifacts import show_report
+from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
 
 
 @stage
 def prepare_dataset(
-    source: str, store: str, validation_only: bool = False, settings: Settings | None = None
+    source: str,
+    store: str,
+    validation_only: bool = False,
+    settings: Settings | None = None,
+    columns: Columns | None = None,
 ) -> Preparation:
-    """Check the images and write them to the store, unless they are there already."""
+    """Check the data and write it to the store, unless it is there already.
+
+    `columns` are those of the model to evaluate, if that reads tables.
+    """
     data = _prepared_before(settings) if settings else None
-    if data is None:
+    options = settings.data if settings else DataSettings()
+    tabular = columns or (settings and settings.is_tabular)
+    if data is None and tabular:
+        data = prepare_table(source, store, options, columns, current_attempt().check)
+    elif data is None:
         report = ProgressReport("Preparing")
-        options = settings.data if settings else SourceSettings()
         data = prepare(
             source, store, validation_only=validation_only, settings=options, report=report
         )
@@ -24,8 +37,8 @@ def prepare_dataset(
         if new_report:
             show_report(new_report, url, "Dataset")
     log.info(
-        "The data has %d classes, %d training and %d validation images.",
-        *(len(data.classes), data.train_samples, data.val_samples),
+        "The data has %d classes, %d training and %d validation %s.",
+        *(len(data.classes), data.train_samples, data.val_samples, "rows" if tabular else "images"),
     )
     return data
 

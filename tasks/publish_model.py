@@ -36,7 +36,7 @@ def publish_model(
     registry = Registry(settings.store, settings.name)
 
     def score(champion: ModelRef) -> Evaluation:
-        log.info("Evaluating the champion on the new validation images.")
+        log.info("Evaluating the champion on the new validation data.")
         job = test.model_copy(update={"model": champion, "known_classes_only": True})
         return cluster.evaluate(plan, job)
 
@@ -50,7 +50,7 @@ def publish_model(
             | plan.model_dump(include={"device", "standard_operators"}),
             "settings": settings.model_dump(),
             "dataset": data.model_dump(exclude={"classes", "skipped", "example_image"}),
-            "parent": parent and f"{parent.name}@{parent.version}",
+            "parent": parent and parent.title,
             "flow_run_id": flow_run.id,
             **provenance(),
         }

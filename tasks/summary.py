@@ -29,6 +29,7 @@ class RunSummary(Publication):
     top1: float
     top5: float
     val_samples: int
+    auc: float | None = None
     example_image: str
     unchanged: bool = False
     """Nothing was trained, and all else describes the last finished run."""
@@ -46,6 +47,6 @@ def summarize(run: Run) -> RunSummary:
         store=run.store,
         example_image=result("prepare", Preparation).example_image,
         **result("train", TrainResult).model_dump(include={"steps", "train_seconds"}),
-        **result("evaluate", Evaluation).model_dump(include={"top1", "top5", "val_samples"}),
+        **result("evaluate", Evaluation).model_dump(include={"top1", "top5", "auc", "val_samples"}),
         **result("publish", Publication).model_dump(),
     )

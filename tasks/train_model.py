@@ -19,16 +19,22 @@ def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> Tra
         dataset=dataset,
         run_url=run.folder.url,
         parent=parent.model if parent else None,
+        optimizer_state=parent.optimizer_state if parent else None,
     )
+    unit = "rows" if settings.is_tabular else "images"
     bar = ProgressReport("Training")
 
     def report(progress: Progress) -> None:
         loss = "not finite" if progress.loss is None else f"{progress.loss:.3f}"
-        detail = f"loss {loss}  {progress.images_per_second:,.1f} images/s"
+        detail = f"loss {loss}  {progress.images_per_second:,.1f} {unit}/s"
         bar(progress.step, progress.total_steps, detail)
 
     def train() -> TrainResult:
-        log.info("Training %s with %s.", settings.model.name, settings.optimizer.name.upper())
+        log.info(
+            "Training %s with %s.",
+            settings.model.name,
+            " and ".join(settings.optimizer.names).upper(),
+        )
         return cluster.train(plan, job, report)
 
     return run.once("train", TrainResult, train)

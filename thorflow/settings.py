@@ -10,6 +10,9 @@ Architecture = Literal[
     "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
     "resnet20", "resnet32", "resnet56", "resnet110",
 ]  # fmt: skip
+ModelName = Literal[Architecture, "wide_deep"]
+OptimizerName = Literal["thor", "sgd", "adam", "lazy_adam", "ftrl"]
+ExchangeName = Literal["all_reduce", "float16", "quantized"]
 Stage = Literal["scratch", "prepare", "train", "evaluate", "publish"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -53,6 +56,17 @@ class Augmentation(Section):
     """Progressive resizing: equal parts of the run take these sizes, and the last the model's."""
 
 
+class TableSettings(Section):
+    """A table of numbers and categories. What is not set is recognised from its first rows."""
+
+    columns: tuple[str, ...] = ()
+    """Names for a file without a header. By default they are `column 1` and so on."""
+    label: str | None = None
+    categorical: tuple[str, ...] = ()
+    """Columns whose numbers are names, such as postcodes."""
+    ignore: tuple[str, ...] = ()
+
+
 class SourceSettings(Section):
     validation_share: float = Field(0.1, gt=0, lt=1)
     """Held out of each class, where the source has no validation split."""
@@ -69,27 +83,44 @@ class DataSettings(SourceSettings):
     """Images that are shuffled together. Their shards must fit in the cache."""
     preprocessing: Preprocessing = Preprocessing()
     augmentation: Augmentation = Augmentation()
+    table: TableSettings = TableSettings()
+
+
+class WideDeepSettings(Section):
+    rows: int = Field(200_000, ge=1024, le=2**31)
+    """Of each table. Values are hashed to rows, so have several times as many as values."""
+    width: int = Field(16, ge=1, le=1024)
+    hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field((256, 128), max_length=16)
+    tables: Literal["device", "host", "split"] = "device"
+    """`split` keeps them on the hosts, with each row on one rank."""
 
 
 class ModelSettings(Section):
-    name: Architecture = "resnet50"
+    name: ModelName = "resnet50"
     outputs: int | None = Field(None, ge=2, le=1_000_000)
     """Width of the last layer, if it is to be wider than the number of classes."""
     zero_init_residual: bool = False
     """Start each residual branch at zero, so that a deep network begins as a shallow one."""
+    shortcut: Literal["A", "B", "C"] = "B"
+    """Where the shape changes, A pads with zeros and B projects. C projects everywhere."""
+    wide_deep: WideDeepSettings = WideDeepSettings()
 
 
 class RateSchedule(Section):
     peak: Positive = 0.1
     """The highest learning rate."""
     warmup_share: float = Field(0.0, ge=0, lt=1)
-    """Share of the run in which the rate rises from 0 to its peak."""
+    """Share of the run in which the rate rises linearly to its peak."""
+    warmup_from: float = Field(0.0, ge=0)
     power: float = Field(1.0, ge=0)
     """Power of the fall to 0: 1 is linear, 0 is constant."""
     zero_at_epoch: Positive | None = None
     """Epoch at which the fall reaches 0. By default, the end of the run."""
     halve_at_epochs: tuple[Positive, ...] = ()
     """The rate is halved from each of these epochs on."""
+    drop_at_shares: tuple[Share, ...] = ()
+    """After each of these shares of the run, the rate is multiplied by `drop_factor`."""
+    drop_factor: Share = 0.1
 
 
 class DampingSchedule(Section):
@@ -139,10 +170,30 @@ class ThorSettings(ThorOptions):
     damping: DampingSchedule = DampingSchedule()
 
 
+class AdamSettings(Section):
+    first_decay: float = Field(0.9, ge=0, lt=1)
+    second_decay: float = Field(0.999, ge=0, lt=1)
+    epsilon: Positive = 1e-8
+
+
+class FtrlSettings(Section):
+    l1: float = Field(1e-8, ge=0)
+    l2: float = Field(1e-8, ge=0)
+    initial_accumulator: Positive = 1.0
+
+
 class OptimizerSettings(Section):
-    name: Literal["thor", "sgd"] = "thor"
+    name: OptimizerName = "thor"
+    routes: dict[str, OptimizerName] = Field(default_factory=dict)
+    """By pattern, such as `wide.*`. The first that matches wins, and `name` takes the rest."""
+    peaks: dict[OptimizerName, Positive] = Field(default_factory=dict)
+    """A group's own `rate.peak`. The schedule's shape is the same for all."""
+    exchanges: dict[OptimizerName, ExchangeName] = Field(default_factory=dict)
+    """A group's own `exchange.name`."""
     rate: RateSchedule = RateSchedule()
     momentum: float = Field(0.9, ge=0, lt=1)
+    dampening: float = Field(0.0, ge=0, lt=1)
+    """The velocity takes in 1 − this of each gradient."""
     nesterov: bool = False
     weight_decay: float = Field(5e-4, ge=0)
     no_decay: tuple[str, ...] = ()
@@ -150,6 +201,44 @@ class OptimizerSettings(Section):
     rate_factors: dict[str, Positive] = Field(default_factory=dict)
     """By pattern, such as `fc.*`. A parameter's rate is multiplied by all that match its name."""
     thor: ThorSettings = ThorSettings()
+    adam: AdamSettings = AdamSettings()
+    ftrl: FtrlSettings = FtrlSettings()
+
+    @property
+    def names(self) -> list[OptimizerName]:
+        return list(dict.fromkeys([*self.routes.values(), self.name]))
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.nesterov and self.dampening:
+            raise ValueError("nesterov needs a dampening of 0")
+        return self
+
+
+class ExchangeSettings(Section):
+    """How ranks share what they learn."""
+
+    name: Literal[ExchangeName, "block_momentum"] = "all_reduce"
+    bits: int = 1
+    """1, 2, 4 or 8, for `quantized`."""
+    warm_start_samples: int = Field(0, ge=0)
+    """Trained on before quantising begins."""
+    block_samples: int = Field(120_000, ge=1)
+    """Over all ranks, between two exchanges of `block_momentum`."""
+    block_momentum: float | None = Field(None, ge=0, lt=1)
+    """By default 1 − 1/ranks."""
+    block_rate: Positive = 1.0
+    block_nesterov: bool = True
+    reset_momentum: bool = True
+    """Of each rank's own optimizer, after each block."""
+    scale_up: bool = False
+    """Give each rank a whole `train.batch_size`."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.bits not in (1, 2, 4, 8):
+            raise ValueError("bits must be 1, 2, 4 or 8. Without quantising, name is all_reduce")
+        return self
 
 
 class LossScaleSettings(Section):
@@ -166,6 +255,12 @@ class TrainSettings(Section):
     """Images in an epoch, for `epochs` and the schedules. By default, the training images."""
     batch_size: int = Field(128, ge=1, le=1_048_576)
     """Images in a step, over all ranks."""
+    micro_batch: int | None = Field(None, ge=1)
+    """The most that a rank takes at once. It adds up gradients until it has its share."""
+    sync_batch_norm: bool = False
+    """Take batch norm's statistics over all ranks."""
+    recompute: bool = False
+    """Compute each block's activations again in the backward pass, to save memory."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     precision: Precision = "auto"
     """`auto` is bfloat16 on a CPU with instructions for it, and otherwise float32."""
@@ -173,7 +268,9 @@ class TrainSettings(Section):
     """Keep batch norm in float32 when the precision is float16."""
     loss_scale: LossScaleSettings = LossScaleSettings()
     start_from: str | None = None
-    """First weights: `champion` or `latest` of this name, once there is one, or any MODEL."""
+    """First weights: `champion` or `latest` of this name, any MODEL, or a checkpoint's URL."""
+    with_optimizer_state: bool = False
+    """Take their momentum and other state too."""
     new_head: bool = False
     """Take none of their last layer, even for classes of the same names."""
     frozen_stages: int = Field(0, ge=0, le=4)
@@ -279,13 +376,17 @@ class ClusterSettings(Execution):
 class CheckpointSettings(Section):
     every_steps: int = Field(1000, ge=1)
     keep: int = Field(2, ge=1)
+    each_epoch: bool = False
+    """Also write one at the end of each epoch."""
+    score_each_epoch: bool = False
+    """Score the validation data then, for the log and the report."""
 
 
 class PromotionSettings(Section):
     floor: Share | None = None
-    """Lowest top-1 of a champion. By default it must beat always naming the commonest class."""
+    """Lowest top-1 or AUC of a champion. By default it must beat guessing."""
     tolerance: Share = 0.005
-    """Top-1 that champions may lose, all together, since the best of them."""
+    """Top-1 or AUC that champions may lose, all together, since the best of them."""
     class_tolerance: Share | None = None
     """The same for each class."""
 
@@ -319,15 +420,55 @@ class Settings(Section):
     model: ModelSettings = ModelSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
     train: TrainSettings = TrainSettings()
+    exchange: ExchangeSettings = ExchangeSettings()
     cluster: ClusterSettings = ClusterSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     promotion: PromotionSettings = PromotionSettings()
     retention: RetentionSettings = RetentionSettings()
 
+    @property
+    def is_tabular(self) -> bool:
+        return self.model.name == "wide_deep"
+
+    def exchange_of(self, optimizer: OptimizerName) -> str:
+        return self.optimizer.exchanges.get(optimizer, self.exchange.name)
+
+    def for_ranks(self, ranks: int) -> "Settings":
+        """With `scale_up` worked into the batch, which then stays whatever becomes of the ranks."""
+        if not self.exchange.scale_up:
+            return self
+        train = self.train.model_copy(update={"batch_size": self.train.batch_size * ranks})
+        exchange = self.exchange.model_copy(update={"scale_up": False})
+        return self.model_copy(update={"train": train, "exchange": exchange})
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        if self.cluster.sink_data and self.data.augmentation.earlier_sizes:
-            raise ValueError(
-                "cluster.sink_data needs one size: drop data.augmentation.earlier_sizes"
-            )
+        in_blocks, thor = self.exchange.name == "block_momentum", "thor" in self.optimizer.names
+        conflicts = {
+            "cluster.sink_data takes images of one size, so no table and no earlier_sizes": (
+                self.cluster.sink_data and (self.is_tabular or self.data.augmentation.earlier_sizes)
+            ),
+            "THOR exchanges by all_reduce or float16. Its inverses would magnify the error of "
+            "quantized, and block_momentum shares no factors. Set optimizer.name to sgd": (
+                thor and self.exchange_of("thor") not in ("all_reduce", "float16")
+            ),
+            "block_momentum exchanges weights, so it takes no optimizer.exchanges, "
+            "train.sync_batch_norm, FTRL or wide_deep": in_blocks
+            and (
+                self.optimizer.exchanges
+                or self.train.sync_batch_norm
+                or "ftrl" in self.optimizer.names
+                or self.is_tabular
+            ),
+            "wide_deep takes no train.micro_batch, train.recompute or train.frozen_stages": (
+                self.is_tabular
+                and (self.train.micro_batch or self.train.recompute or self.train.frozen_stages)
+            ),
+            "train.with_optimizer_state needs train.start_from": (
+                self.train.with_optimizer_state and not self.train.start_from
+            ),
+        }
+        for message, holds in conflicts.items():
+            if holds:
+                raise ValueError(message)
         return self

@@ -15,7 +15,7 @@ def test_training_is_checked_and_reported(tmp_path, monkeypatch, capsys):
     changes = [f"--set={change}" for change in (*small, f"cluster.device={device()}")]
     assert main(["doctor", "--train", *changes]) == 0
     assert "All is well" in capsys.readouterr().out
-    report = json.loads((tmp_path / "thorflow-doctor.json").read_text())
+    report = json.loads((tmp_path / "thorflow-doctor.json").read_text())["content"]
     passed = {finding["name"] for finding in report["findings"] if finding["outcome"] == "ok"}
     assert passed >= {"Store", "Prefect", "Ranks", "Collectives", "THOR", "Resume", "Step time"}
     assert list((tmp_path / "thorflow-store").iterdir()) == []

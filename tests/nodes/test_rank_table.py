@@ -60,6 +60,7 @@ def test_a_wrong_table_is_refused_with_its_cause(tmp_path, old, new, message):
 def test_a_table_gives_the_hosts_the_ranks_and_each_node_s_devices(tmp_path, monkeypatch):
     (tmp_path / "t.json").write_text(json.dumps(table().as_json()))
     monkeypatch.setenv("RANK_TABLE_FILE", str(tmp_path / "t.json"))
+    monkeypatch.delenv("HCCL_CONNECT_TIMEOUT", raising=False)  # Importing MindSpore sets it.
     monkeypatch.setenv("HCCL_EXEC_TIMEOUT", "77")
     plan = plan_run(load_settings("imagenet-thor"))
     assert (plan.device, plan.ranks, plan.nodes.hosts) == ("Ascend", 4, ("node0", "node1"))

@@ -74,7 +74,7 @@ def test_a_cut_link_is_resumed_and_a_lost_node_is_left_behind(network, over_ssh)
     assert 0 < first < second < result["steps"]
     assert f"Going on with 1 of 2 nodes:\n  {NODES[0]}: " in flow.log()
     manifest = flow.read(result["model_url"].removeprefix("s3://store/") + "/manifest.json")
-    assert manifest["meta"]["training"]["ranks"] == 1
+    assert manifest["content"]["meta"]["training"]["ranks"] == 1
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in flow.log() + json.dumps(manifest)
     wait_for(lambda: not any(map(network.ranks_on, NODES)), 30)
 

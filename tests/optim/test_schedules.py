@@ -43,3 +43,20 @@ def test_a_schedule_in_shares_is_whole_at_any_length(steps, steps_per_epoch, war
 def test_an_epoch_has_the_size_that_was_asked_for(size, per_epoch):
     settings = load_settings("demo", {"train.epoch_size": size, "train.epochs": 3})
     assert run_length(settings, SampleOrder(1000, 10, 1)) == RunLength(per_epoch, 3 * per_epoch)
+
+
+@pytest.mark.parametrize(
+    ("step", "rate"),
+    [
+        (0, 0.1 + 3.1 / 780),
+        (389, 1.65),
+        (779, 3.2),
+        (4679, 3.2),
+        (4680, 0.32),
+        (9360, 0.032),
+        (14039, 0.0032),
+    ],
+)
+def test_the_large_batch_schedule(step, rate):
+    settings = load_settings("imagenet-sgd-large-batch").optimizer.rate
+    assert rate_schedule(settings, RunLength(156, 90 * 156))(step) == pytest.approx(rate, rel=1e-5)

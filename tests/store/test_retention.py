@@ -44,7 +44,7 @@ def test_only_what_no_alias_rollback_or_unfinished_run_needs_is_removed(store):
     datasets = {run: night(store, run) for run in "abcde"}
     for number in (1, 2):
         promotion.promote(registry, number, "root")
-    parent = Parent(name="net", version=3, model=registry.version(3).ref)
+    parent = Parent(title="net@3", name="net", version=3, model=registry.version(3).ref)
     datasets["f"] = night(store, "f", finish=False, parent=parent)
     shards = len(list(Path(store, "shards").iterdir()))
 

@@ -20,9 +20,10 @@ from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import InputError
 from thorflow.models.choice import build_network
 from thorflow.models.layers import Layers
+from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
-from thorflow.settings import ModelSettings
 from thorflow.store.folder import Folder
+from thorflow.training.assemble import build_step
 from thorflow.training.checkpoints import Checkpoint, Checkpoints
 from thorflow.training.evaluate import evaluate
 from thorflow.training.inherit import inherit
@@ -129,25 +130,27 @@ def test_checkpoints_may_fail_twice_in_a_row_but_not_three_times(tmp_path, caplo
         checkpoints.wait()
 
 
+def inherited(trained, classes, **options):
+    """A new step's weights, and those that it has after inheriting."""
+    result = trained[1]
+    settings = load_settings("cifar10-thor")
+    step = build_step(settings, len(classes), RunLength(1, 1))
+    fresh = {name: array.copy() for name, array in step.weights().items()}
+    inherit(step, result.model.model_copy(update={"classes": classes}), result.model, **options)
+    return fresh, step.weights(), safetensors.numpy.load_file(result.model.weights_url)
+
+
 def test_a_network_inherits_the_rows_of_the_classes_that_its_parent_knows(trained):
-    parent = trained[1].model
-    network = build_network(ModelSettings(name="resnet20"), 3, Layers())
-    fresh = network.fc.weight.asnumpy().copy()
-    inherit(network, ("black", "red", "blue"), parent)
-    weights = safetensors.numpy.load_file(parent.weights_url)
-    head = np.stack([fresh[0], weights["fc.weight"][2], weights["fc.weight"][0]])
-    np.testing.assert_array_equal(network.fc.weight.asnumpy(), head)
-    np.testing.assert_array_equal(network.conv1.weight.asnumpy(), weights["conv1.weight"])
+    fresh, ours, theirs = inherited(trained, ("black", "red", "blue"))
+    head = np.stack([fresh["fc.weight"][0], theirs["fc.weight"][2], theirs["fc.weight"][0]])
+    np.testing.assert_array_equal(ours["fc.weight"], head)
+    np.testing.assert_array_equal(ours["conv1.weight"], theirs["conv1.weight"])
 
 
 def test_a_new_head_takes_no_row_even_of_a_known_class(trained):
-    parent = trained[1].model
-    network = build_network(ModelSettings(name="resnet20"), 3, Layers())
-    fresh = network.fc.weight.asnumpy().copy()
-    inherit(network, parent.classes, parent, new_head=True)
-    np.testing.assert_array_equal(network.fc.weight.asnumpy(), fresh)
-    weights = safetensors.numpy.load_file(parent.weights_url)
-    np.testing.assert_array_equal(network.conv1.weight.asnumpy(), weights["conv1.weight"])
+    fresh, ours, theirs = inherited(trained, trained[1].model.classes, new_head=True)
+    np.testing.assert_array_equal(ours["fc.weight"], fresh["fc.weight"])
+    np.testing.assert_array_equal(ours["conv1.weight"], theirs["conv1.weight"])
 
 
 def test_chosen_steps_are_profiled_and_the_trace_is_stored(dataset, tmp_path):

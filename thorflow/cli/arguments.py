@@ -60,9 +60,9 @@ def parser() -> argparse.ArgumentParser:
     )
     evaluate.add_argument("--ranks", type=int, help="processes that share the images")
 
-    predict = _command(commands, "predict", "label images with a published model")
+    predict = _command(commands, "predict", "label images, or a table's rows")
     predict.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
-    predict.add_argument("images", nargs="+", metavar="IMAGE", help="a path or URL")
+    predict.add_argument("images", nargs="+", metavar="IMAGE", help="a path or URL, or a CSV's")
     for each in (evaluate, predict):
         each.add_argument("--device", choices=["auto", "Ascend", "GPU", "CPU"], default="auto")
 

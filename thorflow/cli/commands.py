@@ -15,12 +15,13 @@ from thorflow.data.images import read_image
 from thorflow.data.prepare import prepare as prepare_source
 from thorflow.distributed import cluster
 from thorflow.distributed.jobs import PredictJob
-from thorflow.distributed.plan import plan_cluster
+from thorflow.distributed.plan import plan_cluster, plan_run
 from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
 from thorflow.settings import ClusterSettings, Section
 from thorflow.store.registry import resolve_model
 from thorflow.store.urls import absolute
+from thorflow.tabular.rows import read_rows
 
 
 def run(arguments: Namespace, terminal: Terminal) -> Result:
@@ -33,7 +34,7 @@ def run(arguments: Namespace, terminal: Terminal) -> Result:
         vars(arguments).update(model=f"{settings.name}@latest", data=source, store=settings.store)
         vars(arguments).update(device=chosen.device, ranks=chosen.ranks)
         return evaluate(arguments, terminal)
-    plan_cluster(settings.cluster, settings.train.batch_size)
+    plan_run(settings)
     with prefect_api(verbose=arguments.verbose) as wait_for_api:
         from thorflow.flows.train import train
         from thorflow.tasks import progress
@@ -73,12 +74,19 @@ def evaluate(arguments: Namespace, terminal: Terminal) -> Result:
 
 def predict(arguments: Namespace, terminal: Terminal) -> Result:
     version = resolve_model(arguments.model, arguments.store)
-    for image in arguments.images:
-        read_image(image)  # A mistyped path should not have to wait for MindSpore.
+    # A mistyped path or a bad row should not have to wait for MindSpore.
+    if columns := version.ref.columns:
+        places = [
+            {"row": f"{file}, line {row.line}"}
+            for file in arguments.images
+            for row in read_rows(absolute(file), columns, labelled=False)
+        ]
+    else:
+        places = [{"image": image} for image in arguments.images if read_image(image).size]
     job = PredictJob(model=version.ref, images=tuple(map(absolute, arguments.images)))
     plan = plan_cluster(ClusterSettings(device=arguments.device, ranks=1))
     predictions = []
-    for image, top in zip(arguments.images, cluster.predict(plan, job).top, strict=True):
+    for place, top in zip(places, cluster.predict(plan, job).top, strict=True):
         ranked = [{"label": label, "probability": probability} for label, probability in top]
-        predictions.append({"image": image, **ranked[0], "top": ranked})
+        predictions.append({**place, **ranked[0], "top": ranked})
     return {"model": str(version), "predictions": predictions}

@@ -72,6 +72,8 @@ def models_import(arguments: Namespace) -> Result:
 
 def models_export(arguments: Namespace) -> Result:
     version, url = resolve_model(arguments.model, arguments.store), absolute(arguments.output)
+    if version.ref.columns:
+        raise InputError(f"Only ResNets are exported. {version} is at {version.ref.weights_url}")
     place, name = posixpath.split(url)
     kind = name.rpartition(".")[2].lower()
     if kind not in get_args(ExportFormat):

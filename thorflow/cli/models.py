@@ -84,7 +84,8 @@ def _versions(registry: Registry) -> list[Result]:
         try:
             if version := registry.find(number):
                 facts = {key: version.meta[key] for key in ("created", "run_id")}
-                rows.append(row | facts | {"top1": (version.meta["metrics"] or {}).get("top1")})
+                scores = version.meta["metrics"] or {}
+                rows.append(row | facts | {key: scores.get(key) for key in ("top1", "auc")})
         except CorruptError as error:
             rows.append(row | {"error": str(error)})
     return rows

@@ -25,8 +25,9 @@ def run(result: Result) -> str:
         ("Run", result["run_id"]),
     ]
     heading = "Nothing has changed since" if result["unchanged"] else "Published"
+    example = "an image" if result["auc"] is None else "a table"
     return (
-        f"\n{heading} {model}\n{_table(rows)}\n\nLabel an image with it:\n  {shlex.join(predict)}"
+        f"\n{heading} {model}\n{_table(rows)}\n\nLabel {example} with it:\n  {shlex.join(predict)}"
     )
 
 
@@ -72,7 +73,9 @@ def predict(result: Result) -> str:
     lines = []
     for prediction in result["predictions"]:
         best, *others = (f"{top['label']} ({top['probability']:.1%})" for top in prediction["top"])
-        lines.append(f"{prediction['image']}: {best}, then {', '.join(others[:2])}")
+        lines.append(
+            f"{prediction.get('image') or prediction['row']}: {best}, then {', '.join(others[:2])}"
+        )
     return "\n".join(lines)
 
 
@@ -133,6 +136,8 @@ def models_export(result: Result) -> str:
 
 
 def _top1(version: Result) -> str:
+    if version["auc"] is not None:
+        return f"AUC {version['auc']:.4f}"
     return "imported" if version["top1"] is None else f"{version['top1']:.2%}"
 
 
@@ -146,6 +151,9 @@ def _time(timestamp: str) -> str:
 
 
 def _accuracy(result: Result) -> list[tuple[str, str]]:
+    if result["auc"] is not None:
+        rows = f"{result['val_samples']:,} validation rows"
+        return [("AUC", f"{result['auc']:.4f} on {rows}"), ("Accuracy", f"{result['top1']:.2%}")]
     return [
         ("Top-1", f"{result['top1']:.2%} of {result['val_samples']:,} validation images"),
         ("Top-5", f"{result['top5']:.2%}"),

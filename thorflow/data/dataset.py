@@ -62,6 +62,11 @@ class PreparedDataset:
         self._bundle = bundle
         self.classes: tuple[str, ...] = tuple(bundle.meta["classes"])
         self.splits: dict[str, Any] = bundle.meta["splits"]
+        self.columns: dict[str, Any] | None = bundle.meta.get("columns")
+        """Of a table."""
+
+    def shards(self) -> Shards:
+        return Shards(self._store, self._cache)
 
     def split(self, name: str) -> Split:
         if name not in self.splits:
@@ -72,7 +77,7 @@ class PreparedDataset:
         index = {
             column: np.concatenate([part[column] for part in parts]) for column in INDEX_COLUMNS
         }
-        return Split(index, self.splits[name]["shards"], Shards(self._store, self._cache))
+        return Split(index, self.splits[name]["shards"], self.shards())
 
     def preprocessing(self, asked: Preprocessing) -> Preprocessing:
         """A source's mean file takes the place of the default mean."""

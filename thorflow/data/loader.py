@@ -39,13 +39,22 @@ def ahead(make: Callable[[Key], Value], keys: Iterable[Key]) -> Generator[Value,
 
 
 def training_batches(
-    split: Split, order: SampleOrder, data: DataSettings, steps: range, rank: int, ranks: int
+    split: Split,
+    order: SampleOrder,
+    data: DataSettings,
+    steps: range,
+    rank: int,
+    ranks: int,
+    pieces: int = 1,
 ) -> Generator[Batch, None, None]:
-    """`steps` must end where the run does."""
+    """`pieces` of them to a step. `steps` must end where the run does."""
     sizes = (*data.augmentation.earlier_sizes, data.preprocessing.size)
 
-    def make(step: int) -> Batch:
-        indices, draws = order.take(step, rank, ranks)
+    calls = range(steps.start * pieces, steps.stop * pieces)
+
+    def make(call: int) -> Batch:
+        step, piece = divmod(call, pieces)
+        indices, draws = order.take(step, rank * pieces + piece, ranks * pieces)
         size = sizes[step * len(sizes) // steps.stop]
         preprocessing = data.preprocessing.model_copy(update={"size": size})
         images = map(split.image, indices.tolist())
@@ -55,7 +64,8 @@ def training_batches(
 
     downloads, fetched = ThreadPoolExecutor(_DOWNLOADS), -1
     try:
-        for step, batch in zip(steps, ahead(make, steps), strict=True):
+        for call, batch in zip(calls, ahead(make, calls), strict=True):
+            step = call // pieces
             if order.samples > order.window and (coming := order.next_window(step))[0] != fetched:
                 fetched = coming[0]
                 for fetch in split.fetches(coming[1]):

@@ -1,9 +1,10 @@
-"""Collectives inside a rank: fused all-reduce and broadcast."""
+"""Collectives inside a rank: fused all-reduce, broadcast, and the exchange of plain bytes."""
 
 import itertools
 import math
 from collections.abc import Sequence
 
+import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 from mindspore.communication import GlobalComm, get_group_size, get_rank
@@ -11,7 +12,11 @@ from mindspore.communication import GlobalComm, get_group_size, get_rank
 from thorflow.distributed.packing import Packing, Tensors
 from thorflow.errors import InputError
 from thorflow.models.parameters import overwrite
+from thorflow.models.primitives import cast
 from thorflow.settings import Fusion
+
+KEPT = "kept"
+"""The wire of a gradient that the graph leaves to the host."""
 
 
 def world() -> tuple[int, int]:
@@ -39,37 +44,76 @@ def buffer_ranges(sizes: Sequence[int], fusion: Fusion) -> list[tuple[int, int]]
 
 
 class _Buffer(nn.Cell):
-    def __init__(self, shapes: Sequence[tuple[int, ...]], start: int, stop: int) -> None:
+    def __init__(self, shapes: Sequence[tuple[int, ...]], start: int, stop: int, wire: str) -> None:
         super().__init__()
         self.start, self.stop = start, stop
+        self.sends, self.dtype = wire != KEPT, ms.float16 if wire == "float16" else ms.float32
         self.packing = Packing(shapes[start:stop])
         self.all_reduce = ops.AllReduce()
 
     def construct(self, tensors: Tensors) -> Tensors:
-        vector = self.packing.pack(tensors[self.start : self.stop])
-        return self.packing.unpack(self.all_reduce(vector))
+        own = tensors[self.start : self.stop]
+        if not self.sends:
+            return own
+        vector = cast(self.packing.pack(own), self.dtype)
+        return self.packing.unpack(cast(self.all_reduce(vector), ms.float32))
 
 
 class FusedAllReduce(nn.Cell):
     """Sums gradients over the ranks, one collective to a buffer.
 
-    A small extra vector travels in the last buffer, so that it needs no collective of its own.
+    Each one's wire is `float32`, `float16` or KEPT. A small extra vector travels in float32, in the
+    last buffer if that can spare it a collective of its own.
     """
 
-    def __init__(self, shapes: Sequence[tuple[int, ...]], extra_size: int, fusion: Fusion) -> None:
+    def __init__(
+        self,
+        shapes: Sequence[tuple[int, ...]],
+        wires: Sequence[str],
+        extra_size: int,
+        fusion: Fusion,
+    ) -> None:
         super().__init__()
-        *ranges, (last_start, last_stop) = buffer_ranges(list(map(math.prod, shapes)), fusion)
-        ranges.append((last_start, last_stop + 1))
-        shapes = [*shapes, (extra_size,)]
-        self.fused = nn.CellList([_Buffer(shapes, *ends) for ends in ranges if world()[1] > 1])
+        starts = {start for start, _ in buffer_ranges(list(map(math.prod, shapes)), fusion)}
+        shapes, wires = [*shapes, (extra_size,)], [*wires, "float32"]
+        starts |= {i for i in range(1, len(wires)) if wires[i] != wires[i - 1]}
+        ranges = itertools.pairwise(sorted({*starts, len(wires)}))
+        self.fused = nn.CellList([_Buffer(shapes, *ends, wires[ends[0]]) for ends in ranges])
 
     def construct(self, gradients: Tensors, extra: Tensor) -> tuple[Tensors, Tensor]:
-        if len(self.fused) == 0:
-            return gradients, extra
         sums: Tensors = ()
         for buffer in self.fused:
             sums = sums + buffer((*gradients, extra))
         return sums[:-1], sums[-1]
+
+
+def gather(array: np.ndarray) -> np.ndarray:
+    """Every rank's array, stacked. Its size in bytes must be a multiple of four."""
+    ranks = world()[1]
+    if ranks == 1:
+        return array[None]
+    received = ops.AllGather()(_as_words(array)).asnumpy()
+    return received.view(array.dtype).reshape(ranks, *array.shape)
+
+
+def swap(parts: np.ndarray) -> np.ndarray:
+    """Rank r gets each rank's `parts[r]`, stacked."""
+    rank, ranks = world()
+    if ranks == 1:
+        return parts
+    if ms.get_current_device().device_target == "Ascend":
+        received = ops.AlltoAll(ranks, 0, 0)(_as_words(parts)).asnumpy()
+        return received.view(parts.dtype).reshape(parts.shape)
+    # Only Ascend has all-to-all. This sends as little on two ranks, and more on more.
+    foreign = gather(np.delete(parts, rank, 0))
+    return np.stack(
+        [parts[rank] if r == rank else foreign[r, rank - (rank > r)] for r in range(ranks)]
+    )
+
+
+def _as_words(array: np.ndarray) -> Tensor:
+    """CPU's collectives take only floats. Those that don't add leave their bits alone."""
+    return Tensor(np.ascontiguousarray(array).reshape(-1).view(np.float32))
 
 
 def sum_arrays(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ from typing import Literal
 from thorflow.settings import (
     Architecture,
     CacheSettings,
+    Execution,
     ModelSettings,
     Preprocessing,
     Section,
@@ -19,6 +20,18 @@ class DatasetRef(Section):
     fingerprint: str
 
 
+class Columns(Section):
+    """A table's columns, and what Wide&Deep makes of them."""
+
+    names: tuple[str, ...]
+    label: str
+    numeric: tuple[str, ...]
+    categorical: tuple[str, ...]
+    mean: tuple[float, ...] = ()
+    """Of each numeric column's signed logarithm in the training rows."""
+    std: tuple[float, ...] = ()
+
+
 class ModelRef(Section):
     """Stored weights, and what it takes to run them."""
 
@@ -27,6 +40,13 @@ class ModelRef(Section):
     model: ModelSettings
     classes: tuple[str, ...]
     preprocessing: Preprocessing
+    columns: Columns | None = None
+    """Of a model that reads tables, and has no use for `preprocessing`."""
+
+
+class StoredFile(Section):
+    url: str
+    sha256: str
 
 
 class TrainJob(Section):
@@ -37,6 +57,7 @@ class TrainJob(Section):
     """The run's folder in the store. Checkpoints and final weights go below it."""
     parent: ModelRef | None = None
     """The weights to start from."""
+    optimizer_state: StoredFile | None = None
 
 
 class TrainResult(Section):
@@ -60,6 +81,7 @@ class EvaluateJob(Section):
     dataset: DatasetRef
     kernels: Literal["auto", "standard"] = "auto"
     cache: CacheSettings = CacheSettings()
+    execution: Execution = Execution()
     known_classes_only: bool = False
     """Leave out the images of classes that the model lacks, where otherwise they are an error."""
 
@@ -75,18 +97,20 @@ class Evaluation(Section):
     loss: float
     val_samples: int
     per_class: dict[str, ClassScore]
+    auc: float | None = None
+    """Of a model that reads tables. The gate then goes by it."""
 
 
 class PredictJob(Section):
     kind: Literal["predict"] = "predict"
     model: ModelRef
     images: tuple[str, ...]
-    """Absolute paths or URLs."""
+    """Absolute paths or URLs, of tables if the model reads those."""
 
 
 class Predictions(Section):
     top: tuple[tuple[tuple[str, float], ...], ...]
-    """For each image, up to five classes with their probabilities, the likeliest first."""
+    """For each image or row, up to five classes with their probabilities, the likeliest first."""
 
 
 class ImportJob(Section):

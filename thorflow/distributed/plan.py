@@ -14,6 +14,7 @@ STANDARD_OPERATORS_VARIABLE = "THORFLOW_STANDARD_OPERATORS"
 GRAPHS_VARIABLE = "THORFLOW_GRAPHS"
 
 _DEVICES_IN_A_NODE = 8
+_HCCL_S_MOST = 7200
 # More ranks than cores is slow, but lets a small machine try a distributed run.
 _CPU_RANKS_ON_ANY_MACHINE = 8
 
@@ -38,7 +39,12 @@ class ClusterPlan(Section):
 
 
 def plan_run(settings: Settings) -> ClusterPlan:
-    plan = plan_cluster(settings.cluster, settings.train.batch_size, settings.train.precision)
+    cluster, precision = settings.cluster, settings.train.precision
+    if settings.exchange.scale_up:
+        settings = settings.for_ranks(plan_cluster(cluster).ranks)
+    # Wide&Deep has nothing for the tuned kernels to do.
+    cluster = cluster.model_copy(update={"kernels": "standard"}) if settings.is_tabular else cluster
+    plan = plan_cluster(cluster, settings.train.batch_size, precision)
     return plan.model_copy(update={"store": settings.store}) if plan.nodes.count else plan
 
 
@@ -102,10 +108,13 @@ def rank_environment(plan: ClusterPlan) -> dict[str, str]:
             STANDARD_OPERATORS_VARIABLE: str(int(plan.standard_operators)),
         }
     if plan.device == "Ascend":
-        # The first collective waits for the slowest compilation, and HCCL's default is 120 s. Its
-        # range ends at 7,200. Both outlast the supervisor's limit, whose message is the better one.
+        # The first collective waits for the slowest compilation, and MindSpore's default is 600 s.
+        # These outlast the supervisor's limit, whose message is the better one.
         seconds = round(plan.start_seconds) + 120
-        timeouts = {"HCCL_CONNECT_TIMEOUT": min(seconds, 7200), "HCCL_EXEC_TIMEOUT": seconds}
+        timeouts = {
+            "HCCL_CONNECT_TIMEOUT": min(seconds, _HCCL_S_MOST),
+            "HCCL_EXEC_TIMEOUT": seconds,
+        }
         environment |= {name: os.environ.get(name, str(value)) for name, value in timeouts.items()}
     return environment
 

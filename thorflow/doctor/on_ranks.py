@@ -7,7 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from thorflow.distributed.exchange import broadcast, sum_arrays, world
+from thorflow.distributed.exchange import broadcast, gather, sum_arrays, swap, world
 from thorflow.distributed.heartbeat import heart
 from thorflow.doctor.reference import thor_directions
 from thorflow.models.parameters import overwrite
@@ -47,6 +47,8 @@ def collectives(job: Json) -> Json:
     (total,) = sum_arrays([own])
     seconds = time.perf_counter() - began
     right = (total == ranks * (ranks + 1) / 2).all() and (sent.asnumpy() == 1).all()
+    right &= (gather(np.array([rank]))[:, 0] == np.arange(ranks)).all()
+    right &= (swap(np.arange(ranks)[:, None] + ranks * rank)[:, 0] % ranks == rank).all()
     return {"right": bool(right), "megabytes": own.nbytes / 1e6, "seconds": seconds}
 
 

@@ -20,9 +20,11 @@ _SEND = "Please send us the report."
 
 def check_training(settings: Settings) -> Iterator[Finding]:
     plan = plan_run(settings)
+    settings = settings.for_ranks(plan.ranks)
     yield from trying("Collectives", _SEND, partial(_collectives, plan))
     yield from trying("THOR", _SEND, partial(_thor_and_resume, plan, settings.store))
-    yield from trying("Step time", _SEND, partial(_step_time, plan, settings))
+    if not settings.is_tabular:  # Its network follows from the data.
+        yield from trying("Step time", _SEND, partial(_step_time, plan, settings))
 
 
 def _ask(plan: ClusterPlan, function: str, **job: Any) -> list[dict[str, Any]]:
@@ -57,6 +59,7 @@ def _thor_and_resume(plan: ClusterPlan, store: str) -> Iterator[Finding]:
 
 def _step_time(plan: ClusterPlan, settings: Settings) -> Iterator[Finding]:
     images, size = settings.train.batch_size // plan.ranks, settings.data.preprocessing.size
+    images = min(images, settings.train.micro_batch or images)
     if plan.device == "CPU":
         images = min(images, max(2, _MOST_PIXELS_ON_CPU // size**2))
     sink = settings.cluster.sink_data and plan.device != "CPU"

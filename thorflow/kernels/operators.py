@@ -25,9 +25,12 @@ def _operator(
     shape: Callable[..., Any],
     outputs: int | None = None,
     gradient: Callable[..., Any] | None = None,
+    variant: tuple[int, ...] = (),
 ) -> ops.Custom:
+    """`variant` holds what `shape` depends on besides the inputs: PyNative caches its results."""
     dtype = ms.float32 if outputs is None else (ms.float32,) * outputs
-    return ops.Custom(f"{library()}:{name}", shape, dtype, "aot", bprop=gradient)
+    operator = ops.Custom(f"{library()}:{name}", shape, dtype, "aot", bprop=gradient)
+    return operator.add_prim_attr("variant", f"{name}{variant}")
 
 
 def _strided(shape: Shape, stride: int) -> Shape:
@@ -43,7 +46,10 @@ def convolve(stride: int) -> ops.Custom:
         return to_input(dy, weight, settings, x), to_weight(dy, weight, settings, x), settings
 
     return _operator(
-        "Convolve", lambda x, weight, _: [*_strided(x, stride), weight[0]], gradient=gradient
+        "Convolve",
+        lambda x, weight, _: [*_strided(x, stride), weight[0]],
+        gradient=gradient,
+        variant=(stride,),
     )
 
 
@@ -86,7 +92,9 @@ def max_pool(stride: int) -> ops.Custom:
     def gradient(x: Tensor, settings: Tensor, y: Tensor, dy: Tensor) -> Any:
         return backward(x, settings, y, dy), settings
 
-    return _operator("MaxPool", lambda x, _: [*_strided(x, stride), x[3]], gradient=gradient)
+    return _operator(
+        "MaxPool", lambda x, _: [*_strided(x, stride), x[3]], gradient=gradient, variant=(stride,)
+    )
 
 
 @functools.cache
@@ -101,7 +109,7 @@ def mean_pool() -> ops.Custom:
 
 @functools.cache
 def patch_moments(blocks: int, width: int) -> ops.Custom:
-    return _operator("PatchMoments", lambda *_: [blocks, width, width])
+    return _operator("PatchMoments", lambda *_: [blocks, width, width], variant=(blocks, width))
 
 
 def precondition(layers: int) -> ops.Custom:

@@ -34,4 +34,4 @@ def choose_layers(
 def build_network(model: ModelSettings, classes: int, layers: Layers) -> ResNet:
     if model.outputs is not None and model.outputs < classes:
         raise InputError(f"model.outputs is {model.outputs}, but the data has {classes} classes")
-    return ResNet(DESIGNS[model.name], model.outputs or classes, layers)
+    return ResNet(DESIGNS[model.name], model.outputs or classes, layers, model.shortcut)

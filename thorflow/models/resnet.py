@@ -10,22 +10,24 @@ from thorflow.models.layers import Layers, Norm
 from thorflow.models.parameters import overwrite
 
 
-def _shortcut(layers: Layers, inputs: int, outputs: int, stride: int) -> nn.Cell | None:
-    if stride == 1 and inputs == outputs:
+def _shortcut(layers: Layers, inputs: int, outputs: int, stride: int, kind: str) -> nn.Cell | None:
+    if stride == 1 and inputs == outputs and kind != "C":
         return None
+    if kind == "A":
+        return layers.widen(outputs - inputs, stride)
     return nn.SequentialCell(layers.conv(inputs, outputs, 1, stride), layers.norm(outputs, False))
 
 
 class BasicBlock(nn.Cell):
     expansion = 1
 
-    def __init__(self, layers: Layers, inputs: int, width: int, stride: int) -> None:
+    def __init__(self, layers: Layers, inputs: int, width: int, stride: int, shortcut: str) -> None:
         super().__init__()
         self.conv1 = layers.conv(inputs, width, 3, stride)
         self.bn1 = layers.norm(width, True)
         self.conv2 = layers.conv(width, width, 3)
         self.bn2 = layers.norm(width, True)
-        self.downsample = _shortcut(layers, inputs, width, stride)
+        self.downsample = _shortcut(layers, inputs, width, stride, shortcut)
 
     def last_norm(self) -> nn.Cell:
         return self.bn2
@@ -38,7 +40,7 @@ class BasicBlock(nn.Cell):
 class Bottleneck(nn.Cell):
     expansion = 4
 
-    def __init__(self, layers: Layers, inputs: int, width: int, stride: int) -> None:
+    def __init__(self, layers: Layers, inputs: int, width: int, stride: int, shortcut: str) -> None:
         super().__init__()
         self.conv1 = layers.conv(inputs, width, 1)
         self.bn1 = layers.norm(width, True)
@@ -46,7 +48,7 @@ class Bottleneck(nn.Cell):
         self.bn2 = layers.norm(width, True)
         self.conv3 = layers.conv(width, 4 * width, 1)
         self.bn3 = layers.norm(4 * width, True)
-        self.downsample = _shortcut(layers, inputs, 4 * width, stride)
+        self.downsample = _shortcut(layers, inputs, 4 * width, stride, shortcut)
 
     def last_norm(self) -> nn.Cell:
         return self.bn3
@@ -76,7 +78,7 @@ DESIGNS = {
 class ResNet(nn.Cell):
     """Maps channels-last images to logits."""
 
-    def __init__(self, design: Design, outputs: int, layers: Layers) -> None:
+    def __init__(self, design: Design, outputs: int, layers: Layers, shortcut: str = "B") -> None:
         super().__init__()
         first, size, stride = (16, 3, 1) if design.for_small_images else (64, 7, 2)
         self.entry = layers.entry()
@@ -88,7 +90,7 @@ class ResNet(nn.Cell):
             blocks = []
             for index in range(depth):
                 width, stride = first * 2**stage, 2 if stage and not index else 1
-                blocks.append(design.block(layers, channels, width, stride))
+                blocks.append(design.block(layers, channels, width, stride, shortcut))
                 channels = width * design.block.expansion
             setattr(self, f"layer{stage + 1}", nn.SequentialCell(blocks))
         self.has_fourth_stage = len(design.depths) == 4
@@ -110,6 +112,11 @@ class ResNet(nn.Cell):
 
     def stages(self) -> list[nn.Cell]:
         return [cell for name, cell in self.name_cells().items() if name.startswith("layer")]
+
+    def recompute_blocks(self) -> None:
+        for stage in self.stages():
+            for block in stage:
+                block.recompute()
 
     def freeze(self, stages: int) -> None:
         self.frozen_stages = min(stages, len(self.stages()))

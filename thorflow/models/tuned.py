@@ -1,15 +1,18 @@
 """The layer interface on the tuned CPU kernels: channels-last from end to end."""
 
 import numpy as np
-from mindspore import Parameter, Tensor, nn, ops
+from mindspore import Parameter, Tensor, nn
 
 from thorflow.kernels import operators
 from thorflow.models.layers import Layers, Norm
+from thorflow.models.primitives import assign
 
 CHANNEL_MULTIPLE = 16  # the widest vector of any supported processor
 
 
 class TunedLayers(Layers):
+    channel_axis = 3
+
     def __init__(self, bfloat16: bool = False) -> None:
         super().__init__()
         self.bfloat16 = bfloat16
@@ -22,7 +25,7 @@ class TunedLayers(Layers):
             raise ValueError("Tuned layers need an odd size and a multiple of 16 channels")
         return TunedConv(inputs, outputs, size, stride, self.bfloat16)
 
-    def norm(self, channels: int, relu: bool) -> nn.Cell:
+    def local_norm(self, channels: int, relu: bool) -> nn.Cell:
         return TunedNorm(channels, relu)
 
     def max_pool(self) -> nn.Cell:
@@ -61,8 +64,8 @@ class TunedNorm(Norm):
         if self.frozen or not self.training:
             return self.from_running(*inputs)
         y, _affine, mean, variance = self.from_batch(*inputs)
-        ops.assign(self.running_mean, mean)
-        ops.assign(self.running_var, variance)
+        assign(self.running_mean, mean)
+        assign(self.running_var, variance)
         return y
 
 

@@ -7,6 +7,7 @@ refresh the tap is left out, so the graph of an ordinary step has no trace of it
 
 import logging
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,17 +108,20 @@ class Layer:
         return a * np.float32(of_inputs), g * np.float32(of_gradients), positions
 
 
-def attach(network: nn.Cell, block_size: int, patches: int | None) -> list[Layer]:
+def attach(
+    network: nn.Cell, block_size: int, patches: int | None, only: Collection[str] | None = None
+) -> list[Layer]:
     """Taps every trainable convolution and dense layer of the network."""
     layers: dict[int, Layer] = {}
+    own = {id(w): w for w in network.trainable_params() if only is None or w.name in only}
     for _, cell in network.cells_and_names():
         known = isinstance(cell, (TunedConv, *DENSE, *CONVOLUTIONS, *TRANSPOSED))
         channels_last = getattr(cell, "data_format", None) == "NHWC"
-        if known and cell.weight.requires_grad and not channels_last:
+        if known and id(cell.weight) in own and not channels_last:
             if id(cell.weight) not in layers:
                 layers[id(cell.weight)] = _layer(cell, block_size)
             _tap(cell, layers[id(cell.weight)], patches)
-    others = [w.name for w in network.trainable_params() if w.ndim > 1 and id(w) not in layers]
+    others = [w.name for w in own.values() if w.ndim > 1 and id(w) not in layers]
     if others:
         log.warning("THOR does not precondition %s; they get momentum SGD", ", ".join(others))
     return list(layers.values())

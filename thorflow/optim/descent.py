@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import mindspore as ms
-from mindspore import ParameterTuple, Tensor, nn, ops
+from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from thorflow.distributed.packing import Tensors
 from thorflow.kernels import operators
+from thorflow.models.primitives import assign
 
 
 class InnerProduct(nn.Cell):
@@ -22,9 +23,9 @@ class InnerProduct(nn.Cell):
 
 
 class Descent(nn.Cell):
-    """v ← momentum·v + scale·direction + decay·w, then w ← w − rate·v, but only if `finite`.
+    """v ← momentum·v + (1 − dampening)·(scale·direction + decay·w), then w ← w − rate·v.
 
-    Nothing branches on `finite`, because that would make an accelerator wait for the host.
+    It does so only if `finite`, but never branches on that: it would make the device wait.
     """
 
     def __init__(
@@ -33,12 +34,15 @@ class Descent(nn.Cell):
         decays: Sequence[float],
         rate_factors: Sequence[float],
         momentum: float,
+        dampening: float,
         nesterov: bool,
         tuned: bool,
     ) -> None:
         super().__init__(auto_prefix=False)
         self.weights = weights
         self.velocities = weights.clone("velocity", "zeros")
+        self.intake = 1.0 - dampening
+        decays = [self.intake * decay for decay in decays]
         self.decays = tuple(Tensor(decay, ms.float32) for decay in decays)
         self.factors = tuple(Tensor(factor, ms.float32) for factor in rate_factors)
         self.by_weight = Tensor([*decays, *rate_factors], ms.float32)
@@ -48,8 +52,11 @@ class Descent(nn.Cell):
         self.each = ops.HyperMap()
         self.apply_momentum = ops.ApplyMomentum()
 
+    def state(self) -> list[Parameter]:
+        return list(self.velocities)
+
     def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Tensor:
-        run = finite.astype(ms.float32)
+        run, scale = finite.to(ms.float32), scale * self.intake
         if self.kernel is not None:
             settings = ops.stack([run, scale, rate, self.momentum, self.nesterov_flag])
             tensors = self.weights + self.velocities + directions
@@ -71,12 +78,10 @@ class Descent(nn.Cell):
         factor: Tensor,
     ) -> Tensor:
         rate = ops.mul(rate, factor)
-        push = ops.masked_fill(
-            ops.add(ops.mul(direction, scale), ops.mul(weight, decay)), skip, 0.0
-        )
+        push = ops.add(ops.mul(direction, scale), ops.mul(weight, decay)).masked_fill(skip, 0.0)
         if self.nesterov:  # by hand: ApplyMomentum's own option does nothing on CPU
             renewed = ops.add(ops.mul(velocity, momentum), push)
-            ops.assign(velocity, renewed)
+            assign(velocity, renewed)
             ahead = ops.add(ops.mul(renewed, momentum), push)
-            return ops.assign(weight, ops.sub(weight, ops.mul(ahead, rate)))
+            return assign(weight, ops.sub(weight, ops.mul(ahead, rate)))
         return self.apply_momentum(weight, velocity, rate, push, momentum)

@@ -50,7 +50,7 @@ class VectorMoments(nn.Cell):
         self.product = ops.BatchMatMul(transpose_a=True)
 
     def construct(self, x: Tensor) -> Tensor:
-        rows = pad_last_axis(x.astype(ms.float32).reshape(-1, self.dimension), self.padding)
+        rows = pad_last_axis(x.to(ms.float32).reshape(-1, self.dimension), self.padding)
         blocks = rows.reshape(-1, self.count, self.width).transpose(1, 0, 2)
         return self.product(blocks, blocks) / rows.shape[0]
 

@@ -10,6 +10,7 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from thorflow.distributed.packing import Tensors
 from thorflow.kernels import operators
+from thorflow.models.primitives import unstack
 from thorflow.optim.capture import Layer
 from thorflow.optim.moments import Blocks, pad_last_axis
 
@@ -46,7 +47,7 @@ class Preconditioner(nn.Cell):
                 ops.concat(self.g_inverses[start:stop]),
                 self.scales[start:stop],
             )
-            results = results + tuple(ops.unstack(products))
+            results = results + tuple(unstack(products))
         return results
 
 
@@ -56,9 +57,9 @@ def _two_sided(gradients: Tensor, a: Tensor, g: Tensor, scales: Tensor) -> Tenso
     peaks = ops.ones_like(scales)
     if a.dtype != ms.float32:  # brought to [-1, 1], so that half precision can't overflow
         peaks = ops.amax(ops.abs(matrices), (1, 2)) + 1e-30
-        matrices = (matrices / peaks.reshape(-1, 1, 1)).astype(a.dtype)
+        matrices = (matrices / peaks.reshape(-1, 1, 1)).to(a.dtype)
     products = _times_blocks_transposed(_times_blocks_transposed(matrices, a), g)
-    scaled = products.astype(ms.float32) * (scales * peaks).reshape(-1, 1, 1)
+    scaled = products.to(ms.float32) * (scales * peaks).reshape(-1, 1, 1)
     return scaled.reshape(gradients.shape)
 
 

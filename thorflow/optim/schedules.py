@@ -42,9 +42,13 @@ def rate_schedule(settings: RateSchedule, length: RunLength) -> Schedule:
         epoch = length.epoch_after(step)
         if epoch >= end:
             return 0.0
-        share = epoch / warm if epoch < warm else ((end - epoch) / (end - warm)) ** settings.power
+        if epoch < warm:
+            value = settings.warmup_from + (settings.peak - settings.warmup_from) * epoch / warm
+        else:
+            value = settings.peak * ((end - epoch) / (end - warm)) ** settings.power
         halvings = sum(epoch >= start for start in settings.halve_at_epochs)
-        return float(settings.peak * share * 0.5**halvings)
+        drops = sum(step >= round(share * length.steps) for share in settings.drop_at_shares)
+        return float(value * 0.5**halvings * settings.drop_factor**drops)
 
     return rate
 

@@ -46,7 +46,7 @@ class Thor(Optimizer):
         dtype: Any = ms.float32,
         **sgd: Any,
     ) -> None:
-        layers = attach(network, options.block_size, options.factor_patches)
+        layers = attach(network, options.block_size, options.factor_patches, sgd.get("only"))
         if not layers:
             raise InputError("THOR found no trainable convolution or dense layer in the network")
         by_shape = sorted(

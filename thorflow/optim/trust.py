@@ -32,4 +32,4 @@ class TrustRatio(nn.Cell):
 def _rescaled(share: Tensor, direction: Tensor, weight: Tensor) -> Tensor:
     has, wants = ops.square(direction).sum(), ops.square(weight).sum()
     factor = share * ops.sqrt(wants) / ops.sqrt(has)
-    return direction * ops.masked_fill(factor, ops.minimum(has, wants) == 0, 1.0)
+    return direction * factor.masked_fill(ops.minimum(has, wants) == 0, 1.0)

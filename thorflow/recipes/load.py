@@ -47,7 +47,9 @@ def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings
 def require_source(settings: Settings) -> str:
     if settings.data.source is None:
         raise InputError(
-            "The recipe does not say where the images are. Set data.source to a folder or URL "
+            "The recipe does not say where the table is. Give it as in: --set data.source=FILE.csv"
+            if settings.is_tabular
+            else "The recipe does not say where the images are. Set data.source to a folder or URL "
             "with train/<class>/ and val/<class>/, as in: --set data.source=FOLDER"
         )
     return settings.data.source

@@ -20,14 +20,19 @@ class Pair(Section):
 
 
 class Comparison(Section):
-    """Top-1 on the validation images of the classes that both models know."""
+    """Top-1 on the validation images of the classes that both models know, or AUC."""
 
     overall: Pair
     per_class: dict[str, Pair]
 
 
 def below_floor(scores: Evaluation, rules: PromotionSettings) -> str | None:
-    if rules.floor is not None:
+    if scores.auc is not None:
+        if rules.floor is None and scores.auc <= 0.5 + _ROUNDING:
+            return f"Its AUC, {scores.auc:.4f}, is no better than guessing."
+        if scores.auc < (rules.floor or 0) - _ROUNDING:
+            return f"Its AUC, {scores.auc:.4f}, is below the floor of {rules.floor:.4f}."
+    elif rules.floor is not None:
         if scores.top1 < rules.floor - _ROUNDING:
             return f"Its top-1, {scores.top1:.2%}, is below the floor of {rules.floor:.2%}."
     elif len(scores.per_class) > 1:
@@ -50,7 +55,10 @@ def compare(candidate: Evaluation, champion: Evaluation) -> Comparison:
         return Pair(candidate=ours, champion=theirs)
 
     shared = [name for name in candidate.per_class if name in champion.per_class]
-    return Comparison(overall=pair(shared), per_class={name: pair([name]) for name in shared})
+    overall = pair(shared)
+    if candidate.auc is not None and champion.auc is not None:
+        overall = Pair(candidate=candidate.auc, champion=champion.auc)
+    return Comparison(overall=overall, per_class={name: pair([name]) for name in shared})
 
 
 def add_losses(before: Shortfall, comparison: Comparison, rules: PromotionSettings) -> Shortfall:

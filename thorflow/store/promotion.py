@@ -103,8 +103,9 @@ def _judge(
         )
     same_classes = set(candidate.ref.classes) == set(champion.ref.classes)
     scope = "" if same_classes else f" on the {len(comparison.per_class)} classes that they share"
+    measure = "It scores" if candidate.scores.auc is None else "Its AUC is"
     figures = (
-        f"It scores {comparison.overall.candidate:.2%} against the "
+        f"{measure} {comparison.overall.candidate:.2%} against the "
         f"{comparison.overall.champion:.2%} of {champion}{scope}."
     )
     return Verdict(
@@ -117,6 +118,8 @@ def _judge(
 
 
 def _rescore(champion: ModelVersion, candidate: ModelVersion, score: Scorer) -> Evaluation:
+    if (champion.ref.columns is None) != (candidate.ref.columns is None):
+        raise InputError("one of the two reads images, and the other tables.")
     if not set(champion.ref.classes) & set(candidate.scores.per_class):
         raise InputError("it knows none of the validation classes.")
     ours, theirs = ((v.meta["dataset"] or {}).get("val_fingerprint") for v in (candidate, champion))

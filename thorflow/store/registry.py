@@ -40,6 +40,7 @@ class ModelVersion:
             model=self.meta["model"],
             classes=self.meta["classes"],
             preprocessing=self.meta["preprocessing"],
+            columns=self.meta["columns"],
         )
 
     @property
@@ -78,7 +79,7 @@ class Registry:
                 "version": number,
                 "run_id": run_id,
                 "created": timestamp(),
-                **model.model_dump(include={"model", "classes", "preprocessing"}),
+                **model.model_dump(include={"model", "classes", "preprocessing", "columns"}),
                 **record,
             }
             weights = read_verified(model.weights_url, model.weights_sha256)

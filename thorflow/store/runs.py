@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, get_args
 
-from thorflow.distributed.jobs import ModelRef
+from thorflow.distributed.jobs import ModelRef, StoredFile
 from thorflow.errors import InputError
 from thorflow.settings import Section, Settings, Stage
 from thorflow.store.document import Format, timestamp
@@ -32,11 +32,13 @@ Result = TypeVar("Result", bound=Section)
 
 
 class Parent(Section):
-    """The published model whose weights a run starts from."""
+    """The published model, or the checkpoint, whose weights a run starts from."""
 
-    name: str
-    version: int
+    title: str
+    name: str | None = None
+    version: int | None = None
     model: ModelRef
+    optimizer_state: StoredFile | None = None
 
 
 class Start(Section):

@@ -1,8 +1,10 @@
 """A run's checkpoints: written in the background, the last few kept, the newest whole one read."""
 
 import logging
+import math
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -16,6 +18,7 @@ from thorflow.training.history import History
 log = logging.getLogger(__name__)
 
 KIND, VERSION = "checkpoint", 1
+_PART_KIND = "checkpoint-part"
 STATE = "state.safetensors"
 MOST_FAILURES_IN_A_ROW = 2
 
@@ -26,6 +29,10 @@ class Checkpoint:
     train_seconds: float
     state: dict[str, np.ndarray]
     history: History | None = None
+    parts: int = 0
+    """How many ranks left state of their own beside it."""
+    model: dict[str, Any] = field(default_factory=dict)
+    """What it takes to run the weights."""
 
 
 class Checkpoints:
@@ -35,16 +42,27 @@ class Checkpoints:
         self._writing: Future[None] | None = None
         self._failures = 0
 
-    def newest(self) -> Checkpoint | None:
-        for step in reversed(self._steps()):
+    def newest(self, at_most: float = math.inf) -> Checkpoint | None:
+        for step in reversed([step for step in self._steps() if step <= at_most]):
             try:
                 if bundle := open_bundle(self._at(step), KIND, VERSION):
                     state = safetensors.numpy.load(bundle.read(STATE))
-                    curves = History.of(bundle)
-                    return Checkpoint(step, bundle.meta["train_seconds"], state, curves)
+                    seconds, parts = bundle.meta["train_seconds"], bundle.meta["parts"]
+                    return Checkpoint(step, seconds, state, History.of(bundle), parts)
             except CorruptError as error:
                 log.warning("Passing over the checkpoint of step %d: %s", step, error)
         return None
+
+    def read_part(self, step: int, rank: int) -> dict[str, np.ndarray]:
+        folder = self._at(step) / f"rank-{rank}"
+        if (bundle := open_bundle(folder, _PART_KIND, VERSION)) is None:
+            raise CorruptError(f"{folder.url} is missing.")
+        return safetensors.numpy.load(bundle.read(STATE))
+
+    def write_part(self, step: int, rank: int, state: dict[str, np.ndarray]) -> None:
+        """All parts must be written before `save`, whose manifest then stands for them too."""
+        files = {STATE: safetensors.numpy.save(state)}
+        write_bundle(self._at(step) / f"rank-{rank}", _PART_KIND, VERSION, files, {})
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Returns at once, unless the last checkpoint is still being written."""
@@ -67,7 +85,8 @@ class Checkpoints:
 
     def _write(self, checkpoint: Checkpoint, files: dict[str, bytes]) -> None:
         files[STATE] = safetensors.numpy.save(checkpoint.state)
-        meta = {"step": checkpoint.step, "train_seconds": checkpoint.train_seconds}
+        meta: dict[str, Any] = {"step": checkpoint.step, "train_seconds": checkpoint.train_seconds}
+        meta |= {"parts": checkpoint.parts, "model": checkpoint.model}
         write_bundle(self._at(checkpoint.step), KIND, VERSION, files, meta)
         # Later ones are damaged, or this attempt would have resumed from them: they don't count.
         earlier = [step for step in self._steps() if step <= checkpoint.step]

@@ -1,6 +1,8 @@
 """A stored model, ready to classify."""
 
-import mindspore as ms
+from collections.abc import Mapping
+from typing import Self
+
 import numpy as np
 import safetensors.numpy
 from mindspore import Tensor
@@ -10,7 +12,9 @@ from thorflow.distributed.jobs import ModelRef
 from thorflow.errors import DivergedError
 from thorflow.models.choice import build_network, choose_layers
 from thorflow.models.parameters import overwrite
+from thorflow.settings import Execution
 from thorflow.store.bundle import read_verified
+from thorflow.training.runtime import compiled
 
 BATCH_PIXELS = 2**18
 
@@ -18,19 +22,27 @@ BATCH_PIXELS = 2**18
 class Classifier:
     """Always float32, so that a score does not depend on the processor's half precision."""
 
-    def __init__(self, model: ModelRef, images: int, kernels: str = "auto") -> None:
+    def __init__(
+        self,
+        model: ModelRef,
+        images: int,
+        kernels: str = "auto",
+        execution: Execution = Execution(),
+    ) -> None:
         network = build_network(model.model, len(model.classes), choose_layers(kernels, "float32"))
-        weights = safetensors.numpy.load(read_verified(model.weights_url, model.weights_sha256))
-        for parameter in network.get_parameters():
-            overwrite(parameter, weights[parameter.name])
-        network.set_train(False)
+        self._network = network.set_train(False)
 
         def logits(inputs: Tensor) -> Tensor:
             return network(inputs)
 
-        self._logits = ms.jit(logits)
+        self._logits = compiled(logits, execution)
         self._classes = len(model.classes)
         self.batch_size = max(1, min(images, max(32, BATCH_PIXELS // model.preprocessing.size**2)))
+
+    def load(self, weights: Mapping[str, np.ndarray]) -> Self:
+        for parameter in self._network.get_parameters():
+            overwrite(parameter, weights[parameter.name])
+        return self
 
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
         return np.asarray(log_softmax(self.logits(inputs).astype(np.float64), axis=1))
@@ -43,6 +55,10 @@ class Classifier:
         if not np.isfinite(logits).all():
             raise DivergedError("The model's outputs are not finite: its training diverged.")
         return np.asarray(logits)
+
+
+def stored_weights(model: ModelRef) -> dict[str, np.ndarray]:
+    return safetensors.numpy.load(read_verified(model.weights_url, model.weights_sha256))
 
 
 def top_five(scores: np.ndarray) -> np.ndarray:

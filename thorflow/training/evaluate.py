@@ -1,5 +1,7 @@
 """A rank's evaluation job. Each validation image goes to exactly one rank."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
@@ -9,11 +11,23 @@ from thorflow.distributed.exchange import sum_arrays, world
 from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.jobs import ClassScore, EvaluateJob, Evaluation
 from thorflow.errors import InputError
-from thorflow.training.classifier import Classifier, top_five
+from thorflow.tabular.scoring import row_scorer
+from thorflow.training.classifier import Classifier, stored_weights, top_five
+
+Scorer = Callable[[Mapping[str, np.ndarray]], Evaluation]
 
 
 def evaluate(job: EvaluateJob) -> Evaluation:
+    return make_scorer(job)(stored_weights(job.model))
+
+
+def make_scorer(job: EvaluateJob) -> Scorer:
+    """It scores any weights of the job's kind of model, and compiles once."""
     dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, job.cache)
+    return row_scorer(job, dataset) if job.model.columns else _image_scorer(job, dataset)
+
+
+def _image_scorer(job: EvaluateJob, dataset: PreparedDataset) -> Scorer:
     split, classes = dataset.split("val"), job.model.classes
     places = {name: index for index, name in enumerate(classes)}
     labels = np.array([places.get(name, -1) for name in dataset.classes])[split.labels]
@@ -25,32 +39,36 @@ def evaluate(job: EvaluateJob) -> Evaluation:
         )
     rank, ranks = world()
     own = np.array_split(np.flatnonzero(labels >= 0), ranks)[rank]
-    classifier = Classifier(job.model, len(own), job.kernels)
+    classifier = Classifier(job.model, len(own), job.kernels, job.execution)
     size = classifier.batch_size
     batches = [own[start : start + size] for start in range(0, len(own), size)]
 
     def make(indices: np.ndarray) -> np.ndarray:
         return evaluation_batch(map(split.image, indices.tolist()), job.model.preprocessing)
 
-    totals = np.zeros((4, len(classes)))
-    for indices, inputs in zip(batches, ahead(make, batches), strict=True):
-        scores, truth = classifier.log_probabilities(inputs), labels[indices]
-        hits = top_five(scores) == truth[:, None]
-        losses = -scores[np.arange(len(truth)), truth]
-        for total, values in zip(totals, (1, hits[:, 0], hits.any(1), losses), strict=True):
-            np.add.at(total, truth, values)
-        heart.beat()
-    # Counted by class, where float32 is exact up to 16 million images.
-    samples, top1, top5, loss = sum_arrays([totals])[0].astype(np.float64)
-    count = int(samples.sum())
-    return Evaluation(
-        top1=top1.sum() / count,
-        top5=top5.sum() / count,
-        loss=loss.sum() / count,
-        val_samples=count,
-        per_class={
-            name: ClassScore(samples=int(samples[index]), correct=int(top1[index]))
-            for index, name in enumerate(classes)
-            if samples[index]
-        },
-    )
+    def score(weights: Mapping[str, np.ndarray]) -> Evaluation:
+        classifier.load(weights)
+        totals = np.zeros((4, len(classes)))
+        for indices, inputs in zip(batches, ahead(make, batches), strict=True):
+            scores, truth = classifier.log_probabilities(inputs), labels[indices]
+            hits = top_five(scores) == truth[:, None]
+            losses = -scores[np.arange(len(truth)), truth]
+            for total, values in zip(totals, (1, hits[:, 0], hits.any(1), losses), strict=True):
+                np.add.at(total, truth, values)
+            heart.beat()
+        # Counted by class, where float32 is exact up to 16 million images.
+        samples, top1, top5, loss = sum_arrays([totals])[0].astype(np.float64)
+        count = int(samples.sum())
+        return Evaluation(
+            top1=top1.sum() / count,
+            top5=top5.sum() / count,
+            loss=loss.sum() / count,
+            val_samples=count,
+            per_class={
+                name: ClassScore(samples=int(samples[index]), correct=int(top1[index]))
+                for index, name in enumerate(classes)
+                if samples[index]
+            },
+        )
+
+    return score

@@ -6,6 +6,7 @@ import mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from thorflow.distributed.packing import Packing
+from thorflow.models.primitives import assign
 from thorflow.settings import LossScaleSettings
 
 LARGEST_SCALE = 2.0**24
@@ -26,16 +27,16 @@ class LossScale(nn.Cell):
         self.skipped = _scalar(0, "loss_scale.skipped")
 
     def construct(self, finite: Tensor) -> Tensor:
-        good = finite.astype(ms.float32)
-        ops.assign(self.skipped, self.skipped + (1 - good))
-        ops.assign(self.skipped_in_a_row, (self.skipped_in_a_row + 1) * (1 - good))
-        ops.assign(self.longest_skip, ops.maximum(self.longest_skip, self.skipped_in_a_row))
+        good = finite.to(ms.float32)
+        assign(self.skipped, self.skipped + (1 - good))
+        assign(self.skipped_in_a_row, (self.skipped_in_a_row + 1) * (1 - good))
+        assign(self.longest_skip, ops.maximum(self.longest_skip, self.skipped_in_a_row))
         if self.dynamic:
             streak = (self.finite_in_a_row + 1) * good
-            grow = (streak >= self.growth_steps).astype(ms.float32)
-            ops.assign(self.finite_in_a_row, streak * (1 - grow))
+            grow = (streak >= self.growth_steps).to(ms.float32)
+            assign(self.finite_in_a_row, streak * (1 - grow))
             factor = (1 + grow) * (1 + good) / 2
-            ops.assign(self.value, ops.clamp(self.value * factor, 1.0, LARGEST_SCALE))
+            assign(self.value, ops.clamp(self.value * factor, 1.0, LARGEST_SCALE))
         return finite
 
 

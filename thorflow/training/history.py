@@ -6,22 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 import safetensors.numpy
 
+from thorflow.distributed.jobs import Evaluation
 from thorflow.store.bundle import Bundle
 
 FILE = "history.safetensors"
 MOST_POINTS = 500
 _COLUMNS = ("steps", "finite", "loss", "accuracy", "seconds", "refreshes")
+_SCORES = ("top1", "top5", "loss", "auc")
 
 
 @dataclass(frozen=True)
 class History:
-    """Each column holds sums over a stretch of steps."""
+    """Each column holds sums over a stretch of steps, but `scores` a row for each validation."""
 
     columns: dict[str, np.ndarray]
 
     @classmethod
     def empty(cls, total_steps: int) -> "History":
-        return cls({name: np.zeros(min(total_steps, MOST_POINTS)) for name in _COLUMNS})
+        sums = {name: np.zeros(min(total_steps, MOST_POINTS)) for name in _COLUMNS}
+        return cls(sums | {"scores": np.zeros((0, 1 + len(_SCORES)))})
 
     @classmethod
     def of(cls, bundle: Bundle | None) -> "History | None":
@@ -41,6 +44,20 @@ class History:
         scores = (1, loss, accuracy) if math.isfinite(loss) else (0, 0, 0)
         for name, value in zip(_COLUMNS, (1, *scores, seconds, refreshes), strict=True):
             self.columns[name][point] += value
+
+    def add_scores(self, step: int, scores: Evaluation) -> None:
+        row = np.array([step, *(getattr(scores, name) for name in _SCORES)], float)
+        self.columns["scores"] = np.vstack([self.columns["scores"], row])
+
+    def has_scores(self, step: int) -> bool:
+        return step in self.columns["scores"][:, 0]
+
+    def validation_curves(self) -> dict[str, list[tuple[int, float]]]:
+        rows = self.columns["scores"].tolist()
+        return {
+            name: [(int(row[0]), row[place]) for row in rows if math.isfinite(row[place])]
+            for place, name in enumerate(_SCORES, 1)
+        }
 
     def curves(self, batch_size: int) -> dict[str, list[tuple[int, float]]]:
         """(step, value) pairs. The loss and the accuracy are those of the training batches."""

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 
 from mindspore import Tensor
 
+from thorflow.distributed.exchange import world
 from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.jobs import Progress
 from thorflow.distributed.packing import Tensors
 from thorflow.errors import DivergedError, RankError
-from thorflow.training.checkpoints import Checkpoint, Checkpoints
 from thorflow.training.history import History
+from thorflow.training.resuming import Saver
 from thorflow.training.step import TrainStep, read
 
 # Reading the loss makes the host wait for the device, so it is done by the clock.
@@ -32,12 +33,11 @@ class Loop:
     total_steps: int
     batch_size: int
     report: Callable[[Progress], None]
-    checkpoints: Checkpoints | None
-    """None on the ranks that don't write."""
-    checkpoint_steps: int
+    saver: Saver
+    checkpoint_intervals: Sequence[int]
     history: History
     after_compiling: Callable[[], None] = lambda: None
-    between_steps: Sequence[Callable[[int], None]] = ()
+    between_steps: list[Callable[[int], None]] = field(default_factory=list)
     """Each gets the number of steps done, also before the first."""
     seconds: float = 0.0
     waiting_seconds: float = 0.0
@@ -49,52 +49,56 @@ class Loop:
     def run(self, batches: Iterator[Tensors]) -> None:
         start, first = time.monotonic() - self.seconds, self.step.steps
         self._read_at = stepped_at = time.monotonic()
+        # Only rank 0 hears of a stop, so it must be able to write a checkpoint alone.
+        may_stop = world()[0] == 0 and not self.step.has_own_state()
         with contextlib.ExitStack() as cleanup:
             self._pause()
             for batch in batches:
                 self.waiting_seconds += time.monotonic() - stepped_at
-                self._take_step(*batch)
-                stepped_at = time.monotonic()
-                self.seconds = stepped_at - start
-                self._pause()
-                if self.checkpoints:
-                    if self.step.steps == first + 1:  # Until now, a stop had nothing to lose.
+                if self._take_step(*batch):
+                    self._pause()
+                    stepped_at = time.monotonic()
+                    self.seconds = stepped_at - start
+                    if may_stop and self.step.steps == first + 1:  # Until now, a stop lost nothing.
                         before = signal.signal(signal.SIGTERM, self._request_stop)
                         cleanup.callback(signal.signal, signal.SIGTERM, before)
-                    self._save_if_due(self.checkpoints)
+                    self._save_if_due()
+                else:
+                    stepped_at = time.monotonic()
                 heart.beat()
             heart.expect_delay()
-            if self.checkpoints:
-                self.checkpoints.wait()
+            self.saver.wait()
 
     def _pause(self) -> None:
         for hook in self.between_steps:
             hook(self.step.steps)
 
-    def _take_step(self, inputs: Tensor, labels: Tensor) -> None:
-        if compiles := self.step.compiles_next(inputs):
+    def _take_step(self, *batch: Tensor) -> bool:
+        """Whether the batch was the last piece of its step."""
+        if compiles := self.step.compiles_next(batch[0]):
             heart.expect_delay()
         refreshes = self.step.optimizer.refreshes
-        self.step(inputs, labels)
+        if self.step(*batch) is None:
+            return False
         if compiles:
             self.after_compiling()
         self._unread.append((self.step.measures, self.step.optimizer.refreshes - refreshes))
         last = self.step.steps == self.total_steps
         if last or time.monotonic() - self._read_at >= REPORT_SECONDS:
             self._report()
+        return True
 
     def _request_stop(self, *_: object) -> None:
         self._stop_requested = True
 
-    def _save_if_due(self, checkpoints: Checkpoints) -> None:
-        # No rank has state of its own, so the others need not know of a stop.
+    def _save_if_due(self) -> None:
         done, stopping = self.step.steps, self._stop_requested
-        if stopping or done % self.checkpoint_steps == 0:
+        if stopping or any(done % interval == 0 for interval in self.checkpoint_intervals):
             self._report()
             heart.expect_delay()
-            checkpoints.save(Checkpoint(done, self.seconds, self.step.state(), self.history))
+            self.saver.save(self.seconds, self.history)
         if stopping:
-            if checkpoints.wait():
+            if self.saver.wait():
                 log.info("Stopping with a checkpoint of step %d", done)
             raise RankError("It was told to stop, by SIGTERM.")
 

@@ -16,9 +16,9 @@ class SmoothedCrossEntropy(nn.Cell):
         true = Tensor(1 - self.smoothing, ms.float32)
         other = Tensor(self.smoothing / (classes - 1), ms.float32)
         targets = ops.one_hot(labels, classes, true, other)
-        return -(targets * ops.log_softmax(logits.astype(ms.float32))).sum() / logits.shape[0]
+        return -(targets * ops.log_softmax(logits.to(ms.float32))).sum() / logits.shape[0]
 
 
 class Accuracy(nn.Cell):
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return (ops.argmax(logits, 1).astype(labels.dtype) == labels).astype(ms.float32).mean()
+        return (ops.argmax(logits, 1).to(labels.dtype) == labels).to(ms.float32).mean()

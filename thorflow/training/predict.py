@@ -9,11 +9,14 @@ from thorflow.data.loader import ahead
 from thorflow.data.transforms import evaluation_batch
 from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.jobs import Predictions, PredictJob
-from thorflow.training.classifier import Classifier, top_five
+from thorflow.tabular.scoring import predict_rows
+from thorflow.training.classifier import Classifier, stored_weights, top_five
 
 
 def predict(job: PredictJob) -> Predictions:
-    classifier = Classifier(job.model, len(job.images))
+    if job.model.columns:
+        return predict_rows(job, stored_weights(job.model))
+    classifier = Classifier(job.model, len(job.images)).load(stored_weights(job.model))
     size = classifier.batch_size
 
     def make(start: int) -> np.ndarray:

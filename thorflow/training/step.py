@@ -1,17 +1,26 @@
 """One data-parallel training step, the same for every network, optimizer and device."""
 
+import logging
+from collections.abc import Callable, Sequence
+
 import mindspore as ms
 import numpy as np
-from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
+from mindspore import Parameter, Tensor, nn
 
-from thorflow.distributed.exchange import FusedAllReduce, broadcast, world
+from thorflow.distributed.exchange import KEPT, FusedAllReduce, broadcast, world
 from thorflow.distributed.packing import Tensors
+from thorflow.distributed.strategy import Strategy
 from thorflow.models.parameters import overwrite
-from thorflow.optim.descent import InnerProduct
 from thorflow.optim.optimizer import Optimizer
 from thorflow.settings import Execution, Fusion, LossScaleSettings
+from thorflow.training import passes
+from thorflow.training.checkpoints import Checkpoint
 from thorflow.training.guard import LossScale, Statistics
 from thorflow.training.runtime import compiled, prefer_fast_cpu_paths
+
+State = dict[str, np.ndarray]
+
+log = logging.getLogger(__name__)
 
 
 class TrainStep:
@@ -19,7 +28,9 @@ class TrainStep:
 
     It runs two graphs, the gradients and the update, and waits for the device only on steps that
     the optimizer observes. Those use a third graph, which also computes the optimizer's probes.
+    With several `pieces`, a step takes that many calls, and all but the last return None.
     `measures` holds the last step's loss and `metric` of the outputs and labels.
+    `watched` parameters have their gradients, this rank's own, passed to `_use_watched`.
     """
 
     def __init__(
@@ -32,121 +43,171 @@ class TrainStep:
         loss_scale: LossScaleSettings = LossScaleSettings(),
         fusion: Fusion = Fusion(),
         execution: Execution = Execution(),
+        strategy: Strategy | None = None,
+        pieces: int = 1,
+        watched: Sequence[Parameter] = (),
     ) -> None:
         prefer_fast_cpu_paths()
         self.network, self.optimizer = network.set_train(), optimizer
+        self.strategy, self.pieces = strategy or Strategy(), pieces
         self.steps = 0
-        self._compiled: set[tuple[bool, tuple[int, ...]]] = set()
         self.loss_scale = LossScale(loss_scale)
-        broadcast(list(network.get_parameters()))
+        self._compiled: set[tuple[bool, tuple[int, ...]]] = set()
+        self._watched = {parameter.name for parameter in watched}
+        self._piece = 0
+        self._sums: Tensors = ()
+        broadcast(self._network_parameters())
         statistics = Statistics(
             [p for p in network.untrainable_params() if p.dtype == ms.float32 and p.ndim == 1]
         )
-        scaled = _ScaledLoss(network, loss, metric, self.loss_scale.value)
-        exchange = FusedAllReduce([w.shape for w in optimizer.weights], 2 + statistics.size, fusion)
+        ranks = 1 if self.strategy.trains_alone else world()[1]
+        variables, exchange = (*optimizer.weights, *watched), None
+        wires = [self.strategy.wires.get(weight.name, "float32") for weight in optimizer.weights]
+        self._kept = [place for place, wire in enumerate(wires) if wire == KEPT and ranks > 1]
+        wires += [KEPT] * len(watched)
+        unsent = tuple(place for place, wire in enumerate(wires) if wire == KEPT)
+        if ranks > 1:
+            shapes = [variable.shape for variable in variables]
+            exchange = FusedAllReduce(shapes, wires, passes.EXTRA + statistics.size, fusion)
+        combine = passes.Combine(statistics, exchange, unsent, (ranks, pieces), optimizer.tuned)
+        scaled = passes.ScaledLoss(network, loss, metric, self.loss_scale.value)
+        at_once = combine if pieces == 1 else None
         self._plain, self._probing = (
-            compiled(_Gradients(scaled, optimizer, probes, statistics, exchange), execution)
+            compiled(passes.Gradients(scaled, variables, probes, statistics, at_once), execution)
             for probes in ((), optimizer.probes())
         )
-        self._update = compiled(_Update(optimizer, statistics, self.loss_scale), execution)
+        if pieces > 1:
+            self._add, self._combine = (
+                compiled(passes.Add(), execution),
+                compiled(combine, execution),
+            )
+        update = passes.Update(optimizer, statistics, self.loss_scale, ranks * pieces)
+        self._update = compiled(update, execution)
 
-    def __call__(self, inputs: Tensor, labels: Tensor) -> Tensor:
+    def __call__(self, inputs: Tensor, labels: Tensor, *_: Tensor) -> Tensor | None:
+        if self.steps == self._piece == 0:
+            self.strategy.start()
         probing = self.optimizer.wants_probes(self.steps)
         self.optimizer.set_probing(probing)
         try:
-            results = (self._probing if probing else self._plain)(inputs, labels)
+            before, observed, results = (self._probing if probing else self._plain)(inputs, labels)
         finally:
             self.optimizer.set_probing(False)
-        loss, self.measures, gradients, observed, finite, before, after = results
+        if self.pieces > 1:
+            if not self._accumulate(before, (*results, *observed)):
+                return None
+            sums, self._sums, count = self._sums, (), len(results)
+            before, results = self._before, self._combine(*sums[:count])
+            observed = tuple(total / self.pieces for total in sums[count:])
         self._compiled.add((probing, inputs.shape))
-        if probing and finite.asnumpy():
-            self.optimizer.observe(self.steps, observed, read(self.loss_scale.value))
-        rate = Tensor(np.float32(self.optimizer.rate(self.steps)))
-        self._update(rate, finite, before, after, *self.optimizer.arrange(gradients))
-        self.steps += 1
+        loss, self.measures, finite, after, gradients = results
+        self._finish(before, after, finite, list(gradients), observed)
         return loss
 
     def compiles_next(self, inputs: Tensor) -> bool:
         return (self.optimizer.wants_probes(self.steps), inputs.shape) not in self._compiled
 
-    def state(self) -> dict[str, np.ndarray]:
-        """A copy of all that the next step depends on. It is the same on every rank."""
-        arrays = {p.name: p.asnumpy() for p in self._parameters()} | self.optimizer.host_state()
+    def weights(self) -> State:
+        """All ranks must ask together."""
+        return {parameter.name: parameter.asnumpy() for parameter in self._network_parameters()}
+
+    def state(self) -> State:
+        """A copy of all that the next step depends on, but for `own_state`."""
+        arrays = {p.name: p.asnumpy() for p in self._parameters()} | self._host_state()
         return {name: array.copy() for name, array in arrays.items()} | {
             "steps": np.array(self.steps)
         }
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
+    def restore(self, state: State) -> None:
         for parameter in self._parameters():
             overwrite(parameter, state[parameter.name])
-        for name, array in self.optimizer.host_state().items():
+        for name, array in self._host_state().items():
             array[...] = state[name]
         self.steps = int(state["steps"])
 
+    def optimizer_state(self) -> State:
+        """What a new run may take over. THOR's inverses are made anew at its first step."""
+        state = self.optimizer.state_parameters()
+        return {p.name: p.asnumpy() for p in state if not p.name.startswith("thor.")}
+
+    def take(self, values: State) -> None:
+        """Some of `weights` and `optimizer_state`."""
+        for parameter in self._parameters():
+            if parameter.name in values:
+                overwrite(parameter, values[parameter.name])
+
+    def has_own_state(self) -> bool:
+        """Whether the ranks differ between steps."""
+        return world()[1] > 1 and (self.strategy.trains_alone or bool(self.strategy.own_state()))
+
+    def own_state(self) -> State:
+        return self.state() if self.strategy.trains_alone else self.strategy.own_state()
+
+    def restore_own(self, state: State) -> None:
+        if self.strategy.trains_alone:
+            self.restore(state)
+        for name, array in self.strategy.own_state().items():
+            array[...] = state[name]
+
+    def restore_from_others(
+        self, checkpoint: Checkpoint, read_part: Callable[[int], State]
+    ) -> None:
+        """After `restore`, on another number of ranks than wrote the checkpoint."""
+        log.info(
+            "On other ranks, residuals start at zero and a block goes on from rank 0's weights"
+        )
+
+    def _accumulate(self, before: Tensor, tensors: Tensors) -> bool:
+        if self._piece == 0:
+            self._before, self._sums = before, tensors
+        else:
+            self._sums = tuple(self._add(*self._sums, *tensors))
+        self._piece = (self._piece + 1) % self.pieces
+        return self._piece == 0
+
+    def _finish(
+        self,
+        before: Tensor,
+        after: Tensor,
+        finite: Tensor,
+        gradients: list[Tensor],
+        observed: Tensors,
+    ) -> None:
+        count, rate = len(self.optimizer.weights), self.optimizer.rate(self.steps)
+        scale = 0.0
+        if (observed or self._kept or self._watched) and finite.asnumpy():
+            scale = read(self.loss_scale.value)
+            if observed:
+                self.optimizer.observe(self.steps, observed, scale)
+            if self._kept:
+                kept = tuple(gradients[place] for place in self._kept)
+                sums = self.strategy.complete(self.steps, kept, scale)
+                for place, total in zip(self._kept, sums, strict=True):
+                    gradients[place] = total
+        arranged = self.optimizer.arrange(tuple(gradients[:count]))
+        taken = self._update(Tensor(np.float32(rate)), finite, before, after, *arranged)
+        if self._watched and taken.asnumpy():
+            self._use_watched(gradients[count:], scale, rate)
+        self.steps += 1
+        self.strategy.after_step(self.steps)
+
+    def _use_watched(self, gradients: list[Tensor], loss_scale: float, rate: float) -> None:
+        raise NotImplementedError
+
+    def _network_parameters(self) -> list[Parameter]:
+        return [p for p in self.network.get_parameters() if p.name not in self._watched]
+
     def _parameters(self) -> list[Parameter]:
         return [
-            *self.network.get_parameters(),
+            *self._network_parameters(),
             *self.optimizer.state_parameters(),
             *self.loss_scale.get_parameters(),
         ]
+
+    def _host_state(self) -> State:
+        return self.optimizer.host_state() | self.strategy.shared_state()
 
 
 def read(scalar: Tensor) -> float:
     """Waits for the device."""
     return float(scalar.asnumpy())
-
-
-class _ScaledLoss(nn.Cell):
-    def __init__(
-        self, network: nn.Cell, loss: nn.Cell, metric: nn.Cell | None, scale: Parameter
-    ) -> None:
-        super().__init__(auto_prefix=False)
-        self.network, self.loss, self.metric, self.scale = network, loss, metric, scale
-
-    def construct(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.network(inputs)
-        loss = self.loss(outputs, labels).astype(ms.float32)
-        metric = loss if self.metric is None else self.metric(ops.stop_gradient(outputs), labels)
-        return loss * self.scale, ops.stack([loss.reshape(()), metric.reshape(())])
-
-
-class _Gradients(nn.Cell):
-    def __init__(
-        self,
-        scaled: _ScaledLoss,
-        optimizer: Optimizer,
-        probes: tuple[Parameter, ...],
-        statistics: Statistics,
-        exchange: FusedAllReduce,
-    ) -> None:
-        super().__init__(auto_prefix=False)
-        self.scaled, self.statistics, self.exchange = scaled, statistics, exchange
-        self.count, self.ranks = len(optimizer.weights), world()[1]
-        self.variables = ParameterTuple((*optimizer.weights, *probes))
-        self.inner_product = InnerProduct(optimizer.tuned)
-
-    def construct(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor | Tensors, ...]:
-        before = self.statistics.flat()
-        differentiate = ms.value_and_grad(self.scaled, None, self.variables, has_aux=True)
-        (_, measures), results = differentiate(inputs, labels)
-        extra = ops.concat([measures, self.statistics.flat()])
-        gradients, extra = self.exchange(results[: self.count], extra)
-        extra = extra / self.ranks
-        loss, after = extra[0], extra[2:]
-        # A NaN or infinity on any rank is in these sums on all ranks, so they all skip the step.
-        finite = ops.isfinite(self.inner_product(gradients, gradients) + loss)
-        return loss, extra[:2], gradients, results[self.count :], finite, before, after
-
-
-class _Update(nn.Cell):
-    def __init__(self, optimizer: Optimizer, statistics: Statistics, loss_scale: LossScale) -> None:
-        super().__init__(auto_prefix=False)
-        self.optimizer, self.statistics, self.loss_scale = optimizer, statistics, loss_scale
-        self.ranks = world()[1]
-
-    def construct(
-        self, rate: Tensor, finite: Tensor, before: Tensor, after: Tensor, *gradients: Tensor
-    ) -> Tensor:
-        unscale = 1 / (self.loss_scale.value * self.ranks)
-        finite = self.optimizer(gradients, unscale, rate, finite)
-        return self.loss_scale(self.statistics(before, after, finite))

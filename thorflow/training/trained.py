@@ -12,13 +12,18 @@ from thorflow.training.history import FILE as HISTORY
 from thorflow.training.history import History
 
 KIND, VERSION = "trained", 1
-WEIGHTS = "weights.safetensors"
+WEIGHTS, OPTIMIZER = "weights.safetensors", "optimizer.safetensors"
 
 
 def write_trained(
-    run: Folder, weights: dict[str, np.ndarray], history: History, meta: Mapping[str, Any]
+    run: Folder,
+    weights: dict[str, np.ndarray],
+    state: dict[str, np.ndarray],
+    history: History,
+    meta: Mapping[str, Any],
 ) -> None:
     files = {WEIGHTS: safetensors.numpy.save(weights), HISTORY: history.encode()}
+    files[OPTIMIZER] = safetensors.numpy.save(state)
     write_bundle(run / "trained", KIND, VERSION, files, meta)
 
 

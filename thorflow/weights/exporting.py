@@ -16,8 +16,7 @@ from thorflow.models.choice import build_network
 from thorflow.models.layers import Layers
 from thorflow.models.parameters import overwrite
 from thorflow.models.resnet import ResNet
-from thorflow.store.bundle import read_verified
-from thorflow.training.classifier import Classifier
+from thorflow.training.classifier import Classifier, stored_weights
 from thorflow.weights.importing import read_weights
 from thorflow.weights.names import mindspore_name, our_name
 
@@ -28,11 +27,11 @@ TOLERANCE = 1e-3
 def export(job: ExportJob) -> float:
     """Returns the largest difference between the two runtimes' log-probabilities."""
     model, size = job.model, job.model.preprocessing.size
-    weights = safetensors.numpy.load(read_verified(model.weights_url, model.weights_sha256))
+    weights = stored_weights(model)
     images = np.random.default_rng(0).standard_normal((job.batch_size, 3, size, size), np.float32)
     logits = _WRITERS[job.format](model, weights, job.output, images)
     theirs = log_softmax(logits[:, : len(model.classes)].astype(np.float64), axis=1)
-    classifier = Classifier(model, 1)
+    classifier = Classifier(model, 1).load(weights)
     ours = classifier.log_probabilities(images[:1].transpose(0, 2, 3, 1))
     difference = float(np.abs(theirs[:1] - ours).max())
     if not difference <= TOLERANCE * max(1, np.abs(ours).max()):
@@ -58,11 +57,7 @@ def _metadata(model: ModelRef) -> dict[str, str]:
 
 def _mindir(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
     ms.export(_network(model, weights), Tensor(images), file_name=file, file_format="MINDIR")
-    ms.set_context(mode=ms.GRAPH_MODE)
-    try:
-        return nn.GraphCell(ms.load(file))(Tensor(images)).asnumpy()
-    finally:
-        ms.set_context(mode=ms.PYNATIVE_MODE)
+    return nn.GraphCell(ms.load(file)).compile_and_run(Tensor(images)).asnumpy()
 
 
 def _onnx(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:

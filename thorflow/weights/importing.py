@@ -52,7 +52,7 @@ def read_weights(file: Path, origin: str) -> dict[str, np.ndarray]:
         if file.suffix == ".ckpt":
             tensors = ms.load_checkpoint(str(file))
             return {
-                name: tensor.astype(ms.float32).asnumpy()
+                name: tensor.to(ms.float32).asnumpy()
                 for name, tensor in tensors.items()
                 if isinstance(tensor, ms.Tensor) and tensor.is_floating_point()
             }

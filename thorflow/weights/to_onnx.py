@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
+from thorflow.models.layers import Widen
 from thorflow.models.resnet import ResNet
 
 OPSET, IR_VERSION = 17, 8
@@ -27,11 +28,20 @@ def to_onnx(network: ResNet, size: int, metadata: Mapping[str, str]) -> ModelPro
         y = add("Add", y, shortcut) if shortcut else y
         return add("Relu", y) if norm.relu else y
 
+    def whole_numbers(*values: int) -> str:
+        return add("Constant", value_ints=values)
+
+    def shortcut_of(x: str, cell: Any) -> str:
+        if not isinstance(cell, Widen):
+            return x if cell is None else unit(x, *cell)
+        x = add("MaxPool", x, kernel_shape=[1, 1], strides=[cell.stride] * 2)
+        return add("Pad", x, whole_numbers(0, 0, 0, 0, 0, cell.added, 0, 0))
+
     x = unit("images", network.conv1, network.bn1)
     if network.maxpool is not None:
         x = add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for block in (block for stage in network.stages() for block in stage):
-        shortcut = x if block.downsample is None else unit(x, *block.downsample)
+        shortcut = shortcut_of(x, block.downsample)
         x = unit(x, block.conv1, block.bn1)
         if hasattr(block, "conv3"):
             x = unit(unit(x, block.conv2, block.bn2), block.conv3, block.bn3, shortcut)

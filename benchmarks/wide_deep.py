@@ -1,0 +1,76 @@
+"""Wide&Deep on the census data: its AUC through the flow, and a step's time as the tables grow."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.order import SampleOrder
+from thorflow.distributed.launch import call_on_ranks
+from thorflow.optim.schedules import RunLength
+from thorflow.recipes.load import load_settings
+from thorflow.settings import DataSettings
+from thorflow.tabular.prepare import prepare_table
+
+ROWS, ROUNDS, STEPS = (200_000, 2_000_000), 9, 10
+
+
+def step_times(job: dict[str, Any]) -> dict[str, float]:
+    """In a rank. The two sizes take turns."""
+    from thorflow.tabular.workload import Rows
+    from thorflow.training.feeding import as_tensors
+
+    dataset, runs = PreparedDataset(job["store"], job["fingerprint"]), {}
+    for rows in ROWS:
+        settings = load_settings(
+            "wide-deep", {"model.wide_deep": {"rows": rows, "tables": job["place"]}}
+        )
+        work, count = Rows(settings, dataset), ROUNDS * STEPS
+        order = SampleOrder(work.samples, settings.train.batch_size, 1)
+        runs[rows] = (
+            work.build(RunLength(count, count)),
+            list(as_tensors(work.batches(order, range(count)))),
+        )
+    seconds: dict[int, list[float]] = {rows: [] for rows in ROWS}
+    for _ in range(ROUNDS):
+        for rows, (step, batches) in runs.items():
+            began = time.perf_counter()
+            for _ in range(STEPS):
+                step(*batches.pop())
+            seconds[rows].append((time.perf_counter() - began) / STEPS)
+    small, large = (statistics.median(seconds[rows]) for rows in ROWS)
+    return {"small": small, "large": large, "ratio": large / small}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.wide_deep", description=__doc__)
+    parser.add_argument("census", type=Path, help="a folder with its train and test files")
+    source = str(parser.parse_args().census.resolve())
+    with tempfile.TemporaryDirectory() as store:
+        job = {
+            "store": store,
+            "fingerprint": prepare_table(source, store, DataSettings()).fingerprint,
+        }
+        for place, ranks in (("device", 1), ("host", 1), ("split", 2)):
+            times = call_on_ranks("benchmarks.wide_deep:step_times", job | {"place": place}, ranks)
+            print(place, ranks, times[0], flush=True)
+        for ranks in (1, 2):
+            changes = [f"data.source={source}", f"store={store}", f"cluster.ranks={ranks}"]
+            command = [
+                Path(sysconfig.get_path("scripts"), "thorflow"),
+                "run",
+                "wide-deep",
+                "--json",
+            ]
+            output = subprocess.check_output([*command, *(f"--set={each}" for each in changes)])
+            print(f"AUC on {ranks} rank(s): {json.loads(output)['auc']:.4f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

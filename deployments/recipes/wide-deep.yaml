@@ -1,0 +1,16 @@
+# Wide&Deep for a table with two classes, at the rates of MindSpore's recipe. Set data.source.
+name: wide-deep
+model:
+  name: wide_deep
+  wide_deep: {rows: 200000, width: 16, hidden: [256, 128]}
+optimizer:
+  name: lazy_adam
+  routes: {wide.*: ftrl}
+  rate: {peak: 0.00035, power: 0}
+  peaks: {ftrl: 0.05}
+  ftrl: {l1: 1e-8, l2: 1e-8, initial_accumulator: 1}
+  weight_decay: 0
+train:
+  epochs: 4
+  batch_size: 256
+  label_smoothing: 0

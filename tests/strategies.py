@@ -1,0 +1,57 @@
+"""FTRL, Adam, quantising and block momentum in plain float64 NumPy, as their papers give them."""
+
+import numpy as np
+
+
+class Ftrl:
+    def __init__(self, rate, l1, l2, accumulator):
+        self.rate, self.l1, self.l2, self.n, self.z = rate, l1, l2, accumulator, 0
+
+    def step(self, w, g):
+        n = self.n + g**2
+        self.z = self.z + g - (np.sqrt(n) - np.sqrt(self.n)) / self.rate * w
+        self.n = n
+        shrunk = (np.sign(self.z) * self.l1 - self.z) / (np.sqrt(n) / self.rate + 2 * self.l2)
+        return np.where(np.abs(self.z) > self.l1, shrunk, 0)
+
+
+class Adam:
+    def __init__(self, rate):
+        self.rate, self.m, self.v, self.t = rate, 0, 0, 0
+
+    def step(self, w, g):
+        self.m, self.v, self.t = 0.9 * self.m + 0.1 * g, 0.999 * self.v + 0.001 * g**2, self.t + 1
+        size = self.rate * np.sqrt(1 - 0.999**self.t) / (1 - 0.9**self.t)
+        return w - size * self.m / (np.sqrt(self.v) + 1e-8)
+
+
+def quantized_column(x, bits):
+    if bits == 1:
+        return np.array([x[(x >= 0) == (value >= 0)].mean() for value in x])
+    levels = np.linspace(x.min(), x.max(), 2**bits)
+    return levels[np.abs(x[:, None] - levels).argmin(1)]
+
+
+class Feedback:
+    """Quantises a matrix row by row, or a vector, and remembers what was lost."""
+
+    def __init__(self, bits):
+        self.bits, self.residual = bits, 0
+
+    def send(self, gradient):
+        x = gradient + self.residual
+        rows = x.reshape(len(x) if x.ndim > 1 else 1, -1)
+        sent = np.array([quantized_column(row, self.bits) for row in rows]).reshape(x.shape)
+        self.residual = x - sent
+        return sent
+
+
+class BlockMomentum:
+    def __init__(self, weights, momentum, rate, nesterov):
+        self.previous, self.v, self.settings = weights, 0, (momentum, rate, nesterov)
+
+    def merge(self, by_rank):
+        momentum, rate, nesterov = self.settings
+        self.v = momentum * self.v + (1 - momentum) * rate * sum(self.previous - w for w in by_rank)
+        self.previous = self.previous - self.v - (momentum * self.v if nesterov else 0)
+        return self.previous

@@ -1,0 +1,26 @@
+"""A made-up table whose label follows from a category and a number, but for some noise."""
+
+import numpy as np
+
+HEADER = ["age", "town", "spent", "bought"]
+
+
+def people(count, seed=0, towns=("Lyon", "Oslo", "São Paulo", "?")):
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        age, town, spent = (
+            random.integers(18, 80),
+            random.choice(towns),
+            random.integers(0, 400) / 4,
+        )
+        likely = (town == "Oslo") + (age > 50) + random.normal(0, 0.3) > 0.9
+        yield [
+            str(age),
+            str(town),
+            "" if random.random() < 0.1 else str(spent),
+            "yes" if likely else "no",
+        ]
+
+
+def as_text(rows, separator=",", end="\n"):
+    return "".join(separator.join(row) + end for row in rows)

@@ -1,0 +1,5 @@
+"""Operators whose functions in `mindspore.ops` are deprecated."""
+
+from mindspore import ops
+
+assign, cast, unstack = ops.Assign(), ops.Cast(), ops.Unstack()

@@ -1,0 +1,1 @@
+"""Wide&Deep, and the tables of numbers and categories that it reads."""

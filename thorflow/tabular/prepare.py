@@ -1,0 +1,176 @@
+"""From CSV or TSV files to a dataset in the store, a shard at a time."""
+
+import itertools
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from thorflow.data.dataset import KIND, VERSION, dataset_folder, is_whole
+from thorflow.data.prepare import Preparation
+from thorflow.data.shards import add_shard
+from thorflow.data.sources.samples import split_in
+from thorflow.distributed.jobs import Columns
+from thorflow.errors import InputError
+from thorflow.settings import DataSettings
+from thorflow.store.bundle import write_bundle
+from thorflow.store.document import Format, digest
+from thorflow.store.folder import Folder
+from thorflow.store.urls import locate
+from thorflow.tabular.columns import recognise_columns
+from thorflow.tabular.rows import Row, as_records, read_rows
+
+SHARD_ROWS = 32_768
+_SEEN = Format("table-listing", 1)
+_TABLE = re.compile(r"[^.].*\.(csv|tsv|txt|data|test)(\.(gz|bz2|xz))?", re.IGNORECASE)
+
+log = logging.getLogger(__name__)
+
+
+class _Split:
+    def __init__(self, store: Folder, columns: Columns) -> None:
+        self._store, self._columns = store, columns
+        self._waiting: list[Row] = []
+        self.shards: list[str] = []
+        self.classes = Counter[str]()
+        self.moments = np.zeros((3, len(columns.numeric)))
+
+    def add(self, row: Row) -> None:
+        self._waiting.append(row)
+        self.classes[row.label] += 1
+        if len(self._waiting) == SHARD_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            records, self._waiting = as_records(self._waiting, self._columns), []
+            self.shards.append(add_shard(self._store, records.tobytes()))
+            numbers = records["numbers"].astype(np.float64)
+            self.moments += [
+                np.isfinite(numbers).sum(0),
+                np.nansum(numbers, 0),
+                np.nansum(numbers**2, 0),
+            ]
+
+
+def prepare_table(
+    source: str,
+    store: str,
+    settings: DataSettings,
+    columns: Columns | None = None,
+    check: Callable[[], None] = lambda: None,
+) -> Preparation:
+    """With a model's `columns`, only for validation. `check` can end the work by raising."""
+    root, files = Folder(store), _files(source, for_training=columns is None)
+    options = settings.model_dump(include={"table", "validation_share", "split_seed"})
+    record = f"{digest([source, options, columns and columns.model_dump()])}.json"
+    stamps = {url: str(fs.ukey(path)) for url in files for fs, path in [locate(url)]}
+    seen = _SEEN.read(root / "listings", record)
+    if seen and seen["stamps"] == stamps and is_whole(store, seen["preparation"]["fingerprint"]):
+        log.info("The data is unchanged since it was prepared.")
+        return Preparation.model_validate(seen["preparation"])
+    names = ["val"] if columns else ["train", "val"]
+    if columns is None:
+        columns = recognise_columns(
+            next(url for url in files if files[url] != "val"), settings.table
+        )
+        log.info(
+            "The label is %s. Numeric: %s.", columns.label, ", ".join(columns.numeric) or "none"
+        )
+    splits = {name: _Split(root, columns) for name in names}
+    _read(files, columns, splits, settings, check)
+    data = _write(root, columns, splits, source, example=list(files)[-1])
+    (root / "listings").write(
+        record, _SEEN.encode({"stamps": stamps, "preparation": data.model_dump()})
+    )
+    return data
+
+
+def _files(source: str, for_training: bool) -> dict[str, str | None]:
+    """Each file's split, or None where its rows are to be shared out. Validation comes last."""
+    folder = Folder(source)
+    if not folder.filesystem.exists(folder.path):
+        raise InputError(f"{source} does not exist.")
+    named: dict[str, str | None] = {source: None}
+    if folder.filesystem.isdir(folder.path):
+        named = {folder.url_of(n): split_in(n) for n in folder.children() if _TABLE.fullmatch(n)}
+    training = [url for url in named if named[url] == "train"]
+    held_out = next(
+        (urls for word in ("val", "test") if (urls := [u for u in named if named[u] == word])), []
+    )
+    if not (training or held_out):
+        training = list(named)
+    if not (training or (held_out and not for_training)):
+        raise InputError(f"{source} has no CSV or TSV file to train on, such as train.csv.")
+    if not for_training:
+        return dict.fromkeys(held_out or training, "val")
+    sides = dict.fromkeys(training, "train" if held_out else None)
+    return {**sides, **dict.fromkeys(held_out, "val")}
+
+
+def _read(
+    files: dict[str, str | None],
+    columns: Columns,
+    splits: dict[str, _Split],
+    settings: DataSettings,
+    check: Callable[[], None],
+) -> None:
+    classes: set[str] = set()
+    count = itertools.count(1)
+    for url, split in files.items():
+        for row in read_rows(url, columns):
+            if row.label not in classes and len(classes) == 2:
+                raise InputError(
+                    f"{url}, line {row.line}: {row.label[:40]!r} is a third class in "
+                    f"{columns.label}, after {' and '.join(sorted(classes))}. Wide&Deep takes two."
+                )
+            classes.add(row.label)
+            splits[split or _side(row, settings)].add(row)
+            if (done := next(count)) % SHARD_ROWS == 0:
+                check()
+            if done % 1_000_000 == 0:
+                log.info("Read %d million rows.", done // 1_000_000)
+
+
+def _side(row: Row, settings: DataSettings) -> str:
+    """By content, so that a row keeps its side when others are added, and its copies join it."""
+    lot = int(digest([settings.split_seed, str(row.numbers), row.categories])[:8], 16)
+    return "val" if lot < settings.validation_share * 2**32 else "train"
+
+
+def _write(
+    store: Folder, columns: Columns, splits: dict[str, _Split], source: str, example: str
+) -> Preparation:
+    described = {}
+    for name, split in splits.items():
+        split.flush()
+        if len(split.classes) < 2:
+            raise InputError(f"The {name} rows of {source} must have both classes, but lack one.")
+        fingerprint = digest([columns.numeric, columns.categorical, split.shards])
+        described[name] = {
+            "samples": split.classes.total(),
+            "shards": split.shards,
+            "fingerprint": fingerprint,
+        }
+    if "train" in splits:
+        count, total, squares = splits["train"].moments
+        mean = total / np.maximum(count, 1)
+        std = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
+        scales = {"mean": tuple(mean.tolist()), "std": tuple(np.where(std > 1e-6, std, 1).tolist())}
+        columns = columns.model_copy(update=scales)
+    classes = sorted(splits["val"].classes)
+    meta = {"classes": classes, "splits": described, "columns": columns.model_dump(), "mean": None}
+    write_bundle(dataset_folder(store, digest(meta)), KIND, VERSION, {}, meta)
+    return Preparation.model_validate(
+        {
+            "fingerprint": digest(meta),
+            "val_fingerprint": described["val"]["fingerprint"],
+            "classes": classes,
+            "train_samples": described["train"]["samples"] if "train" in splits else 0,
+            "val_samples": described["val"]["samples"],
+            "skipped": (),
+            "example_image": example,
+        }
+    )
