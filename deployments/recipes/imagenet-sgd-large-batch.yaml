@@ -27,4 +27,5 @@ train:
   label_smoothing: 0
 checkpoint:
   each_epoch: true
+  keep: 128 # all of them, at 200 MB each
   score_each_epoch: true

@@ -13,7 +13,7 @@ def people(count, seed=0, towns=("Lyon", "Oslo", "São Paulo", "?")):
             random.choice(towns),
             random.integers(0, 400) / 4,
         )
-        likely = (town == "Oslo") + (age > 50) + random.normal(0, 0.3) > 0.9
+        likely = int(town == "Oslo") + int(age > 50) + random.normal(0, 0.3) > 0.9
         yield [
             str(age),
             str(town),

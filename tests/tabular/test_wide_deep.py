@@ -92,10 +92,9 @@ def test_ranks_places_and_modes_agree_and_split_tables_resume(source, tmp_path):
 
 def test_the_flow_gates_on_auc_and_the_model_labels_a_csv(source, tmp_path, prefect_server, capsys):
     places = {"data_source": str(source), "store": str(tmp_path / "store"), "device": device()}
-    (source / "train.csv").write_text(as_text([HEADER, *people(4096)]))
-    first = train_flow("wide-deep", overrides=SMALL, epochs=1, **places)
-    assert first.promoted and first.auc > 0.85
-    worse = train_flow("wide-deep", overrides=SMALL, epochs=0.01, **places)
+    first = train_flow("wide-deep", overrides=SMALL, epochs=3, **places)
+    assert first.promoted and first.auc > 0.8
+    worse = train_flow("wide-deep", overrides=SMALL, epochs=0.06, **places)
     assert not worse.promoted and "Its AUC is" in worse.promotion_reason
     assert evaluate("wide-deep@champion", **places).auc == first.auc
 

@@ -8,10 +8,14 @@ import safetensors.numpy
 
 from tests.support import tiny_recipe, write_colours
 from thorflow.cli.main import main
-from thorflow.distributed.cluster import keep_ranks
+from thorflow.distributed.cluster import export, keep_ranks
+from thorflow.distributed.jobs import ExportJob
 from thorflow.flows.train import train
+from thorflow.models.choice import build_network
 from thorflow.models.layers import Layers
-from thorflow.models.resnet import DESIGNS, ResNet
+from thorflow.models.resnet import DESIGNS, ResNet, initialize
+from thorflow.settings import ModelSettings
+from thorflow.store.document import sha256
 from thorflow.store.registry import resolve_model
 
 SMALL = "--arch resnet20 --set data.preprocessing.size=8"
@@ -110,3 +114,14 @@ def test_a_fine_tune_keeps_its_frozen_stages_and_scales_the_rates(folder, prefec
         "running_var",
     }
     assert {"layer2.0.conv1.weight", "fc.weight"} <= moved
+
+
+def test_onnx_has_the_shortcut_without_weights(folder):
+    model = ModelSettings(name="resnet20", shortcut="A")
+    network = build_network(model, 3, Layers())
+    initialize(network, seed=0)
+    data = safetensors.numpy.save({p.name: p.asnumpy() for p in network.get_parameters()})
+    (file := folder / "a.safetensors").write_bytes(data)
+    changes = {"weights_url": str(file), "weights_sha256": sha256(data), "model": model}
+    ref = resolve_model("net@1", "thorflow-store").ref.model_copy(update=changes)
+    assert export(ExportJob(model=ref, format="onnx", batch_size=1, output=f"{file}.onnx")) < 1e-5

@@ -21,6 +21,7 @@ from thorflow.recipes.parse import parse_assignments
 from thorflow.settings import ClusterSettings, Section
 from thorflow.store.registry import resolve_model
 from thorflow.store.urls import absolute
+from thorflow.tabular.prepare import prepare_table
 from thorflow.tabular.rows import read_rows
 
 
@@ -51,8 +52,11 @@ def serve(arguments: Namespace, terminal: Terminal) -> Result:
 
 def prepare(arguments: Namespace, terminal: Terminal) -> Result:
     report = partial(terminal.show_progress, "Preparing")
-    settings = load_settings(None, parse_assignments(arguments.set)).data
-    data = prepare_source(arguments.source, arguments.store, settings=settings, report=report)
+    settings = load_settings(None, parse_assignments(arguments.set))
+    if settings.is_tabular:
+        table = prepare_table(absolute(arguments.source), arguments.store, settings.data)
+        return table.model_dump() | {"report_url": None}
+    data = prepare_source(arguments.source, arguments.store, settings=settings.data, report=report)
     from thorflow.report.dataset import report_dataset
 
     return data.model_dump() | {"report_url": report_dataset(arguments.store, data)[0]}

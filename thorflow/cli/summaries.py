@@ -45,6 +45,8 @@ def serve(result: Result) -> str:
 
 
 def prepare(result: Result) -> str:
+    if result["report_url"] is None:
+        return "{train_samples:,} training and {val_samples:,} validation rows.".format(**result)
     return _table(
         [
             ("Classes", f"{len(result['classes']):,}"),
