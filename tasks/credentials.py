@@ -46,7 +46,9 @@ def _read(block: str) -> dict[str, str | None]:
             data = client.read_block_document_by_name(name, kind, include_secrets=True).data
     except ObjectNotFound as error:
         raise InputError(f"credentials names {block}, but Prefect has no such block.") from error
-    return _from_secret(block, data["value"]) if kind == "secret" else _from_aws(data)
+    given = _from_secret(block, data["value"]) if kind == "secret" else _from_aws(data)
+    # A token from the worker's environment belongs to other keys.
+    return {"AWS_SESSION_TOKEN": None, **given} if "AWS_ACCESS_KEY_ID" in given else given
 
 
 def _from_secret(block: str, value: Any) -> dict[str, str | None]:
@@ -72,6 +74,4 @@ def _from_aws(data: dict[str, Any]) -> dict[str, str | None]:
         "AWS_DEFAULT_REGION": data.get("region_name"),
         "AWS_ENDPOINT_URL": (data.get("aws_client_parameters") or {}).get("endpoint_url"),
     }
-    # A token from the worker's environment belongs to other keys.
-    stale = {"AWS_SESSION_TOKEN": None} if given["AWS_ACCESS_KEY_ID"] else {}
-    return stale | {name: value for name, value in given.items() if value}
+    return {name: value for name, value in given.items() if value}

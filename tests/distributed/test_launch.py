@@ -61,6 +61,27 @@ def test_ranks_serve_several_calls_and_start_anew_after_a_death():
         assert ranks.call(f"{FUNCTIONS}:process_id", {}) != [first]
 
 
+def test_an_accelerator_is_left_in_order_and_given_time_before_a_retry(monkeypatch):
+    """The ranks are on CPU, but the launcher is told otherwise once they run."""
+    ranks = Ranks(plan := ClusterPlan(device="CPU", ranks=1), None, sys.path)
+    (first,) = ranks.call(f"{FUNCTIONS}:process_id", {})
+    process, ranks._plan = psutil.Process(first), plan.model_copy(update={"device": "Ascend"})
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess.Popen, "kill", lambda _: pytest.fail("It had to be killed."))
+        ranks.close()
+    assert not is_alive(process)
+
+    def give_up():
+        raise TimeoutError
+
+    ranks._check = give_up
+    monkeypatch.setattr(
+        "thorflow.distributed.launch.LocalNode", lambda *_: pytest.fail("Too soon.")
+    )
+    with pytest.raises(TimeoutError):
+        ranks.call(f"{FUNCTIONS}:process_id", {})
+
+
 def test_a_rank_that_hangs_is_found_by_its_heartbeat():
     ranks = Ranks(ClusterPlan(device="CPU", ranks=2, hang_seconds=1), None, sys.path)
     with contextlib.closing(ranks), pytest.raises(RankError, match=r"hang.*cluster\.hang_seconds"):

@@ -18,7 +18,7 @@ from thorflow.data.prepare import prepare
 from thorflow.distributed.jobs import DatasetRef, TrainJob
 from thorflow.distributed.launch import Ranks
 from thorflow.distributed.plan import ClusterPlan
-from thorflow.recipes.load import load_settings
+from thorflow.recipes.load import load_settings, shipped_recipes
 from thorflow.store.folder import Folder
 from thorflow.store.lineage import find_parent
 from thorflow.training.history import History
@@ -231,3 +231,17 @@ def test_a_snapshot_starts_a_run_with_or_without_its_momentum(job_for, tmp_path)
         assert_close(
             warm[f"velocity.{name}"] - cold[f"velocity.{name}"], 0.9 * first[f"velocity.{name}"]
         )
+
+
+@pytest.mark.parametrize(
+    "recipe", sorted(set(shipped_recipes()) - {"wide-deep", "imagenet-thor-8"})
+)
+def test_every_recipe_runs_in_pynative_mode(pair, job_for, tmp_path, recipe):
+    unsplit = {"gradient_fusion": {"split": []}, "second_order_fusion": {"split": []}}
+    changes = {
+        "cluster": {"mode": "pynative", **unsplit},
+        "train.epochs": 0.5,
+        "optimizer.rate.peak": 0.01,
+    }
+    result, _ = pair("train_small", job_for(recipe, tmp_path, changes))
+    assert (result["steps"], result["skipped_steps"]) == (2, 0)

@@ -18,7 +18,11 @@ MOST_LINE_CHARACTERS = 2**20
 MISSING = ("", "?")
 _NO_NUMBER = {*MISSING, "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _SAMPLE_LINES = 100
-_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
+_DECIMAL_COMMA = re.compile(r"-?[0-9. \xa0\u202f]+,([0-9]{1,2}|[0-9]{4,})")
+_GROUPED = {
+    mark: re.compile(rf"-?[1-9][0-9]{{0,2}}([{mark}][0-9]{{3}})+([^{mark}0-9][0-9]*)?")
+    for mark in (",", ".", " \xa0\u202f'’")
+}
 
 Cells = tuple[int, list[str]]
 
@@ -33,6 +37,8 @@ class Sheet:
         self.width = _shape(self._split(top, self.separator, False))[1]
         if not 0 < self.width <= MOST_COLUMNS:
             raise InputError(f"{url} has {self.width} columns. It may have 1 to {MOST_COLUMNS:,}.")
+        cells = (cell for _, row in self._split(top, self.separator, False) for cell in row)
+        self._has_decimal_commas = any(map(_DECIMAL_COMMA.fullmatch, cells))
 
     def rows(self) -> Iterator[Cells]:
         rows = self._split(self._lines(), self.separator, True)
@@ -45,13 +51,19 @@ class Sheet:
 
     def number(self, cell: str) -> float:
         """NaN if it is missing. Raises ValueError if it is text, or could be two numbers."""
+        if cell.isdecimal() and len(cell) < 100:  # the common case, quickly
+            return float(cell)
         if cell.lower() in _NO_NUMBER:
             return math.nan
-        if "," in cell:
-            if self.separator == "," and _GROUPED.fullmatch(cell):
-                cell = cell.replace(",", "")
-            elif self.separator == ";" or not _GROUPED.fullmatch(cell):
-                cell = cell.replace(",", ".")
+        grouping = next((marks for marks, form in _GROUPED.items() if form.fullmatch(cell)), "")
+        if grouping == "." and not (self._has_decimal_commas or "," in cell):
+            grouping = ""
+        elif grouping == "," and "." not in cell and cell.count(",") == 1:
+            if self._has_decimal_commas or self.separator == ";":
+                grouping = ""
+            elif self.separator != ",":
+                raise ValueError(cell)
+        cell = cell.translate(dict.fromkeys(map(ord, grouping))).replace(",", ".")
         if not math.isfinite(value := float(cell)):
             raise ValueError(cell)
         return value

@@ -115,7 +115,11 @@ def _named(wanted: Sequence[str], names: Sequence[str], setting: str, url: str) 
 
 
 def _is_numeric(sheet: Sheet, cells: Sequence[str]) -> bool:
-    values = (_as_number(sheet, cell.replace(",", "")) for cell in cells)
+    # Between tabs 1,250 could be two numbers. It is refused later, and must not make a category.
+    values = (
+        _as_number(sheet, cell.replace(",", "") if sheet.separator == "\t" else cell)
+        for cell in cells
+    )
     present = [value is not None for value in values if value is None or not math.isnan(value)]
     return bool(present) and sum(present) >= _NUMERIC_SHARE * len(present)
 
