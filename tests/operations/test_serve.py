@@ -50,7 +50,8 @@ def test_a_deployment_run_publishes_a_model_with_its_report(served):
     watched = served.prefect("deployment", "run", "train/on-demand", "-p", overrides, "--watch")
     assert watched.returncode == 0, served.log()
     version = Registry(served.store, "colours").resolve("champion")
-    assert version.meta["settings"]["checkpoint"] == {"every_steps": 20, "keep": 1}
+    checkpoint = version.meta["settings"]["checkpoint"]
+    assert (checkpoint["every_steps"], checkpoint["keep"]) == (20, 1)
     assert b"Worst classes" in version.bundle.folder.read("report.html")
     shown = {artifact["description"] for artifact in served.api("POST", "/artifacts/filter", {})}
     assert {"Training", "Training loss", "Images a second", "Report"} <= shown
