@@ -72,8 +72,8 @@ template <bool Half>
 void direct_weight_gradient(const Window& window, long filters, const float* x, const float* dy, float* dw) {
   const long depth = window.depth();
   auto accumulate = [&](long begin, long end, long first_filter, long last_filter, float* sums) {
-    for (long first = begin; first < end; first += BLOCK_DEPTH) {
-      const long count = std::min(BLOCK_DEPTH, end - first);
+    for (long first = begin; first < end; first += BLOCK_NUMBERS<Half>) {
+      const long count = std::min(BLOCK_NUMBERS<Half>, end - first);
       const Panels patches = pack<Half>(window.patches(x, first, count), count, depth,
                                         scratch(RIGHT, packed_size<Half>(count, depth)));
       multiply<Half>(last_filter - first_filter, depth, count, {dy + first * filters + first_filter, 1, filters},

@@ -2,7 +2,7 @@
 // pairs along the inner dimension, one pair to a 32-bit word; sums stay in float32.
 #pragma once
 
-#include "simd.h"
+#include "bfloat16.h"
 
 #if defined(__AVX512F__) || defined(__aarch64__)
 constexpr int TILE_ROWS = 12;  // 32 vector registers
@@ -13,6 +13,11 @@ constexpr long PANEL = 2 * LANES;
 constexpr long BLOCK_ROWS = 96;
 constexpr long BLOCK_DEPTH = 4096 / PANEL;  // a panel this deep fills half of a 32 KB cache
 
+template <bool Half>
+constexpr long BLOCK_NUMBERS = Half ? 2 * BLOCK_DEPTH : BLOCK_DEPTH;
+constexpr long HALF_STRIDE = BLOCK_DEPTH + 16;  // the spare cache line spreads rows over the cache's sets
+
+// One of its strides is 1.
 struct Matrix {
   const float* data;
   long row_stride, column_stride;
@@ -30,26 +35,20 @@ struct Panels {
   static Panels unpacked(const float* data, long row_stride) { return {data, row_stride, PANEL}; }
 };
 
-INLINE uint32_t round_to_half(float value) {
-  uint32_t bits;
-  std::memcpy(&bits, &value, 4);
-  return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-
 template <bool Half>
 INLINE long words(long depth) {
   return Half ? ceil_div(depth, 2) : depth;
 }
 
-// Word `word` of a column of `matrix`, which has `depth` rows.
+// Word `word` of the first `count` columns of a matrix whose `depth` rows are contiguous.
 template <bool Half>
-INLINE float word_at(Matrix matrix, long depth, long word, long column) {
-  if (!Half) return matrix.at(word, column);
-  uint32_t bits = round_to_half(matrix.at(2 * word, column));
-  if (2 * word + 1 < depth) bits |= round_to_half(matrix.at(2 * word + 1, column)) << 16;
-  float pair;
-  std::memcpy(&pair, &bits, 4);
-  return pair;
+INLINE void copy_words(Matrix matrix, long depth, long word, long count, float* __restrict to) {
+  if (Half) {
+    const float* even = matrix.from(2 * word, 0).data;
+    pair_across(even, 2 * word + 1 < depth ? even + matrix.row_stride : nullptr, count, to);
+  } else {
+    for (long j = 0; j < count; ++j) to[j] = matrix.data[word * matrix.row_stride + j];
+  }
 }
 
 template <bool Half>
@@ -57,12 +56,7 @@ INLINE Vector multiply_add(Vector sum, float left, Vector right) {
   if (!Half) return sum + left * right;
   uint32_t pair;
   std::memcpy(&pair, &left, 4);
-  const VectorBits a = VectorBits{} + pair, b = (VectorBits)right;
-#if defined(__AVX512BF16__) && LANES == 16
-  return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
-#else
-  return sum + (Vector)(a & 0xffff0000) * (Vector)(b & 0xffff0000) + (Vector)(a << 16) * (Vector)(b << 16);
-#endif
+  return add_pair_products(sum, VectorBits{} + pair, (VectorBits)right);
 }
 
 template <bool Half>
@@ -78,19 +72,32 @@ Panels packed_panels(const float* data, long depth) {
 template <bool Half>
 Panels pack(Matrix matrix, long depth, long columns, float* __restrict to) {
   const Panels panels = packed_panels<Half>(to, depth);
-  for (long first = 0; first < columns; first += PANEL) {
-    const long width = std::min(PANEL, columns - first);
-    const Matrix part = matrix.from(0, first);
-    for (long word = 0; word < words<Half>(depth); ++word, to += PANEL) {
-      if (width == PANEL && part.column_stride == 1) {
-        const Matrix contiguous{part.data, part.row_stride, 1};
-        for (long j = 0; j < PANEL; ++j) to[j] = word_at<Half>(contiguous, depth, word, j);
-      } else {
-        for (long j = 0; j < width; ++j) to[j] = word_at<Half>(part, depth, word, j);
-        std::fill(to + width, to + PANEL, 0.f);
+  const long length = words<Half>(depth), whole = columns / PANEL * PANEL;
+  if (whole < columns) std::fill_n(to + whole * length, length * PANEL, 0.f);
+  if (matrix.column_stride == 1) {
+    constexpr long RUN = 4;  // few rows at a time, so that the processor sees them as streams
+    for (long start = 0; start < length; start += RUN)
+      for (long first = 0; first < columns; first += PANEL)
+        for (long word = start; word < std::min(length, start + RUN); ++word) {
+          float* row = to + first * length + word * PANEL;
+          if (first < whole)
+            copy_words<Half>(matrix.from(0, first), depth, word, PANEL, row);
+          else
+            copy_words<Half>(matrix.from(0, first), depth, word, columns - first, row);
+        }
+    return panels;
+  }
+  for (long first = 0; first < columns; first += PANEL)
+    for (long k = 0; k < depth; k += BLOCK_NUMBERS<Half>) {
+      const long count = std::min(BLOCK_NUMBERS<Half>, depth - k);
+      float* part = to + first * length + words<Half>(k) * PANEL;
+      for (long j = 0; j < std::min(PANEL, columns - first); ++j) {
+        float paired[BLOCK_DEPTH];
+        const float* column = matrix.from(k, first + j).data;
+        if (Half) pair_along(column, count, paired), column = paired;
+        for (long word = 0; word < words<Half>(count); ++word) part[word * PANEL + j] = column[word];
       }
     }
-  }
   return panels;
 }
 
@@ -143,12 +150,14 @@ void multiply_panel(long rows, long depth, long width, Matrix left, const float*
 template <bool Half, int Vectors>
 auto panel_for(long row_stride) {
   if (row_stride == 1) return multiply_panel<Half, TILE_ROWS, Vectors, 1>;
-  if constexpr (!Half) {
+  if constexpr (Half) {
+    return multiply_panel<Half, TILE_ROWS, Vectors, HALF_STRIDE>;
+  } else {
     if (row_stride == 16) return multiply_panel<Half, TILE_ROWS, Vectors, 16>;
     if (row_stride == 32) return multiply_panel<Half, TILE_ROWS, Vectors, 32>;
     if (row_stride == 64) return multiply_panel<Half, TILE_ROWS, Vectors, 64>;
+    return multiply_panel<Half, TILE_ROWS, Vectors, 0>;
   }
-  return multiply_panel<Half, TILE_ROWS, Vectors, 0>;
 }
 
 // out = left · right, or out += with `add`, for operands that already lie in the cache as words.
@@ -166,16 +175,13 @@ void multiply_block(long rows, long columns, long depth, Matrix left, Panels rig
 template <bool Half>
 Matrix gather_block(Matrix left, long rows, long depth) {
   if (!Half && left.column_stride == 1) return left;
-  const long length = words<Half>(depth);
-  float* __restrict to = scratch(LEFT, rows * length);
+  float* __restrict to = scratch(LEFT, rows * HALF_STRIDE);
   if (left.column_stride == 1) {
-    const Matrix columns{left.data, 1, left.row_stride};
-    for (long i = 0; i < rows; ++i)
-      for (long word = 0; word < length; ++word) to[i * length + word] = word_at<Half>(columns, depth, word, i);
-    return {to, length, 1};
+    for (long i = 0; i < rows; ++i) pair_along(left.from(i, 0).data, depth, to + i * HALF_STRIDE);
+    return {to, HALF_STRIDE, 1};
   }
-  for (long word = 0; word < length; ++word)
-    for (long i = 0; i < rows; ++i) to[word * rows + i] = word_at<Half>(left.transposed(), depth, word, i);
+  for (long word = 0; word < words<Half>(depth); ++word)
+    copy_words<Half>(left.transposed(), depth, word, rows, to + word * rows);
   return {to, 1, rows};
 }
 
@@ -184,8 +190,8 @@ template <bool Half = false>
 void multiply(long rows, long columns, long depth, Matrix left, Panels right, float* out,
               long out_stride, bool add) {
   for (long row = 0; row < rows; row += BLOCK_ROWS)
-    for (long k = 0; k < depth; k += BLOCK_DEPTH) {
-      const long height = std::min(BLOCK_ROWS, rows - row), length = std::min(BLOCK_DEPTH, depth - k);
+    for (long k = 0; k < depth; k += BLOCK_NUMBERS<Half>) {
+      const long height = std::min(BLOCK_ROWS, rows - row), length = std::min(BLOCK_NUMBERS<Half>, depth - k);
       const Panels part{right.data + words<Half>(k) * right.row_stride, right.row_stride, right.panel_stride};
       multiply_block<Half>(height, columns, words<Half>(length),
                            gather_block<Half>(left.from(row, k), height, length), part,

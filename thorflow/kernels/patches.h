@@ -42,7 +42,23 @@ struct Window {
   }
 };
 
-inline void transpose(const float* __restrict from, long rows, long columns, float* __restrict to) {
-  for (long row = 0; row < rows; ++row)
-    for (long column = 0; column < columns; ++column) to[column * rows + row] = from[row * columns + column];
+template <class Rows, class Columns>
+INLINE void transpose_sized(const float* __restrict from, Rows rows, Columns columns, float* __restrict to) {
+  if (rows < columns)
+    for (long column = 0; column < columns; ++column)
+      for (long row = 0; row < rows; ++row) to[column * rows + row] = from[row * columns + column];
+  else
+    for (long row = 0; row < rows; ++row)
+      for (long column = 0; column < columns; ++column) to[column * rows + row] = from[row * columns + column];
+}
+
+// One side is nearly always a 3×3 window's taps, and the compiler unrolls a constant.
+inline void transpose(const float* from, long rows, long columns, float* to) {
+  constexpr std::integral_constant<long, 9> NINE;
+  if (rows == NINE)
+    transpose_sized(from, NINE, columns, to);
+  else if (columns == NINE)
+    transpose_sized(from, rows, NINE, to);
+  else
+    transpose_sized(from, rows, columns, to);
 }

@@ -194,10 +194,10 @@ struct Tiles {
   }
 };
 
-// Transforming the weights has to be paid for by enough tiles.
-inline bool pays(const Window& window, long filters) {
+// Transforming the weights has to be paid for by enough tiles, and by more to beat bfloat16.
+inline bool pays(const Window& window, long filters, bool half) {
   return window.size == 3 && window.stride == 1 && window.channels % LANES == 0 && filters % LANES == 0 &&
-         window.height >= 4 && window.width >= 4 && Tiles(window).count * 4 >= filters;
+         window.height >= 4 && window.width >= 4 && Tiles(window).count * (half ? 1 : 4) >= filters;
 }
 
 // With `reverse`, this is the gradient of the input: filters and channels swap, and taps turn round.
