@@ -26,30 +26,34 @@ Panels pack_weights(const Window& window, const float* weights, long filters, bo
   return packed_panels<Half>(packed, depth);
 }
 
+// A row's result does not depend on its thread, so a thread on a busy core can take fewer blocks.
+template <class Visit>
+void for_each_block(long rows, Visit visit) {
+  const long threads = omp_get_max_threads(), blocks = ceil_div(rows, BLOCK_ROWS * threads) * threads;
+  const long height = ceil_div(rows, blocks * TILE_ROWS) * TILE_ROWS;
+#pragma omp parallel for schedule(dynamic)
+  for (long first = 0; first < rows; first += height) visit(first, std::min(height, rows - first));
+}
+
 template <bool Half>
 void direct_forward(const Window& window, long filters, const float* x, const float* weights, float* y) {
   const Panels packed = pack_weights<Half>(window, weights, filters, false);
-#pragma omp parallel
-  {
-    const Share share(window.pixels());
-    for (long first = share.begin; first < share.end; first += BLOCK_ROWS) {
-      const long count = std::min(BLOCK_ROWS, share.end - first);
-      multiply<Half>(count, filters, window.depth(), window.patches(x, first, count), packed,
-                     y + first * filters, filters, false);
-    }
-  }
+  for_each_block(window.pixels(), [&](long first, long count) {
+    multiply<Half>(count, filters, window.depth(), window.patches(x, first, count), packed, y + first * filters,
+                   filters, false);
+  });
 }
 
 template <bool Half>
 void direct_input_gradient(const Window& window, long filters, const float* dy, const float* weights, float* dx) {
   const Panels packed = pack_weights<Half>(window, weights, filters, true);
   const long depth = window.depth(), image_size = window.height * window.width * window.channels;
+  if (window.pointwise())
+    return for_each_block(window.pixels(), [&](long first, long count) {
+      multiply<Half>(count, depth, filters, {dy + first * filters, filters, 1}, packed, dx + first * depth, depth, false);
+    });
 #pragma omp parallel
-  if (window.pointwise()) {
-    const Share share(window.pixels());
-    multiply<Half>(share.end - share.begin, depth, filters, {dy + share.begin * filters, filters, 1}, packed,
-                   dx + share.begin * depth, depth, false);
-  } else {
+  {
     const Share share(window.images);  // patches overlap, so an image belongs to one thread
     float* rows = scratch(OUTPUT, BLOCK_ROWS * depth);
     const long end = share.end * window.positions();
