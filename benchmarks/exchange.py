@@ -28,7 +28,7 @@ STRATEGIES = {
     "float16": ("cifar10-1bit", {"exchange.name": "float16"}),
 }
 # Epochs, and the link's rate for both directions together.
-RUNS = {"long": (4, None), "fast-link": (0.25, None), "slow-link": (0.25, "50mbit")}
+RUNS = {"long": (8, None), "fast-link": (0.25, None), "slow-link": (0.25, "50mbit")}
 
 
 def measure(strategy: str, epochs: float, rate: str | None, dataset: DatasetRef) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Counts the bytes that `imagenet-thor` gives its collectives, and estimates a step on Ascend."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 import psutil
@@ -16,7 +17,8 @@ HOP_SECONDS, BUFFERS, DEVICES_IN_A_NODE = 20e-6, 2, 8
 
 
 def sent_bytes(job: dict[str, Any]) -> dict[str, float]:
-    """In each of two ranks, where a ring sends every byte of a sum once from each."""
+    """In each of two ranks. The interface's count is scaled by that for an array of known size,
+    because MindSpore's CPU library sends twice what a ring needs."""
     import numpy as np
     from mindspore import Tensor
 
@@ -29,14 +31,18 @@ def sent_bytes(job: dict[str, Any]) -> dict[str, float]:
         load_settings("imagenet-thor", {"train.precision": "float32"}), 1000, RunLength(9, 9)
     )
     images = np.random.default_rng(0).standard_normal((2, 32, 32, 3), np.float32)
-    counts = [psutil.net_io_counters(pernic=True)["lo"].bytes_sent]
-    for _ in range(2):
-        step(Tensor(images), Tensor(np.zeros(2, np.int32)))
-        sum_arrays([np.zeros(1, np.float32)])
-        counts.append(psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
-        sum_arrays([np.zeros(1, np.float32)])
-    refreshing, plain = np.diff(counts) / 2
-    return {"plain": plain, "refresh": refreshing - plain}
+    batch, known = (Tensor(images), Tensor(np.zeros(2, np.int32))), np.zeros(10**7, np.float32)
+
+    def counted(work: Callable[[], object]) -> int:
+        before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+        sum_arrays([known[:1]])
+        work()
+        sum_arrays([known[:1]])
+        return psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before
+
+    refreshing, plain = (counted(lambda: step(*batch)) for _ in range(2))
+    scale = known.nbytes / counted(lambda: sum_arrays([known]))
+    return {"plain": scale * plain, "refresh": scale * (refreshing - plain), "scale": scale}
 
 
 def between_nodes(size: float, devices: int) -> float:
@@ -52,6 +58,7 @@ def main() -> None:
     print(
         f"{sent['plain'] / 1e6:.1f} MB a step, and {sent['refresh'] / 1e6:.1f} MB more at a refresh"
     )
+    print(f"The interface carried {1 / sent['scale']:.2f} bytes for each byte summed")
     for devices in (8, 64, 256):
         seconds = PUBLISHED_SECONDS + between_nodes(sent["plain"], devices)
         print(f"{devices} devices: {1000 * seconds:.1f} ms, {32 * devices / seconds:,.0f} images/s")

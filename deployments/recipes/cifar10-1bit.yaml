@@ -1,5 +1,5 @@
 # CNTK's CIFAR-10 recipe, with gradients sent in one bit each. Set data.source.
-# For ResNet-110, set model.name.
+# The warm-up and Nesterov's momentum are ours. For ResNet-110, set model.name.
 name: cifar10-1bit
 data:
   preprocessing:
@@ -12,8 +12,9 @@ model:
   name: resnet20
 optimizer:
   name: sgd
-  rate: {peak: 0.1, power: 0, drop_at_shares: [0.5, 0.75]}
+  rate: {peak: 0.1, warmup_share: 0.1, power: 0, drop_at_shares: [0.5, 0.75]}
   momentum: 0.9
+  nesterov: true
   weight_decay: 0.0001
 train:
   epochs: 160

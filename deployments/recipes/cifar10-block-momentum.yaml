@@ -1,5 +1,5 @@
 # CNTK's CIFAR-10 recipe, with ranks that train alone for a block. Set data.source.
-# For ResNet-110, set model.name.
+# The warm-up and Nesterov's momentum are ours. For ResNet-110, set model.name.
 name: cifar10-block-momentum
 data:
   preprocessing:
@@ -12,8 +12,9 @@ model:
   name: resnet20
 optimizer:
   name: sgd
-  rate: {peak: 0.1, power: 0, drop_at_shares: [0.5, 0.75]}
+  rate: {peak: 0.1, warmup_share: 0.1, power: 0, drop_at_shares: [0.5, 0.75]}
   momentum: 0.9
+  nesterov: true
   weight_decay: 0.0001
 train:
   epochs: 160
@@ -21,6 +22,9 @@ train:
   label_smoothing: 0
 exchange:
   name: block_momentum
-  block_samples: 3200 # CNTK's default, 120,000, is more than two epochs here
+  block_samples: 1280 # CNTK's default, 120,000, is more than two epochs here
+  block_momentum: 0.2
+  block_rate: 0.5 # 1/ranks, so that a block averages the ranks' progress
+  reset_momentum: false
 cluster:
   ranks: 2

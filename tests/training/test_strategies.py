@@ -212,7 +212,7 @@ def test_each_strategy_resumes_bit_for_bit(pair, job_for, tmp_path, caplog, reci
 def test_a_snapshot_starts_a_run_with_or_without_its_momentum(job_for, tmp_path):
     def state(name, step, **train):
         changes = {
-            "optimizer.rate.drop_at_shares": [],
+            "optimizer": {"rate": {"drop_at_shares": [], "warmup_share": 0}, "nesterov": False},
             "checkpoint.every_steps": 1,
             "cluster.mode": "pynative",
         }
