@@ -1,0 +1,81 @@
+"""The one typed configuration: recipe files, `--set` keys and the record in a manifest."""
+
+from thorflow.settings.cluster import (
+    HOST,
+    CacheSettings,
+    ClusterSettings,
+    Device,
+    Execution,
+    Fusion,
+    KubernetesSettings,
+    NodeSettings,
+    ProfileSettings,
+)
+from thorflow.settings.data import (
+    Augmentation,
+    DataSettings,
+    Preprocessing,
+    SourceSettings,
+    TableSettings,
+)
+from thorflow.settings.exchange import ExchangeName, ExchangeSettings
+from thorflow.settings.model import Architecture, ModelName, ModelSettings, WideDeepSettings
+from thorflow.settings.optimizer import (
+    AdamSettings,
+    DampingSchedule,
+    FtrlSettings,
+    OptimizerName,
+    OptimizerSettings,
+    RateSchedule,
+    ThorOptions,
+    ThorSettings,
+)
+from thorflow.settings.registry import PromotionSettings, RetentionSettings
+from thorflow.settings.run import BLOCK_NAME, SAFE_NAME, Settings, Stage
+from thorflow.settings.section import Index, Positive, Section, Share
+from thorflow.settings.train import CheckpointSettings, LossScaleSettings, Precision, TrainSettings
+
+__all__ = [
+    "BLOCK_NAME",
+    "HOST",
+    "SAFE_NAME",
+    "AdamSettings",
+    "Architecture",
+    "Augmentation",
+    "CacheSettings",
+    "CheckpointSettings",
+    "ClusterSettings",
+    "DampingSchedule",
+    "DataSettings",
+    "Device",
+    "ExchangeName",
+    "ExchangeSettings",
+    "Execution",
+    "FtrlSettings",
+    "Fusion",
+    "Index",
+    "KubernetesSettings",
+    "LossScaleSettings",
+    "ModelName",
+    "ModelSettings",
+    "NodeSettings",
+    "OptimizerName",
+    "OptimizerSettings",
+    "Positive",
+    "Precision",
+    "Preprocessing",
+    "ProfileSettings",
+    "PromotionSettings",
+    "RateSchedule",
+    "RetentionSettings",
+    "Section",
+    "Settings",
+    "Share",
+    "SourceSettings",
+    "Stage",
+    "TableSettings",
+    "ThorOptions",
+    "ThorSettings",
+    "TrainSettings",
+    "WideDeepSettings",
+]

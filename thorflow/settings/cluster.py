@@ -1,0 +1,106 @@
+"""The `cluster` section: where and how the ranks run."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from thorflow.settings.section import Index, Positive, Section
+
+Device = Literal["Ascend", "GPU", "CPU"]
+HOST = r"^([A-Za-z0-9_][A-Za-z0-9_.-]{0,63}@)?[A-Za-z0-9][A-Za-z0-9_.:-]{0,252}$"
+
+
+class Fusion(Section):
+    """How tensors are packed into all-reduce buffers."""
+
+    split: tuple[Index, ...] = ()
+    """Indices, from 0, of the last tensor of each buffer but the final one."""
+    megabytes: Positive = 64
+    """Size of a buffer, where no split is given."""
+
+
+class CacheSettings(Section):
+    """A machine's copies of shards. A store on disk is read in place, unless access is `memory`."""
+
+    access: Literal["mapped", "memory", "disk"] = "mapped"
+    """Map the files, copy them to shared memory, or read each image from disk."""
+    gigabytes: Positive = 32
+
+
+class KubernetesSettings(Section):
+    nodes: int = Field(0, ge=0, le=512)
+    """Pods of a Volcano job. With 0, Kubernetes is not used."""
+    image: str | None = None
+    namespace: str = "thorflow"
+    queue: str = "default"
+    resource: str | None = None
+    """By default `huawei.com/Ascend910`, `nvidia.com/gpu` or `cpu`. A rank asks for one."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    store_claim: str | None = None
+    """A volume claim that holds a store on disk. It is mounted at the store's path."""
+
+
+class NodeSettings(Section):
+    """Other machines for the ranks. Without any, they run beside the flow."""
+
+    hosts: tuple[Annotated[str, Field(pattern=HOST)], ...] = Field((), max_length=512)
+    """Reached by `ssh`, as HOST or USER@HOST."""
+    ssh_config: str | None = None
+    """A file in place of ~/.ssh/config."""
+    kubernetes: KubernetesSettings = KubernetesSettings()
+    minimum: int | None = Field(None, ge=1)
+    """Go on with as few nodes as this. By default, all are needed."""
+    python: str | None = None
+    """Has Thorflow installed. By default the flow's own path over SSH, and `python3` in a pod."""
+    setup_script: str = "/usr/local/Ascend/ascend-toolkit/set_env.sh"
+    """Sourced first on each node that has it."""
+
+    @property
+    def count(self) -> int:
+        return len(self.hosts) or self.kubernetes.nodes
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if len(set(self.hosts)) < len(self.hosts):
+            raise ValueError("hosts names a machine twice")
+        if self.hosts and self.kubernetes.nodes:
+            raise ValueError("give hosts or kubernetes.nodes, not both")
+        if self.kubernetes.nodes and not self.kubernetes.image:
+            raise ValueError("kubernetes.nodes needs kubernetes.image")
+        return self
+
+
+class Execution(Section):
+    mode: Literal["graph", "pynative"] = "graph"
+    jit_level: Literal["O0", "O1"] = "O0"
+    """O1 fuses operators. MindSpore calls it experimental."""
+
+
+class ProfileSettings(Section):
+    steps: int = Field(0, ge=0, le=1000)
+    """Record this many steps with MindSpore's profiler, on rank 0."""
+    after_step: int = Field(10, ge=0)
+
+
+class ClusterSettings(Execution):
+    device: Literal["auto", Device] = "auto"
+    ranks: int | None = Field(None, ge=1, le=4096)
+    """Over all nodes. By default one for each accelerator (8 to another node), or one on CPU."""
+    nodes: NodeSettings = NodeSettings()
+    rank_table: str | None = None
+    """Path or URL of HCCL's rank table. By default RANK_TABLE_FILE, and else msrun needs none."""
+    sink_data: bool = False
+    """Send batches ahead to a queue on the accelerator. CPU has none."""
+    profile: ProfileSettings = ProfileSettings()
+    kernels: Literal["auto", "standard"] = "auto"
+    """`auto` takes the tuned CPU kernels where they can be built."""
+    reuse_graphs: bool = True
+    """On CPU, keep compiled graphs for the next run with the same settings and code."""
+    cache: CacheSettings = CacheSettings()
+    gradient_fusion: Fusion = Fusion()
+    second_order_fusion: Fusion = Fusion()
+    hang_seconds: Positive = 90
+    """Ranks hang if no step ends for this long, nor for ten times the length of the last one."""
+    start_seconds: Positive = 1800
+    """The same limit while they start, compile or wait for the store."""

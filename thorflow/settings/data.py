@@ -1,0 +1,63 @@
+"""The `data` section: the source, and how its images become inputs."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from thorflow.settings.section import Positive, Section, Share
+
+
+class Preprocessing(Section):
+    """How an image becomes a network's input. It is published with the model."""
+
+    size: int = Field(224, ge=8, le=2048)
+    """Height and width of the input, in pixels."""
+    crop_share: float = Field(0.875, ge=0.25, le=1)
+    """Share of the shorter side that the central crop keeps."""
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    """Subtracted from RGB values on a scale of 0 to 1."""
+    std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
+    """Divides RGB values after that."""
+
+
+class Augmentation(Section):
+    random_resized_crop: bool = False
+    """Train on a random 8% to 100% of the image, not on its centre."""
+    shift: int = Field(0, ge=0, le=256)
+    """Move the image by up to this many pixels each way."""
+    flip: bool = False
+    """Mirror half of the images."""
+    color_jitter: Share = 0
+    """Multiply brightness, contrast and saturation each by 1 ± up to this."""
+    earlier_sizes: tuple[Annotated[int, Field(ge=8, le=2048)], ...] = Field((), max_length=8)
+    """Progressive resizing: equal parts of the run take these sizes, and the last the model's."""
+
+
+class TableSettings(Section):
+    """A table of numbers and categories. What is not set is recognised from its first rows."""
+
+    columns: tuple[str, ...] = ()
+    """Names for a file without a header. By default they are `column 1` and so on."""
+    label: str | None = None
+    categorical: tuple[str, ...] = ()
+    """Columns whose numbers are names, such as postcodes."""
+    ignore: tuple[str, ...] = ()
+
+
+class SourceSettings(Section):
+    validation_share: float = Field(0.1, gt=0, lt=1)
+    """Held out of each class, where the source has no validation split."""
+    split_seed: int = Field(0, ge=0)
+    """Decides which. It is not `seed`, so that all runs of a model agree."""
+    unusable_share: float = Field(0.1, ge=0, lt=1)
+    """More unusable images than this in a split stop the run before training."""
+
+
+class DataSettings(SourceSettings):
+    source: str | None = None
+    """Folder, file or fsspec URL with the images."""
+    shuffle_window: int = Field(65_536, ge=8192)
+    """Images that are shuffled together. Their shards must fit in the cache."""
+    preprocessing: Preprocessing = Preprocessing()
+    augmentation: Augmentation = Augmentation()
+    table: TableSettings = TableSettings()

@@ -1,0 +1,119 @@
+"""The `optimizer` section, with its schedules."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from thorflow.settings.exchange import ExchangeName
+from thorflow.settings.section import Positive, Section, Share
+
+OptimizerName = Literal["thor", "sgd", "adam", "lazy_adam", "ftrl"]
+
+
+class RateSchedule(Section):
+    peak: Positive = 0.1
+    """The highest learning rate."""
+    warmup_share: float = Field(0.0, ge=0, lt=1)
+    """Share of the run in which the rate rises linearly to its peak."""
+    warmup_from: float = Field(0.0, ge=0)
+    power: float = Field(1.0, ge=0)
+    """Power of the fall to 0: 1 is linear, 0 is constant."""
+    zero_at_epoch: Positive | None = None
+    """Epoch at which the fall reaches 0. By default, the end of the run."""
+    halve_at_epochs: tuple[Positive, ...] = ()
+    """The rate is halved from each of these epochs on."""
+    drop_at_shares: tuple[Share, ...] = ()
+    """After each of these shares of the run, the rate is multiplied by `drop_factor`."""
+    drop_factor: Share = 0.1
+
+
+class DampingSchedule(Section):
+    initial: Positive = 0.03
+    decay: float = Field(1.0, gt=0, le=1)
+    """Factor by which damping falls, smoothly, in `decay_epochs`."""
+    decay_epochs: Positive | None = None
+    """By default, the length of the run."""
+
+
+class ThorOptions(Section):
+    block_size: int = Field(128, ge=1, le=8192)
+    """Width of a factor's diagonal blocks."""
+    interval: int = Field(100, ge=1, le=2**40)
+    """Steps from the first refresh to the second."""
+    interval_growth: float = Field(1.0, ge=1)
+    """Factor by which the interval grows after each refresh, up to one epoch."""
+    invert_above: float = Field(0.01, ge=0)
+    """A layer is inverted anew if its trace changed by more than this share."""
+    freeze_below: float = Field(0.0, ge=0)
+    """A layer is never refreshed again if its trace changed by less than this share."""
+    average: Literal["factors", "inverses"] = "factors"
+    """What the ranks average. With `inverses` the result depends on the number of ranks."""
+    inversion: Literal["auto", "cholesky", "products"] = "auto"
+    """`auto` is Cholesky on CPU, and matrix products on an accelerator."""
+    running_average: float = Field(0.0, ge=0, lt=1)
+    """Weight of the old factors at a refresh."""
+    kl_clip: Positive | None = None
+    """Upper bound on rate² · Σ⟨preconditioned gradient, gradient⟩."""
+    factor_patches: int | None = Field(None, ge=1)
+    """Take A from as few of a rank's images as hold this many patches. By default, from all."""
+    relative_damping: tuple[Positive, Positive] | None = None
+    """Damp a convolution's A and G by these shares of their mean eigenvalues instead."""
+    trust_ratio: Positive | None = None
+    """Rescale a convolution's preconditioned gradient to this share of its weights' length."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.freeze_below > self.invert_above:
+            raise ValueError("freeze_below must not be greater than invert_above")
+        if self.running_average and self.average == "inverses":
+            raise ValueError("running_average needs average: factors")
+        return self
+
+
+class ThorSettings(ThorOptions):
+    damping: DampingSchedule = DampingSchedule()
+
+
+class AdamSettings(Section):
+    first_decay: float = Field(0.9, ge=0, lt=1)
+    second_decay: float = Field(0.999, ge=0, lt=1)
+    epsilon: Positive = 1e-8
+
+
+class FtrlSettings(Section):
+    l1: float = Field(1e-8, ge=0)
+    l2: float = Field(1e-8, ge=0)
+    initial_accumulator: Positive = 1.0
+
+
+class OptimizerSettings(Section):
+    name: OptimizerName = "thor"
+    routes: dict[str, OptimizerName] = Field(default_factory=dict)
+    """By pattern, such as `wide.*`. The first that matches wins, and `name` takes the rest."""
+    peaks: dict[OptimizerName, Positive] = Field(default_factory=dict)
+    """A group's own `rate.peak`. The schedule's shape is the same for all."""
+    exchanges: dict[OptimizerName, ExchangeName] = Field(default_factory=dict)
+    """A group's own `exchange.name`."""
+    rate: RateSchedule = RateSchedule()
+    momentum: float = Field(0.9, ge=0, lt=1)
+    dampening: float = Field(0.0, ge=0, lt=1)
+    """The velocity takes in 1 − this of each gradient."""
+    nesterov: bool = False
+    weight_decay: float = Field(5e-4, ge=0)
+    no_decay: tuple[str, ...] = ()
+    """Patterns, such as `*.bias`, for the names of parameters without weight decay."""
+    rate_factors: dict[str, Positive] = Field(default_factory=dict)
+    """By pattern, such as `fc.*`. A parameter's rate is multiplied by all that match its name."""
+    thor: ThorSettings = ThorSettings()
+    adam: AdamSettings = AdamSettings()
+    ftrl: FtrlSettings = FtrlSettings()
+
+    @property
+    def names(self) -> list[OptimizerName]:
+        return list(dict.fromkeys([*self.routes.values(), self.name]))
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.nesterov and self.dampening:
+            raise ValueError("nesterov needs a dampening of 0")
+        return self

@@ -1,0 +1,54 @@
+"""The `train` and `checkpoint` sections."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from thorflow.settings.section import Section
+
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
+
+
+class LossScaleSettings(Section):
+    initial: float = Field(1.0, ge=1, le=2**24)
+    dynamic: bool = False
+    """Halve the scale at a non-finite step, and double it after `growth_steps` finite ones."""
+    growth_steps: int = Field(1000, ge=1)
+
+
+class TrainSettings(Section):
+    epochs: float = Field(1.0, gt=0, le=100_000)
+    """Passes over the training images. May be fractional."""
+    epoch_size: int | None = Field(None, ge=1)
+    """Images in an epoch, for `epochs` and the schedules. By default, the training images."""
+    batch_size: int = Field(128, ge=1, le=1_048_576)
+    """Images in a step, over all ranks."""
+    micro_batch: int | None = Field(None, ge=1)
+    """The most that a rank takes at once. It adds up gradients until it has its share."""
+    sync_batch_norm: bool = False
+    """Take batch norm's statistics over all ranks."""
+    recompute: bool = False
+    """Compute each block's activations again in the backward pass, to save memory."""
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    precision: Precision = "auto"
+    """`auto` is bfloat16 on a CPU with instructions for it, and otherwise float32."""
+    float32_batch_norm: bool = True
+    """Keep batch norm in float32 when the precision is float16."""
+    loss_scale: LossScaleSettings = LossScaleSettings()
+    start_from: str | None = None
+    """First weights: `champion` or `latest` of this name, any MODEL, or a checkpoint's URL."""
+    with_optimizer_state: bool = False
+    """Take their momentum and other state too."""
+    new_head: bool = False
+    """Take none of their last layer, even for classes of the same names."""
+    frozen_stages: int = Field(0, ge=0, le=4)
+    """The first layer and this many stages keep their weights and batch-norm statistics."""
+
+
+class CheckpointSettings(Section):
+    every_steps: int = Field(1000, ge=1)
+    keep: int = Field(2, ge=1)
+    each_epoch: bool = False
+    """Also write one at the end of each epoch."""
+    score_each_epoch: bool = False
+    """Score the validation data then, for the log and the report."""
