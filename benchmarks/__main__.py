@@ -29,7 +29,7 @@ def quick_measurements() -> Iterator[Measurement]:
         yield f"step-resnet20-{precision}", partial(against_torch, "cifar10-sgd", 128, steps=6)
         yield f"step-resnet50-{precision}", partial(against_torch, "imagenet-thor", 8, steps=1)
     yield "cost-cifar10-thor", partial(steps.thor_against_sgd, "cifar10-thor", 128, 2, rounds=25)
-    yield "two-ranks", partial(steps.two_ranks_against_one, 5)
+    yield "two-ranks", partial(steps.two_ranks_against_one, 5, rounds=15)
 
 
 def slow_measurements(cifar: Path, work: Path) -> Iterator[Measurement]:

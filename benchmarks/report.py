@@ -63,7 +63,7 @@ def _steps(results: Results) -> Iterator[Row]:
             yield _judged(measure, measured, mean / r["sgd"], "×", "≤", 1.15)
     if r := results.get("two-ranks"):
         measure = "Two ranks against one, a core each, ResNet-20"
-        measured = f"{r['two']:.0f} and {r['one']:.0f} images/s"
+        measured = f"{r['two']:.0f} and {r['one']:.0f} images/s; {r['apart']:.0f} with no exchange"
         yield _judged(measure, measured, r["two"] / r["one"], "×", "≥", 1.7)
     if r := results.get("cost-imagenet-thor"):
         measure = "Peak memory, THOR against SGD, ResNet-50, batch 32"

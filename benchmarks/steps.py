@@ -31,7 +31,8 @@ def stepping(settings: Settings, ranks: int = 1, pin: bool = False) -> Iterator[
 
         def measure(steps: int, refresh: bool | None = None) -> Json:
             job = {"steps": steps, "refresh": refresh}
-            return running.call("benchmarks.rank_side:measure", job)[0]
+            results = running.call("benchmarks.rank_side:measure", job)
+            return max(results, key=lambda result: result["seconds"])
 
         classes = CLASSES[settings.model.name]
         job = {"settings": settings.model_dump(), "classes": classes, "pin": pin}
@@ -93,8 +94,19 @@ def _refresh_share(settings: Settings, images: int) -> float:
     return int(clock.refreshes) / length.steps
 
 
-def two_ranks_against_one(steps: int) -> Json:
+def two_ranks_against_one(steps: int, rounds: int) -> Json:
+    """`apart` is two ranks that never exchange: the most that this machine's two cores give."""
     settings = _settings("cifar10-sgd")
-    with stepping(settings, 1, pin=True) as one, stepping(settings, 2, pin=True) as two:
-        seconds = medians(5, one=lambda: one(steps)["seconds"], two=lambda: two(steps)["seconds"])
+    endless_block = {"exchange.name": "block_momentum", "exchange.block_samples": 10**9}
+    with (
+        stepping(settings, 1, pin=True) as one,
+        stepping(settings, 2, pin=True) as two,
+        stepping(_settings("cifar10-sgd", endless_block), 2, pin=True) as apart,
+    ):
+        seconds = medians(
+            rounds,
+            one=lambda: one(steps)["seconds"],
+            two=lambda: two(steps)["seconds"],
+            apart=lambda: apart(steps)["seconds"],
+        )
     return {side: settings.train.batch_size / time for side, time in seconds.items()}
