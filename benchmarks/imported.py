@@ -13,7 +13,7 @@ from thorflow.data.images import read_image
 from thorflow.data.transforms import evaluation_batch
 from thorflow.distributed.jobs import ModelRef
 from thorflow.distributed.launch import call_on_ranks
-from thorflow.store.registry import resolve_model
+from thorflow.registry.versions import resolve_model
 
 
 def our_logits(job: dict) -> list[list[float]]:

@@ -17,9 +17,9 @@ import httpx
 import psutil
 
 from thorflow.distributed.plan import free_port
-from thorflow.store.registry import Registry
-from thorflow.store.runs import Run
-from thorflow.store.urls import absolute
+from thorflow.registry.runs import Run
+from thorflow.registry.versions import Registry
+from thorflow.storage.urls import absolute
 
 # The victim, its signal, and how often it is drawn.
 FAULTS = [

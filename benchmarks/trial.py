@@ -8,8 +8,8 @@ from thorflow.distributed import cluster
 from thorflow.distributed.jobs import DatasetRef, EvaluateJob, ModelRef, TrainJob
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.recipes.load import load_settings
-from thorflow.store.bundle import open_bundle
-from thorflow.store.folder import Folder
+from thorflow.storage.bundle import open_bundle
+from thorflow.storage.folder import Folder
 from thorflow.training.checkpoints import STATE
 
 Json = dict[str, Any]

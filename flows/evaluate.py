@@ -2,19 +2,15 @@
 
 from prefect import flow
 
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob, Evaluation
+from thorflow.distributed.jobs import Evaluation
 from thorflow.distributed.plan import plan_cluster
 from thorflow.errors import InputError
 from thorflow.flows import form
-from thorflow.report.content import describe_scores
+from thorflow.flows.stages import evaluation_stages
 from thorflow.settings import ClusterSettings, Settings
-from thorflow.store.registry import resolve_model
-from thorflow.store.urls import absolute
-from thorflow.tasks.artifacts import show_report
+from thorflow.storage.urls import absolute
 from thorflow.tasks.attempt import attempting
 from thorflow.tasks.credentials import credentials_of
-from thorflow.tasks.evaluate_model import evaluate_model
-from thorflow.tasks.prepare_dataset import prepare_dataset
 from thorflow.tasks.stage import send_logs_to_prefect
 
 _DEFAULT_STORE = Settings().store
@@ -45,11 +41,4 @@ def evaluate(
     store = absolute(store or _DEFAULT_STORE)
     plan = plan_cluster(ClusterSettings(device=device or "auto", ranks=ranks))
     with credentials_of(credentials), attempting(store):
-        version = resolve_model(model, store)
-        data = prepare_dataset(
-            data_source, store, validation_only=True, columns=version.ref.columns
-        )
-        dataset = DatasetRef(store=store, fingerprint=data.fingerprint)
-        scores = evaluate_model(EvaluateJob(model=version.ref, dataset=dataset), plan)
-    show_report(describe_scores(str(version), scores))
-    return scores
+        return evaluation_stages(model, data_source, store, plan)

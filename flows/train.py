@@ -3,29 +3,19 @@ publish_model → clean_up"""
 
 from prefect import flow
 from prefect.client.schemas.objects import State
-from prefect.states import Cancelled, Completed
+from prefect.states import Cancelled
 
-from thorflow.distributed.cluster import keep_ranks
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob
 from thorflow.distributed.plan import plan_run
 from thorflow.flows import form
 from thorflow.flows.layers import layers
+from thorflow.flows.stages import training_stages
 from thorflow.flows.this_run import ThisRun
 from thorflow.nodes.roster import check_nodes
 from thorflow.recipes.load import load_settings, require_source
-from thorflow.settings import Settings
-from thorflow.tasks.attempt import attempting, current_attempt
-from thorflow.tasks.clean_up import clean_up
+from thorflow.tasks.attempt import attempting
 from thorflow.tasks.credentials import credentials_of
-from thorflow.tasks.evaluate_model import evaluate_model
-from thorflow.tasks.find_unchanged import find_unchanged
-from thorflow.tasks.prepare_dataset import prepare_dataset
-from thorflow.tasks.publish_model import publish_model
-from thorflow.tasks.set_up_cluster import set_up_cluster
-from thorflow.tasks.stage import log, send_logs_to_prefect
+from thorflow.tasks.stage import send_logs_to_prefect
 from thorflow.tasks.summary import RunSummary
-from thorflow.tasks.train_model import train_model
-from thorflow.tasks.wait_for_turn import wait_for_turn
 
 
 @flow(persist_result=False)
@@ -84,38 +74,4 @@ def train(
     with credentials_of(settings.credentials), attempting(settings.store, deadline):
         # An absent device should not come to light only after hours of preparation.
         check_nodes(plan := plan_run(settings))
-        return _run_stages(settings.for_ranks(plan.ranks), this)
-
-
-def _run_stages(settings: Settings, this: ThisRun) -> RunSummary | State[RunSummary]:
-    log.info("This is run %s. Set run_id to that to continue it after a stop.", settings.run_id)
-    # Before the wait, and again after it, which may have taken a night.
-    later = this.superseded_by()
-    begun = not later and wait_for_turn(settings)
-    if later := later or this.superseded_by():
-        return Completed(name="Superseded", message=f"The later run {later} is due as well.")
-
-    data = prepare_dataset(require_source(settings), settings.store, settings=settings)
-    may_skip = settings.skip_unchanged and not (begun or settings.restart_from)
-    if may_skip and (last := find_unchanged(settings, data)):
-        message = f"Data, settings and code are unchanged since {last.name}@{last.version}."
-        log.info(message)
-        return Completed(name="Unchanged", message=message, data=last)
-
-    with keep_ranks(current_attempt().check):
-        plan = set_up_cluster(settings, data)
-        trained = train_model(settings, data, plan)
-        dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
-        test = EvaluateJob(
-            model=trained.model,
-            dataset=dataset,
-            kernels=settings.cluster.kernels,
-            cache=settings.cluster.cache,
-            execution=settings.cluster,
-        )
-        scores = evaluate_model(test, plan, settings)
-        summary = publish_model(settings, data, plan, trained, test, scores)
-    current_attempt().deadline = None
-    if settings.retention.keep_runs or settings.retention.keep_versions:
-        clean_up(settings)
-    return summary
+        return training_stages(settings.for_ranks(plan.ranks), recipe, this)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from thorflow.errors import DeadlineError, InputError, StoppedError
-from thorflow.store.folder import Folder
-from thorflow.store.turns import Turn
+from thorflow.registry.turns import Turn
+from thorflow.storage.folder import Folder
 
 STORE_PATIENCE_SECONDS = 3600
 _PROBE_SECONDS = 3

@@ -1,5 +1,5 @@
+from thorflow.registry.retention import Removed, prune
 from thorflow.settings import Settings
-from thorflow.store.retention import Removed, prune
 from thorflow.tasks.stage import log, stage
 
 

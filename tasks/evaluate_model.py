@@ -1,8 +1,8 @@
 from thorflow.distributed import cluster
 from thorflow.distributed.jobs import EvaluateJob, Evaluation
 from thorflow.distributed.plan import ClusterPlan
+from thorflow.registry.runs import Run
 from thorflow.settings import Settings
-from thorflow.store.runs import Run
 from thorflow.tasks.stage import log, stage
 
 

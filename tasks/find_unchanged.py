@@ -1,6 +1,6 @@
-from thorflow.data.prepare import Preparation
+from thorflow.records.preparation import Preparation
+from thorflow.registry.lineage import repeated_run
 from thorflow.settings import Settings
-from thorflow.store.lineage import repeated_run
 from thorflow.tasks.stage import stage
 from thorflow.tasks.summary import RunSummary, summarize
 

@@ -1,9 +1,10 @@
 from thorflow.data.dataset import is_whole
-from thorflow.data.prepare import Preparation, prepare
-from thorflow.distributed.jobs import Columns
+from thorflow.data.prepare import prepare
+from thorflow.records.columns import Columns
+from thorflow.records.preparation import Preparation
+from thorflow.registry.runs import Run
 from thorflow.report.dataset import report_dataset
 from thorflow.settings import DataSettings, Settings
-from thorflow.store.runs import Run
 from thorflow.tabular.prepare import prepare_table
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt

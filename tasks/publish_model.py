@@ -1,17 +1,17 @@
 from prefect.events import emit_event
 from prefect.runtime import flow_run
 
-from thorflow.data.prepare import Preparation
 from thorflow.distributed import cluster
 from thorflow.distributed.jobs import EvaluateJob, Evaluation, ModelRef, TrainResult
 from thorflow.distributed.plan import ClusterPlan
+from thorflow.records.preparation import Preparation
+from thorflow.registry.promotion import offer
+from thorflow.registry.runs import Run
+from thorflow.registry.versions import Registry
 from thorflow.report.content import describe_version
 from thorflow.report.files import write_report
 from thorflow.settings import Settings
-from thorflow.store.promotion import offer
-from thorflow.store.provenance import provenance
-from thorflow.store.registry import Registry
-from thorflow.store.runs import Run
+from thorflow.storage.provenance import provenance
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.stage import log, stage

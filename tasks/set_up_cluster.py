@@ -1,9 +1,9 @@
-from thorflow.data.prepare import Preparation
 from thorflow.distributed.cluster import probe
 from thorflow.distributed.plan import ClusterPlan, plan_run
+from thorflow.records.preparation import Preparation
+from thorflow.registry.lineage import find_parent
+from thorflow.registry.runs import Run
 from thorflow.settings import Settings
-from thorflow.store.lineage import find_parent
-from thorflow.store.runs import Run
 from thorflow.tasks.stage import log, stage
 
 

@@ -2,13 +2,15 @@
 
 from typing import TypeVar
 
-from thorflow.data.prepare import Preparation
+from pydantic import BaseModel
+
 from thorflow.distributed.jobs import Evaluation, TrainResult
 from thorflow.errors import CorruptError
+from thorflow.records.preparation import Preparation
+from thorflow.registry.runs import Run
 from thorflow.settings import Section
-from thorflow.store.runs import Run
 
-Result = TypeVar("Result", bound=Section)
+Result = TypeVar("Result", bound=BaseModel)
 
 
 class Publication(Section):

@@ -1,9 +1,9 @@
-from thorflow.data.prepare import Preparation
 from thorflow.distributed import cluster
 from thorflow.distributed.jobs import DatasetRef, Progress, TrainJob, TrainResult
 from thorflow.distributed.plan import ClusterPlan
+from thorflow.records.preparation import Preparation
+from thorflow.registry.runs import Run
 from thorflow.settings import Settings
-from thorflow.store.runs import Run
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
 

@@ -1,8 +1,8 @@
 from prefect.runtime import flow_run
 
+from thorflow.registry.runs import Run
+from thorflow.registry.turns import Turns
 from thorflow.settings import Settings
-from thorflow.store.runs import Run
-from thorflow.store.turns import Turns
 from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.stage import log, stage
 

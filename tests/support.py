@@ -10,10 +10,10 @@ import psutil
 from PIL import Image
 
 from thorflow.distributed.jobs import ClassScore, Evaluation, ModelRef
+from thorflow.registry.versions import Registry
 from thorflow.settings import ModelSettings, Preprocessing
-from thorflow.store.bundle import write_bundle
-from thorflow.store.folder import Folder
-from thorflow.store.registry import Registry
+from thorflow.storage.bundle import write_bundle
+from thorflow.storage.folder import Folder
 
 COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
 

@@ -14,7 +14,7 @@ import pytest
 import safetensors.numpy
 
 from tests.support import COLOURS, device, is_alive, wait_for, write_colours
-from thorflow.store.registry import resolve_model
+from thorflow.registry.versions import resolve_model
 
 THORFLOW = Path(sysconfig.get_path("scripts"), "thorflow")
 RUN = [THORFLOW, "run", "colours.yaml", "--set", "run_id=007"]

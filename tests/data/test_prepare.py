@@ -11,7 +11,7 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.images import read_image
 from thorflow.data.prepare import prepare
 from thorflow.errors import CorruptError, InputError
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from thorflow.data.sources.classes import parse_class_names
 from thorflow.data.sources.volumes import Files, Span
 from thorflow.errors import InputError
 from thorflow.settings import Preprocessing, SourceSettings
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 EXPECTED = sorted((split, CLASSES[label], bytes(pixels)) for split, label, pixels in IMAGES)
 

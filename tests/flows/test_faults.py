@@ -18,8 +18,8 @@ from tests.s3 import Link, new_bucket
 from tests.support import ranks_of, write_colours
 from thorflow.errors import DeadlineError, DivergedError, InputError
 from thorflow.flows.train import train
-from thorflow.store.registry import Registry, resolve_model
-from thorflow.store.turns import Turns
+from thorflow.registry.turns import Turns
+from thorflow.registry.versions import Registry, resolve_model
 from thorflow.tasks import progress
 from thorflow.tasks.attempt import current_attempt
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from tests.support import encode
 from thorflow.flows.train import train
-from thorflow.store.folder import Folder
-from thorflow.store.registry import resolve_model
+from thorflow.registry.versions import resolve_model
+from thorflow.storage.folder import Folder
 
 
 def test_three_nights_with_a_new_class_on_the_last(recipe, tmp_path, caplog):

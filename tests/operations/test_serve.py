@@ -14,9 +14,9 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from tests.support import is_alive, ranks_of
 from thorflow.deployments import automations
 from thorflow.deployments.stragglers import resume_stragglers
-from thorflow.store.folder import Folder
-from thorflow.store.registry import Registry
-from thorflow.store.turns import Turns
+from thorflow.registry.turns import Turns
+from thorflow.registry.versions import Registry
+from thorflow.storage.folder import Folder
 
 NOTIFY = "custom-webhook/inbox"
 

@@ -10,7 +10,7 @@ from thorflow.report.chart import BOTTOM, LEFT, RIGHT, TOP, Chart
 from thorflow.report.content import Report, describe_scores
 from thorflow.report.files import write_report
 from thorflow.report.text import as_markdown
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 from thorflow.training.history import MOST_POINTS, History
 
 NAME = "<img src=x> [a](b) *c* | &amp; {{ 7 }}"

@@ -22,7 +22,7 @@ from thorflow.models.choice import build_network
 from thorflow.models.layers import Layers
 from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 from thorflow.training.assemble import build_step
 from thorflow.training.checkpoints import Checkpoint, Checkpoints
 from thorflow.training.evaluate import evaluate

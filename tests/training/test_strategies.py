@@ -19,8 +19,8 @@ from thorflow.distributed.jobs import DatasetRef, TrainJob
 from thorflow.distributed.launch import Ranks
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.recipes.load import load_settings, shipped_recipes
-from thorflow.store.folder import Folder
-from thorflow.store.lineage import find_parent
+from thorflow.registry.lineage import find_parent
+from thorflow.storage.folder import Folder
 from thorflow.training.history import History
 from thorflow.training.trained import open_trained
 

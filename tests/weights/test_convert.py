@@ -14,9 +14,9 @@ from thorflow.flows.train import train
 from thorflow.models.choice import build_network
 from thorflow.models.layers import Layers
 from thorflow.models.resnet import DESIGNS, ResNet, initialize
+from thorflow.registry.versions import resolve_model
 from thorflow.settings import ModelSettings
-from thorflow.store.document import sha256
-from thorflow.store.registry import resolve_model
+from thorflow.storage.document import sha256
 
 SMALL = "--arch resnet20 --set data.preprocessing.size=8"
 

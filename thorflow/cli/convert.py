@@ -16,12 +16,12 @@ from thorflow.distributed.jobs import ExportFormat, ExportJob, ImportJob, ModelR
 from thorflow.errors import InputError
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
+from thorflow.registry.versions import Registry, resolve_model
 from thorflow.settings import ModelSettings
-from thorflow.store.document import sha256
-from thorflow.store.folder import Folder
-from thorflow.store.provenance import provenance
-from thorflow.store.registry import Registry, resolve_model
-from thorflow.store.urls import absolute, locate
+from thorflow.storage.document import sha256
+from thorflow.storage.folder import Folder
+from thorflow.storage.provenance import provenance
+from thorflow.storage.urls import absolute, locate
 
 MAX_BYTES = 2**31
 

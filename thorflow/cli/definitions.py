@@ -9,7 +9,7 @@ import yaml
 
 from thorflow.errors import InputError
 from thorflow.recipes.load import load_settings, require_source, shipped_recipes
-from thorflow.store.urls import absolute
+from thorflow.storage.urls import absolute
 
 _SHIPPED = Path(__file__).parents[1] / "deployments" / "prefect.yaml"
 FLAGS = ("recipe", "set", "cron", "timezone", "notify", "notify_after_hours")

@@ -25,8 +25,8 @@ from thorflow.nodes.roster import greet
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
 from thorflow.settings import Settings
-from thorflow.store.document import Format, timestamp
-from thorflow.store.provenance import provenance
+from thorflow.storage.document import Format, timestamp
+from thorflow.storage.provenance import provenance
 
 _REPORT = Format("doctor-report", 1)
 _SHOWN_SETTINGS = {"model", "optimizer", "train", "cluster"}

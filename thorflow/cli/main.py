@@ -7,7 +7,7 @@ import signal
 import sys
 import traceback
 
-from thorflow.cli import commands, convert, doctor, models, summaries
+from thorflow.cli import dispatch
 from thorflow.cli.arguments import parser
 from thorflow.cli.terminal import Terminal
 from thorflow.errors import InputError, ThorflowError
@@ -21,12 +21,7 @@ def main(argv: list[str] | None = None) -> int:
             Terminal(verbose=arguments.verbose) as terminal,
             contextlib.redirect_stdout(sys.stderr),
         ):
-            if arguments.command == "models":
-                module = convert if arguments.action in ("import", "export") else models
-                result = getattr(module, _name(arguments))(arguments)
-            else:
-                module = doctor if arguments.command in ("doctor", "rank-table") else commands
-                result = getattr(module, _name(arguments))(arguments, terminal)
+            result = dispatch.execute(arguments, terminal)
     except KeyboardInterrupt:
         return _fail(arguments, "Interrupted.", 1)
     except ThorflowError as error:
@@ -35,14 +30,8 @@ def main(argv: list[str] | None = None) -> int:
         if arguments.verbose:
             traceback.print_exc()
         return _fail(arguments, f"{type(error).__name__}: {error} (--verbose shows where)", 1)
-    print(json.dumps(result) if arguments.json else getattr(summaries, _name(arguments))(result))
+    print(json.dumps(result) if arguments.json else dispatch.summary(arguments, result))
     return 1 if result.get("failed") else 0
-
-
-def _name(arguments: argparse.Namespace) -> str:
-    if arguments.command == "models":
-        return f"models_{arguments.action}"
-    return arguments.command.replace("-", "_")
 
 
 def _fail(arguments: argparse.Namespace, message: str, status: int) -> int:

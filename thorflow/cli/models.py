@@ -5,11 +5,11 @@ from argparse import Namespace
 
 from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
+from thorflow.registry import promotion, retention
+from thorflow.registry.aliases import Move
+from thorflow.registry.versions import ALIASES, Registry, model_names, resolve_model
 from thorflow.settings import RetentionSettings
-from thorflow.store import promotion, retention
-from thorflow.store.aliases import Move
-from thorflow.store.registry import ALIASES, Registry, model_names, resolve_model
-from thorflow.store.urls import absolute
+from thorflow.storage.urls import absolute
 
 
 def models_list(arguments: Namespace) -> Result:

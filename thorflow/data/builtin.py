@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from thorflow.errors import InputError
-from thorflow.store.document import Format
-from thorflow.store.folder import Folder
-from thorflow.store.urls import absolute
+from thorflow.storage.document import Format
+from thorflow.storage.folder import Folder
+from thorflow.storage.urls import absolute
 
 _PREFIX = "builtin:"
 _DIGITS = "builtin:digits"

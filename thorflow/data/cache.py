@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 from thorflow.errors import InputError
 from thorflow.settings import CacheSettings
-from thorflow.store.document import sha256
+from thorflow.storage.document import sha256
 
 SHARED_MEMORY = Path("/dev/shm")
 _MOST_OF_THE_ROOM = 0.8

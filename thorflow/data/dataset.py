@@ -12,8 +12,8 @@ from thorflow.data.images import Encoded, Picture, decode_rgb
 from thorflow.data.shards import Shards, stored_shards
 from thorflow.errors import CorruptError, InputError
 from thorflow.settings import CacheSettings, Preprocessing
-from thorflow.store.bundle import open_bundle
-from thorflow.store.folder import Folder
+from thorflow.storage.bundle import open_bundle
+from thorflow.storage.folder import Folder
 
 KIND, VERSION = "dataset", 1
 INDEX_COLUMNS = ("label", "shard", "offset", "length", "height", "width", "raw")

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from thorflow.errors import InputError
-from thorflow.store.urls import locate
+from thorflow.storage.urls import locate
 
 
 class Encoded(NamedTuple):

@@ -13,9 +13,9 @@ from thorflow.data.journal import PLACE, Journal
 from thorflow.data.listing import Listing
 from thorflow.data.packing import ORDER
 from thorflow.data.sources.catalog import to_node
-from thorflow.store.bundle import write_bundle
-from thorflow.store.document import digest
-from thorflow.store.folder import Folder
+from thorflow.storage.bundle import write_bundle
+from thorflow.storage.document import digest
+from thorflow.storage.folder import Folder
 
 PART_ROWS = 16384
 

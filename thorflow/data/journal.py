@@ -10,8 +10,8 @@ import numpy as np
 from thorflow.data.listing import KEY_BYTES
 from thorflow.data.shards import stored_shards
 from thorflow.errors import CorruptError
-from thorflow.store.document import Format, digest, sha256
-from thorflow.store.folder import Folder
+from thorflow.storage.document import Format, digest, sha256
+from thorflow.storage.folder import Folder
 
 PLACE = ("offset", "length", "height", "width", "raw")
 _ROW = np.dtype([("key", f"V{KEY_BYTES}"), ("file_sha256", "V32"), *((n, "<i4") for n in PLACE)])

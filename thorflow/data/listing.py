@@ -11,7 +11,7 @@ from thorflow.data.sources.recognise import recognise
 from thorflow.data.sources.samples import Sample, printable
 from thorflow.errors import InputError
 from thorflow.settings import SourceSettings
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 KEY_BYTES = 16
 

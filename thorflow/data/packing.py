@@ -14,7 +14,7 @@ from thorflow.data.sources.catalog import DAMAGE, Catalog, to_node
 from thorflow.data.sources.samples import printable
 from thorflow.data.sources.volumes import Files, Node
 from thorflow.distributed.plan import usable_cores
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 RAW_SIDE = 64
 """Images no higher and no wider than this are stored decoded."""

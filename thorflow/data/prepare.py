@@ -18,31 +18,14 @@ from thorflow.data.sources.catalog import Catalog, to_node
 from thorflow.data.sources.samples import is_image, printable
 from thorflow.data.sources.volumes import Files
 from thorflow.errors import CorruptError, InputError
-from thorflow.settings import Section, SourceSettings
-from thorflow.store.document import Format, digest
-from thorflow.store.folder import Folder
+from thorflow.records.preparation import Preparation, Skipped
+from thorflow.settings import SourceSettings
+from thorflow.storage.document import Format, digest
+from thorflow.storage.folder import Folder
 
 _SEEN = Format("listing", 1)
 
 log = logging.getLogger(__name__)
-
-
-class Skipped(Section):
-    path: str
-    reason: str
-
-
-class Preparation(Section):
-    fingerprint: str
-    val_fingerprint: str
-    classes: tuple[str, ...]
-    train_samples: int
-    val_samples: int
-    duplicates: int = 0
-    """Validation images whose file is also among the training images."""
-    skipped: tuple[Skipped, ...]
-    example_image: str
-    """A validation image, to try a model on."""
 
 
 def prepare(

@@ -9,9 +9,9 @@ from pathlib import Path
 from thorflow.data.cache import ShardCache
 from thorflow.errors import CorruptError
 from thorflow.settings import CacheSettings
-from thorflow.store.bundle import read_verified
-from thorflow.store.document import sha256
-from thorflow.store.folder import Folder
+from thorflow.storage.bundle import read_verified
+from thorflow.storage.document import sha256
+from thorflow.storage.folder import Folder
 
 # Each mapping holds a file descriptor, and a large dataset has thousands of shards.
 _MAPPED_SHARDS = 256

@@ -8,8 +8,8 @@ import sqlite3
 import numpy as np
 
 from thorflow.settings import SourceSettings
-from thorflow.store.document import Format, digest
-from thorflow.store.folder import Folder
+from thorflow.storage.document import Format, digest
+from thorflow.storage.folder import Folder
 
 _SIDES = Format("sides", 1)
 _PARTS = 16

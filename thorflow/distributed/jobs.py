@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from thorflow.records.columns import Columns
 from thorflow.settings import (
     Architecture,
     CacheSettings,
@@ -18,18 +19,6 @@ ExportFormat = Literal["mindir", "onnx", "ckpt", "safetensors"]
 class DatasetRef(Section):
     store: str
     fingerprint: str
-
-
-class Columns(Section):
-    """A table's columns, and what Wide&Deep makes of them."""
-
-    names: tuple[str, ...]
-    label: str
-    numeric: tuple[str, ...]
-    categorical: tuple[str, ...]
-    mean: tuple[float, ...] = ()
-    """Of each numeric column's signed logarithm in the training rows."""
-    std: tuple[float, ...] = ()
 
 
 class ModelRef(Section):

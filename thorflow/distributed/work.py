@@ -5,7 +5,7 @@ from typing import Any
 
 from thorflow.distributed.jobs import EvaluateJob, ExportJob, ImportJob, PredictJob, TrainJob
 from thorflow.errors import InputError
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 Json = dict[str, Any]
 

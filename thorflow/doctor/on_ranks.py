@@ -14,7 +14,7 @@ from thorflow.models.parameters import overwrite
 from thorflow.optim.schedules import RunLength
 from thorflow.optim.thor import Thor
 from thorflow.settings import Settings, ThorOptions
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 from thorflow.training.assemble import build_step
 from thorflow.training.checkpoints import Checkpoint, Checkpoints
 from thorflow.training.feeding import Batches, as_tensors, sunk

@@ -14,7 +14,7 @@ from thorflow.nodes import kubernetes, ssh
 from thorflow.nodes.machine import Machine, this_machine
 from thorflow.nodes.roster import greet, unfit
 from thorflow.settings import Settings
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 PYTHONS = ("3.11", "3.12")
 MINDSPORE = "2.10.0"

@@ -10,7 +10,7 @@ from thorflow.distributed import cluster
 from thorflow.distributed.plan import ClusterPlan, plan_run
 from thorflow.doctor.finding import Finding, judge, trying
 from thorflow.settings import Settings
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 # Ascend rounds a float32 convolution's inputs to about three digits.
 _TOLERANCE = {"CPU": 1e-4, "GPU": 1e-2, "Ascend": 1e-2}

@@ -11,7 +11,7 @@ from thorflow.distributed.node import LocalNode, Place
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.nodes.links import Link, PipeLink, StoreLink
 from thorflow.nodes.machine import this_machine
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 _POLL_SECONDS = 0.1
 

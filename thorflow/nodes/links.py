@@ -8,7 +8,7 @@ import time
 from typing import IO
 
 from thorflow.distributed.events import Event
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 _PING: Event = {"kind": "ping"}
 _PIPE_PING_SECONDS = 0.5

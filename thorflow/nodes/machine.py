@@ -8,7 +8,7 @@ from pathlib import Path
 
 from thorflow.distributed.plan import free_port, most_ranks
 from thorflow.settings import Device, Section
-from thorflow.store.provenance import provenance
+from thorflow.storage.provenance import provenance
 
 ADDRESS_VARIABLE = "THORFLOW_NODE_ADDRESS"
 ROOT = Path("/")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, IPvAnyAddress, ValidationError
 
 from thorflow.errors import InputError
 from thorflow.settings import HOST, Section
-from thorflow.store.urls import locate
+from thorflow.storage.urls import locate
 
 MAX_BYTES = 4 * 2**20
 

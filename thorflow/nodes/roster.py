@@ -15,7 +15,7 @@ from thorflow.nodes.links import Link
 from thorflow.nodes.machine import Machine
 from thorflow.nodes.rank_table import RankTable
 from thorflow.nodes.remote import passed_variables, silence_seconds
-from thorflow.store.provenance import provenance
+from thorflow.storage.provenance import provenance
 
 _POLL_SECONDS = 0.05
 

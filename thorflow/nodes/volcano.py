@@ -6,7 +6,7 @@ from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import InputError
 from thorflow.nodes.machine import ADDRESS_VARIABLE
 from thorflow.nodes.remote import agent_command, passed_variables
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 Json = dict[str, Any]
 

@@ -11,7 +11,7 @@ from thorflow.errors import InputError
 from thorflow.recipes.keys import MAPPING_KEYS
 from thorflow.recipes.parse import MAX_BYTES, Assignment, parse_overrides, parse_recipe
 from thorflow.settings import Settings
-from thorflow.store.urls import absolute, locate, refuse_credentials
+from thorflow.storage.urls import absolute, locate, refuse_credentials
 
 _SHIPPED = Path(__file__).parents[1] / "deployments" / "recipes"
 _PLAINER = {

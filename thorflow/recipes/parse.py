@@ -11,7 +11,7 @@ import yaml
 
 from thorflow.errors import InputError
 from thorflow.recipes.keys import KEYS, MAPPING_KEYS, SECTIONS, TEXT_KEYS, describe_unknown
-from thorflow.store.urls import refuse_credentials
+from thorflow.storage.urls import refuse_credentials
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from thorflow.distributed.jobs import Evaluation
+from thorflow.registry.gate import Comparison, Pair
+from thorflow.registry.promotion import Verdict
+from thorflow.registry.versions import ModelVersion
 from thorflow.report.chart import Chart
 from thorflow.settings import Settings
-from thorflow.store.gate import Comparison, Pair
-from thorflow.store.promotion import Verdict
-from thorflow.store.registry import ModelVersion
 from thorflow.training.history import History
 
 SHOWN_CLASSES = 10

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from PIL import Image, ImageDraw, ImageOps
 
 from thorflow.data.dataset import PreparedDataset
-from thorflow.data.prepare import Preparation
+from thorflow.records.preparation import Preparation
 from thorflow.report.content import Report, Table
 from thorflow.report.files import PAGE
 from thorflow.report.templates import render

@@ -7,7 +7,7 @@ from tensorboardX import SummaryWriter
 
 from thorflow.report.content import Report
 from thorflow.report.templates import render
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 PAGE = "report.html"
 # TensorBoard finds its files by the word tfevents.

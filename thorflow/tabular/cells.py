@@ -11,7 +11,7 @@ from collections.abc import Generator, Iterable, Iterator
 
 from thorflow.data.sources.catalog import DAMAGE
 from thorflow.errors import InputError
-from thorflow.store.urls import locate
+from thorflow.storage.urls import locate
 
 MOST_COLUMNS = 4096
 MOST_LINE_CHARACTERS = 2**20

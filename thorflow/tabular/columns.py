@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from thorflow.data.sources.text import whole_number
-from thorflow.distributed.jobs import Columns
 from thorflow.errors import InputError
+from thorflow.records.columns import Columns
 from thorflow.settings import TableSettings
 from thorflow.tabular.cells import MISSING, Sheet
 

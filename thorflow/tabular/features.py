@@ -3,8 +3,9 @@
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
-from thorflow.distributed.jobs import Columns, ModelRef
+from thorflow.distributed.jobs import ModelRef
 from thorflow.errors import InputError
+from thorflow.records.columns import Columns
 from thorflow.tabular.columns import plain
 from thorflow.tabular.prepare import SHARD_ROWS
 from thorflow.tabular.rows import code, record_type

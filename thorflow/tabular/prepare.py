@@ -9,16 +9,16 @@ from collections.abc import Callable
 import numpy as np
 
 from thorflow.data.dataset import KIND, VERSION, dataset_folder, is_whole
-from thorflow.data.prepare import Preparation
 from thorflow.data.shards import add_shard
 from thorflow.data.sources.samples import split_in
-from thorflow.distributed.jobs import Columns
 from thorflow.errors import InputError
+from thorflow.records.columns import Columns
+from thorflow.records.preparation import Preparation
 from thorflow.settings import DataSettings
-from thorflow.store.bundle import write_bundle
-from thorflow.store.document import Format, digest
-from thorflow.store.folder import Folder
-from thorflow.store.urls import locate
+from thorflow.storage.bundle import write_bundle
+from thorflow.storage.document import Format, digest
+from thorflow.storage.folder import Folder
+from thorflow.storage.urls import locate
 from thorflow.tabular.columns import recognise_columns
 from thorflow.tabular.rows import Row, as_records, read_rows
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from thorflow.data.sources.text import TITLE_LINES, is_sum
-from thorflow.distributed.jobs import Columns
 from thorflow.errors import InputError
+from thorflow.records.columns import Columns
 from thorflow.tabular.cells import MISSING, Cells, Sheet
 from thorflow.tabular.columns import class_of, plain
 

@@ -12,7 +12,6 @@ from thorflow.distributed.exchange import sum_arrays, world
 from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.jobs import (
     ClassScore,
-    Columns,
     EvaluateJob,
     Evaluation,
     ModelRef,
@@ -21,6 +20,7 @@ from thorflow.distributed.jobs import (
 )
 from thorflow.errors import DivergedError, InputError
 from thorflow.models.parameters import overwrite
+from thorflow.records.columns import Columns
 from thorflow.settings import Execution
 from thorflow.tabular.features import Records, features, labels_of
 from thorflow.tabular.network import TABLES, WideDeep

@@ -10,8 +10,8 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.errors import CorruptError
-from thorflow.store.bundle import MANIFEST, open_bundle, write_bundle
-from thorflow.store.folder import Folder
+from thorflow.storage.bundle import MANIFEST, open_bundle, write_bundle
+from thorflow.storage.folder import Folder
 from thorflow.training.history import FILE as HISTORY
 from thorflow.training.history import History
 

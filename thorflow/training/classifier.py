@@ -13,7 +13,7 @@ from thorflow.errors import DivergedError
 from thorflow.models.choice import build_network, choose_layers
 from thorflow.models.parameters import overwrite
 from thorflow.settings import Execution
-from thorflow.store.bundle import read_verified
+from thorflow.storage.bundle import read_verified
 from thorflow.training.runtime import compiled
 
 BATCH_PIXELS = 2**18

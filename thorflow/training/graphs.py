@@ -17,10 +17,10 @@ from platformdirs import user_cache_path
 from thorflow.distributed.exchange import world
 from thorflow.distributed.plan import GRAPHS_VARIABLE
 from thorflow.errors import ThorflowError
-from thorflow.store.bundle import open_bundle, write_bundle
-from thorflow.store.document import digest
-from thorflow.store.folder import Folder
-from thorflow.store.provenance import provenance
+from thorflow.storage.bundle import open_bundle, write_bundle
+from thorflow.storage.document import digest
+from thorflow.storage.folder import Folder
+from thorflow.storage.provenance import provenance
 
 KEPT_ENTRIES = 64
 _KIND, _VERSION = "graphs", 1

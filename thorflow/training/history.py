@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.distributed.jobs import Evaluation
-from thorflow.store.bundle import Bundle
+from thorflow.storage.bundle import Bundle
 
 FILE = "history.safetensors"
 MOST_POINTS = 500

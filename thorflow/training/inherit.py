@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from thorflow.distributed.jobs import ModelRef, StoredFile
 from thorflow.errors import InputError
-from thorflow.store.bundle import read_verified
+from thorflow.storage.bundle import read_verified
 from thorflow.training.step import State, TrainStep
 
 _HEAD = ("fc.weight", "fc.bias")

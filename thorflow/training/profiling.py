@@ -11,7 +11,7 @@ from mindspore import profiler
 
 from thorflow.distributed.heartbeat import heart
 from thorflow.settings import ProfileSettings
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 log = logging.getLogger(__name__)
 

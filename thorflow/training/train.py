@@ -17,7 +17,7 @@ from thorflow.distributed.jobs import EvaluateJob, ModelRef, Progress, TrainJob,
 from thorflow.kernels.build import library
 from thorflow.optim.schedules import run_length
 from thorflow.settings import Settings
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 from thorflow.tabular.workload import Rows
 from thorflow.training.checkpoints import Checkpoints
 from thorflow.training.evaluate import make_scorer

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from thorflow.store.bundle import Bundle, open_bundle, write_bundle
-from thorflow.store.folder import Folder
+from thorflow.storage.bundle import Bundle, open_bundle, write_bundle
+from thorflow.storage.folder import Folder
 from thorflow.training.history import FILE as HISTORY
 from thorflow.training.history import History
 

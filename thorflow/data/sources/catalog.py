@@ -19,7 +19,7 @@ from typing import IO, Any, cast
 from thorflow.data.sources import archives
 from thorflow.data.sources.volumes import FOLDER, Files, Members, Node, Span, Volume, Zip, is_junk
 from thorflow.errors import InputError
-from thorflow.store.urls import locate
+from thorflow.storage.urls import locate
 
 MOST_EXPANSION = 100
 """A compressed file may unpack to this many times its size, or to 1 GiB."""

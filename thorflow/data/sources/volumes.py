@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, Protocol
 
 from thorflow.errors import InputError
-from thorflow.store.urls import is_local, locate
+from thorflow.storage.urls import is_local, locate
 
 FOLDER = -1
 _JUNK = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, get_args
 
+from pydantic import BaseModel
+
 from thorflow.distributed.jobs import ModelRef, StoredFile
 from thorflow.errors import InputError
 from thorflow.settings import Section, Settings, Stage
-from thorflow.store.document import Format, timestamp
-from thorflow.store.folder import Folder
+from thorflow.storage.document import Format, timestamp
+from thorflow.storage.folder import Folder
 
 _START = Format("run", 1)
 _STAGE = Format("stage", 1)
@@ -28,7 +30,7 @@ _MAY_CHANGE: dict[str, Any] = {
     "data": {"source", "unusable_share"},
 }
 
-Result = TypeVar("Result", bound=Section)
+Result = TypeVar("Result", bound=BaseModel)
 
 
 class Parent(Section):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.s3 import HAS_SEAWEED, new_bucket
 from thorflow.errors import InputError
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 
 def test_files_are_listed_read_and_removed_by_their_literal_names(any_url):

@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from thorflow.settings import Section
-from thorflow.store.document import Format, timestamp
-from thorflow.store.entries import Entries
-from thorflow.store.folder import Folder
+from thorflow.storage.document import Format, timestamp
+from thorflow.storage.entries import Entries
+from thorflow.storage.folder import Folder
 
 _MOVE = Format("alias-move", 1)
 

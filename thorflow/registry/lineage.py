@@ -5,12 +5,12 @@ import re
 
 from thorflow.distributed.jobs import ModelRef, StoredFile
 from thorflow.errors import CorruptError, InputError
+from thorflow.registry.runs import Parent, Run, result_changes
+from thorflow.registry.versions import ALIASES, Registry, resolve_model
 from thorflow.settings import Settings
-from thorflow.store.bundle import Bundle, open_bundle
-from thorflow.store.folder import Folder
-from thorflow.store.provenance import provenance
-from thorflow.store.registry import ALIASES, Registry, resolve_model
-from thorflow.store.runs import Parent, Run, result_changes
+from thorflow.storage.bundle import Bundle, open_bundle
+from thorflow.storage.folder import Folder
+from thorflow.storage.provenance import provenance
 from thorflow.training import checkpoints
 from thorflow.training.trained import OPTIMIZER, WEIGHTS, open_trained
 

@@ -6,12 +6,12 @@ from tests.support import publish, write_colours
 from thorflow.data.dataset import PreparedDataset, is_whole
 from thorflow.data.prepare import prepare
 from thorflow.errors import InputError
+from thorflow.registry import promotion
+from thorflow.registry.retention import prune
+from thorflow.registry.runs import Parent, Run
+from thorflow.registry.turns import Turns
+from thorflow.registry.versions import Registry
 from thorflow.settings import RetentionSettings, Section, Settings
-from thorflow.store import promotion
-from thorflow.store.registry import Registry
-from thorflow.store.retention import prune
-from thorflow.store.runs import Parent, Run
-from thorflow.store.turns import Turns
 
 KEEP_ONE = RetentionSettings(keep_runs=1, keep_versions=1)
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from thorflow.errors import CorruptError, InputError
-from thorflow.store.folder import Folder
+from thorflow.storage.folder import Folder
 
 
 def sha256(data: bytes) -> str:

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from thorflow.errors import CorruptError, InputError
-from thorflow.store.bundle import open_bundle, write_bundle
-from thorflow.store.folder import Folder
+from thorflow.storage.bundle import open_bundle, write_bundle
+from thorflow.storage.folder import Folder
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),

@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from thorflow.store.document import digest, sha256
+from thorflow.storage.document import digest, sha256
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("mindspore", "prefect", "numpy", "pillow", "safetensors", "fsspec", "pydantic")

@@ -6,9 +6,9 @@ from hypothesis import given, settings, strategies
 
 from tests.support import publish, scores_of
 from thorflow.errors import CorruptError, InputError
+from thorflow.registry import promotion
+from thorflow.registry.versions import Registry
 from thorflow.settings import PromotionSettings
-from thorflow.store import promotion
-from thorflow.store.registry import Registry
 
 
 class Nights:

@@ -2,8 +2,8 @@ import pytest
 
 from thorflow.distributed.jobs import ClassScore
 from thorflow.errors import InputError
+from thorflow.registry.runs import Run
 from thorflow.settings import Settings
-from thorflow.store.runs import Run
 
 STAGES = ["prepare", "train", "evaluate", "publish"]
 RESULT = ClassScore(samples=2, correct=1)

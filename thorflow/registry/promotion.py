@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from thorflow.distributed.jobs import Evaluation, ModelRef
 from thorflow.errors import CorruptError, InputError
+from thorflow.registry import gate
+from thorflow.registry.aliases import History, Move, Shortfall
+from thorflow.registry.versions import ModelVersion, Registry
 from thorflow.settings import PromotionSettings, Section
-from thorflow.store import gate
-from thorflow.store.aliases import History, Move, Shortfall
-from thorflow.store.registry import ModelVersion, Registry
 
 Scorer = Callable[[ModelRef], Evaluation]
 """A model's scores on the candidate's validation images, of the classes that the model knows."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from thorflow.distributed.jobs import Evaluation
+from thorflow.registry.aliases import Shortfall
 from thorflow.settings import PromotionSettings, Section
-from thorflow.store.aliases import Shortfall
 
 _ROUNDING = 1e-9
 _NAMED_CLASSES = 5

@@ -8,17 +8,17 @@ import pytest
 
 from tests.support import publish, scores_of
 from thorflow.errors import InputError
+from thorflow.registry.promotion import offer
+from thorflow.registry.versions import Registry, resolve_model
 from thorflow.settings import PromotionSettings
-from thorflow.store.bundle import read_verified
-from thorflow.store.promotion import offer
-from thorflow.store.registry import Registry, resolve_model
+from thorflow.storage.bundle import read_verified
 
 KILLED_PUBLISHER = """
 import os, signal, sys
 from tests.support import publish
 from thorflow.settings import PromotionSettings
-from thorflow.store.promotion import offer
-from thorflow.store.registry import Registry
+from thorflow.registry.promotion import offer
+from thorflow.registry.versions import Registry
 
 store, left = sys.argv[1], int(sys.argv[2])
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from thorflow.errors import CorruptError
-from thorflow.store.document import Format
-from thorflow.store.folder import Folder
+from thorflow.storage.document import Format
+from thorflow.storage.folder import Folder
 
 
 class Entries:

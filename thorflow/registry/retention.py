@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from thorflow.data.dataset import datasets_in, remove_datasets
+from thorflow.registry.aliases import History
+from thorflow.registry.runs import Run, Start, all_runs
+from thorflow.registry.turns import Turns
+from thorflow.registry.versions import Registry, model_names
 from thorflow.settings import RetentionSettings, Section
-from thorflow.store.aliases import History
-from thorflow.store.document import timestamp
-from thorflow.store.folder import Folder
-from thorflow.store.registry import Registry, model_names
-from thorflow.store.runs import Run, Start, all_runs
-from thorflow.store.turns import Turns
+from thorflow.storage.document import timestamp
+from thorflow.storage.folder import Folder
 
 # Far more than clocks differ by, or than a store is away.
 _SILENT_TURN = timedelta(hours=6)

@@ -7,12 +7,12 @@ from typing import Any
 
 from thorflow.distributed.jobs import Evaluation, ModelRef
 from thorflow.errors import InputError
+from thorflow.registry.aliases import Alias
 from thorflow.settings import SAFE_NAME
-from thorflow.store.aliases import Alias
-from thorflow.store.bundle import MANIFEST, Bundle, open_bundle, read_verified, write_bundle
-from thorflow.store.document import Format, timestamp
-from thorflow.store.entries import Entries
-from thorflow.store.folder import Folder
+from thorflow.storage.bundle import MANIFEST, Bundle, open_bundle, read_verified, write_bundle
+from thorflow.storage.document import Format, timestamp
+from thorflow.storage.entries import Entries
+from thorflow.storage.folder import Folder
 
 ALIASES = ("latest", "champion")
 _KIND, _VERSION = "model", 1

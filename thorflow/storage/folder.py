@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from thorflow.errors import InputError, StoreError
-from thorflow.store.urls import is_local, locate
+from thorflow.storage.urls import is_local, locate
 
 _PARTIAL = ".partial-"
 

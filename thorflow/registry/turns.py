@@ -12,9 +12,9 @@ from typing import Any
 import psutil
 
 from thorflow.errors import InputError, StoppedError
-from thorflow.store.document import Format, timestamp
-from thorflow.store.entries import Entries
-from thorflow.store.folder import Folder
+from thorflow.storage.document import Format, timestamp
+from thorflow.storage.entries import Entries
+from thorflow.storage.folder import Folder
 
 BEAT_SECONDS = 5.0
 STALE_SECONDS = 60.0

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from thorflow.errors import CorruptError
-from thorflow.store.document import Format, sha256
-from thorflow.store.folder import Folder
-from thorflow.store.urls import locate
+from thorflow.storage.document import Format, sha256
+from thorflow.storage.folder import Folder
+from thorflow.storage.urls import locate
 
 MANIFEST = "manifest.json"
 

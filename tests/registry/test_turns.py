@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from thorflow.errors import StoppedError
-from thorflow.store import turns
-from thorflow.store.turns import Turns
+from thorflow.registry import turns
+from thorflow.registry.turns import Turns
 
 HOLDER = """
 import sys
 from thorflow.errors import StoppedError
-from thorflow.store.turns import Turns
+from thorflow.registry.turns import Turns
 
 turn = Turns(sys.argv[1], "net").take("other")
 print(flush=True)

@@ -1,0 +1,70 @@
+"""The tasks of each flow, in their order."""
+
+from prefect.client.schemas.objects import State
+from prefect.states import Completed
+
+from thorflow.distributed.cluster import keep_ranks
+from thorflow.distributed.jobs import DatasetRef, EvaluateJob, Evaluation
+from thorflow.distributed.plan import ClusterPlan
+from thorflow.flows.this_run import ThisRun
+from thorflow.recipes.load import require_source
+from thorflow.registry.versions import resolve_model
+from thorflow.report.content import describe_scores
+from thorflow.settings import Settings
+from thorflow.tasks.artifacts import show_report
+from thorflow.tasks.attempt import current_attempt
+from thorflow.tasks.clean_up import clean_up
+from thorflow.tasks.evaluate_model import evaluate_model
+from thorflow.tasks.find_unchanged import find_unchanged
+from thorflow.tasks.prepare_dataset import prepare_dataset
+from thorflow.tasks.publish_model import publish_model
+from thorflow.tasks.set_up_cluster import set_up_cluster
+from thorflow.tasks.stage import log
+from thorflow.tasks.summary import RunSummary
+from thorflow.tasks.train_model import train_model
+from thorflow.tasks.wait_for_turn import wait_for_turn
+
+
+def training_stages(
+    settings: Settings, recipe: str, this: ThisRun
+) -> RunSummary | State[RunSummary]:
+    log.info("This is run %s. Set run_id to that to continue it after a stop.", settings.run_id)
+    # Before the wait, and again after it, which may have taken a night.
+    later = this.superseded_by()
+    begun = not later and wait_for_turn(settings)
+    if later := later or this.superseded_by():
+        return Completed(name="Superseded", message=f"The later run {later} is due as well.")
+
+    data = prepare_dataset(require_source(settings), settings.store, settings=settings)
+    may_skip = settings.skip_unchanged and not (begun or settings.restart_from)
+    if may_skip and (last := find_unchanged(settings, data)):
+        message = f"Data, settings and code are unchanged since {last.name}@{last.version}."
+        log.info(message)
+        return Completed(name="Unchanged", message=message, data=last)
+
+    with keep_ranks(current_attempt().check):
+        plan = set_up_cluster(settings, data)
+        trained = train_model(settings, data, plan)
+        dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
+        test = EvaluateJob(
+            model=trained.model,
+            dataset=dataset,
+            kernels=settings.cluster.kernels,
+            cache=settings.cluster.cache,
+            execution=settings.cluster,
+        )
+        scores = evaluate_model(test, plan, settings)
+        summary = publish_model(settings, data, plan, trained, test, scores)
+    current_attempt().deadline = None
+    if settings.retention.keep_runs or settings.retention.keep_versions:
+        clean_up(settings)
+    return summary
+
+
+def evaluation_stages(model: str, source: str, store: str, plan: ClusterPlan) -> Evaluation:
+    version = resolve_model(model, store)
+    data = prepare_dataset(source, store, validation_only=True, columns=version.ref.columns)
+    dataset = DatasetRef(store=store, fingerprint=data.fingerprint)
+    scores = evaluate_model(EvaluateJob(model=version.ref, dataset=dataset), plan)
+    show_report(describe_scores(str(version), scores))
+    return scores

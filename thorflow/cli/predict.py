@@ -1,0 +1,34 @@
+"""`thorflow predict`."""
+
+from argparse import Namespace
+
+from thorflow.cli.summaries import Result
+from thorflow.cli.terminal import Terminal
+from thorflow.data.images import read_image
+from thorflow.distributed import cluster
+from thorflow.distributed.jobs import PredictJob
+from thorflow.distributed.plan import plan_cluster
+from thorflow.registry.versions import resolve_model
+from thorflow.settings import ClusterSettings
+from thorflow.storage.urls import absolute
+from thorflow.tabular.rows import read_rows
+
+
+def predict(arguments: Namespace, terminal: Terminal) -> Result:
+    version = resolve_model(arguments.model, arguments.store)
+    # A mistyped path or a bad row should not have to wait for MindSpore.
+    if columns := version.ref.columns:
+        places = [
+            {"row": f"{file}, line {row.line}"}
+            for file in arguments.images
+            for row in read_rows(absolute(file), columns, labelled=False)
+        ]
+    else:
+        places = [{"image": image} for image in arguments.images if read_image(image).size]
+    job = PredictJob(model=version.ref, images=tuple(map(absolute, arguments.images)))
+    plan = plan_cluster(ClusterSettings(device=arguments.device, ranks=1))
+    predictions = []
+    for place, top in zip(places, cluster.predict(plan, job).top, strict=True):
+        ranked = [{"label": label, "probability": probability} for label, probability in top]
+        predictions.append({**place, **ranked[0], "top": ranked})
+    return {"model": str(version), "predictions": predictions}

@@ -1,0 +1,1 @@
+"""The types of what is stored. They change only together with a migration."""

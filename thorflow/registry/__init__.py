@@ -1,0 +1,1 @@
+"""Runs, turns, model versions, aliases, the gate and retention."""

@@ -1,0 +1,1 @@
+"""Folders, documents and bundles on any fsspec file system."""
