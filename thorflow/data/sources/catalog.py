@@ -13,12 +13,12 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import IO, Any, cast
 
 from thorflow.data.sources import archives
 from thorflow.data.sources.volumes import FOLDER, Files, Members, Node, Span, Volume, Zip, is_junk
 from thorflow.errors import InputError
+from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.urls import locate
 
 MOST_EXPANSION = 100
@@ -39,7 +39,7 @@ class Catalog:
     def __init__(self, cleanup: contextlib.ExitStack, hidden: str = "") -> None:
         """`hidden` is the URL of a folder to leave out: the store may lie inside the source."""
         self._cleanup, self._hidden = cleanup, hidden
-        self.scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="thorflow-")))
+        self.scratch = cleanup.enter_context(scratch_folder())
         self.database = sqlite3.connect(self.scratch / "catalog")
         cleanup.callback(self.database.close)
         self.database.executescript("""
