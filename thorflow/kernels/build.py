@@ -6,10 +6,13 @@ import functools
 import hashlib
 import logging
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from thorflow.errors import ThorflowError
+from thorflow.storage.scratch import scratch_folder
+from thorflow.storage.user_cache import cache_root, describe_unwritable
 
 log = logging.getLogger(__name__)
 
@@ -17,25 +20,20 @@ SOURCES = Path(__file__).parent
 FLAGS = ("-O3", "-std=c++17", "-march=native", "-ffp-contract=fast", "-fopenmp", "-fPIC")
 
 
+class UnavailableError(ThorflowError):
+    """The library can't be built or loaded."""
+
+
 @functools.cache
 def library() -> Path | None:
     """The library's path. None, with a log line that says why, if it can't be built or loaded."""
     try:
-        path = build(user_cache_path("thorflow") / "kernels")
-        ctypes.CDLL(str(path))
-    except subprocess.CalledProcessError as error:
-        lines = error.stderr.strip().splitlines() or [str(error)]
-        reason = next((line for line in lines if "error" in line), lines[0])
-    except OSError as error:
-        reason = str(error)
-    else:
-        return path
-    log.warning(
-        "Using MindSpore's slower standard operators: the tuned CPU kernels need a C++17 "
-        "compiler with OpenMP, such as g++ (%s)",
-        reason,
-    )
-    return None
+        path = build(cache_root() / "kernels")
+        _load(path)
+    except UnavailableError as error:
+        log.warning("Using MindSpore's slower standard operators. %s", error)
+        return None
+    return path
 
 
 def has_bfloat16() -> bool:
@@ -53,17 +51,46 @@ def build(cache: Path, *extra_flags: str) -> Path:
     for source in [*sources, *sorted(SOURCES.glob("*.h"))]:
         digest.update(source.read_bytes())
     path = cache / f"kernels-{digest.hexdigest()[:16]}.so"
-    if path.exists():
-        return path
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # ranks start together; one of them builds
+    try:
         if not path.exists():
-            unfinished = path.with_suffix(".tmp")
-            _run([*compiler, "-shared", *map(str, sources), "-o", str(unfinished)])
-            unfinished.replace(path)
+            _compile([*compiler, "-shared", *map(str, sources)], path)
+    except OSError as error:
+        raise UnavailableError(describe_unwritable(cache, error)) from error
     return path
 
 
+def _compile(command: list[str], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (path.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # ranks start together; one of them builds
+        if path.exists():
+            return
+        # The compiler never writes to the cache, so that a fault of either is told as its own.
+        with scratch_folder() as scratch:
+            _run([*command, "-o", str(scratch / path.name)])
+            unfinished = path.with_suffix(".tmp")
+            shutil.copy(scratch / path.name, unfinished)
+        unfinished.replace(path)
+
+
+def _load(path: Path) -> None:
+    try:
+        ctypes.CDLL(str(path))
+    except OSError as error:
+        raise UnavailableError(
+            f"The tuned CPU kernels can't be loaded ({error}). Delete that file, or set "
+            "XDG_CACHE_HOME to a folder from which programs may run."
+        ) from error
+
+
 def _run(command: list[str]) -> str:
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    try:
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    except subprocess.CalledProcessError as error:
+        lines = error.stderr.strip().splitlines() or [str(error)]
+        reason = next((line for line in lines if "error" in line), lines[0])
+    except OSError as error:
+        reason = str(error)
+    raise UnavailableError(
+        f"The tuned CPU kernels need a C++17 compiler with OpenMP, such as g++ ({reason})."
+    )

@@ -12,8 +12,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from thorflow.distributed.exchange import world
 from thorflow.distributed.plan import GRAPHS_VARIABLE
 from thorflow.errors import ThorflowError
@@ -21,6 +19,7 @@ from thorflow.storage.bundle import open_bundle, write_bundle
 from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
 from thorflow.storage.provenance import provenance
+from thorflow.storage.user_cache import cache_root, describe_unwritable
 
 KEPT_ENTRIES = 64
 _KIND, _VERSION = "graphs", 1
@@ -37,18 +36,29 @@ def reused_graphs(job: Any) -> Iterator[Callable[[], None]]:
     if job is None or scratch is None or own.exists():
         yield lambda: None
         return
-    cache = user_cache_path("thorflow") / "graphs"
+    cache = cache_root() / "graphs"
     entry = Folder(str(cache / digest([job, world(), provenance()])))
     known = _fetch(entry)
     own.mkdir(parents=True)
     for name, data in known.items():
         (own / name).write_bytes(data)
 
+    has_warned = False
+
     def keep() -> None:
-        with contextlib.suppress(OSError, ThorflowError):  # Without a cache it is only slower.
+        nonlocal has_warned
+        try:
             files = {file.name: file.read_bytes() for file in own.iterdir()}
             if files != known:
+                cache.mkdir(parents=True, exist_ok=True)
                 write_bundle(entry, _KIND, _VERSION, files, {})
+        except (OSError, ThorflowError) as error:  # Without a cache it is only slower.
+            if not has_warned:
+                log.warning(
+                    "Each run compiles its graphs anew. %s", describe_unwritable(cache, error)
+                )
+            has_warned = True
+        with contextlib.suppress(OSError, ThorflowError):  # Other ranks evict at the same time.
             os.utime(entry.path)
             for old in sorted(cache.iterdir(), key=os.path.getmtime)[:-KEPT_ENTRIES]:
                 Folder(str(old)).remove()
