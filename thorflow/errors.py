@@ -31,3 +31,7 @@ class StoppedError(ThorflowError):
 
 class DeadlineError(StoppedError):
     """The run's time is up."""
+
+
+class OutOfMemoryError(StoppedError):
+    """A rank ran out of memory. Trying again with the same settings would repeat it."""

@@ -17,6 +17,7 @@ from thorflow.distributed.jobs import (
     TrainResult,
 )
 from thorflow.distributed.launch import Ranks
+from thorflow.distributed.out_of_memory import SCORING_REMEDY, advising, training_remedy
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import RankError
 
@@ -44,7 +45,8 @@ def keep_ranks(check: Callable[[], None] = lambda: None) -> Iterator[None]:
 
 def probe(plan: ClusterPlan) -> int:
     """Prove with an all-reduce that the ranks start and can talk. Returns their number."""
-    answers = _run(plan, "probe", {"store": plan.store})
+    with advising("Free some memory, or start fewer ranks on a machine (cluster.ranks)."):
+        answers = _run(plan, "probe", {"store": plan.store})
     expected = sum(range(1, len(answers) + 1))
     if answers != [{"rank": rank, "sum": expected} for rank in range(len(answers))]:
         raise RankError(f"An all-reduce should have given {expected} on each rank: {answers}.")
@@ -52,21 +54,24 @@ def probe(plan: ClusterPlan) -> int:
 
 
 def train(plan: ClusterPlan, job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
-    results = _run(
-        plan,
-        "train",
-        job.model_dump(),
-        report=lambda progress: report(Progress.model_validate(progress)),
-    )
+    with advising(training_remedy(job.settings, plan.ranks)):
+        results = _run(
+            plan,
+            "train",
+            job.model_dump(),
+            report=lambda progress: report(Progress.model_validate(progress)),
+        )
     return TrainResult.model_validate(results[0])
 
 
 def evaluate(plan: ClusterPlan, job: EvaluateJob) -> Evaluation:
-    return Evaluation.model_validate(_run(plan, "evaluate", job.model_dump())[0])
+    with advising(SCORING_REMEDY):
+        return Evaluation.model_validate(_run(plan, "evaluate", job.model_dump())[0])
 
 
 def predict(plan: ClusterPlan, job: PredictJob) -> Predictions:
-    return Predictions.model_validate(_run(plan, "predict", job.model_dump())[0])
+    with advising(SCORING_REMEDY):
+        return Predictions.model_validate(_run(plan, "predict", job.model_dump())[0])
 
 
 def import_weights(job: ImportJob) -> int:
@@ -74,7 +79,8 @@ def import_weights(job: ImportJob) -> int:
 
 
 def export(job: ExportJob) -> float:
-    return _run(_ONE_CPU, "export", job.model_dump())[0]
+    with advising("Free some memory, or lower --batch-size."):
+        return _run(_ONE_CPU, "export", job.model_dump())[0]
 
 
 def _run(

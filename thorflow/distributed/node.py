@@ -7,7 +7,6 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -24,8 +23,10 @@ from thorflow.distributed.events import (
     LineFollower,
 )
 from thorflow.distributed.lifeline import PARENT_VARIABLE
+from thorflow.distributed.out_of_memory import OomKiller
 from thorflow.distributed.plan import ClusterPlan, rank_environment
 from thorflow.settings import Section
+from thorflow.storage.scratch import scratch_folder
 
 SHOWN_LINES = 20
 EXIT_SECONDS = 60
@@ -66,8 +67,9 @@ class LocalNode:
     name = ""
 
     def __init__(self, plan: ClusterPlan, place: Place, env: Mapping[str, str | None]) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="thorflow-", ignore_cleanup_errors=True)
-        scratch, first = Path(self._folder.name), place.index * plan.ranks_each
+        self._cleanup = contextlib.ExitStack()
+        scratch = self._cleanup.enter_context(scratch_folder())
+        first = place.index * plan.ranks_each
         names = [*map(str, range(first, first + plan.ranks_each)), SCHEDULER]
         self._processes = [_Process(scratch, name) for name in names]
         self._requests = EventWriter(scratch, SUPERVISOR)
@@ -75,6 +77,7 @@ class LocalNode:
         self._launcher_lines: list[str] = []
         self._codes: dict[int, int] = {}
         self._has_ended = False
+        self._oom_killer = OomKiller()
         output = self._processes[0].output_path if plan.ranks == 1 else scratch / "msrun.log"
         if plan.rank_table:
             (scratch / "rank_table.json").write_text(json.dumps(plan.rank_table.as_json()))
@@ -103,8 +106,9 @@ class LocalNode:
         ended = bool(self._exit_codes())
         statuses = {process: process.status() for process in self._processes}
         events = [e for process in statuses for e in self._follow(process, statuses[process])]
+        oom_killed = self._oom_killer.has_just_killed()
         if dead := [process for process in statuses if statuses[process] == psutil.STATUS_ZOMBIE]:
-            events += self._deaths(dead)
+            events += self._deaths(dead, oom_killed)
         if ended and not self._has_ended:
             self._has_ended = True
             events.append({"kind": "ended", "lines": self._launcher_lines[-SHOWN_LINES:]})
@@ -125,7 +129,7 @@ class LocalNode:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
                         time.sleep(0.01)
-        self._folder.cleanup()
+        self._cleanup.close()
 
     def _follow(self, process: _Process, status: str | None) -> Iterator[Event]:
         own = {"member": process.name}
@@ -140,16 +144,18 @@ class LocalNode:
             process.stopped = stopped
             yield own | {"kind": "stopped" if stopped else "continued"}
 
-    def _deaths(self, dead: list[_Process]) -> Iterator[Event]:
+    def _deaths(self, dead: list[_Process], oom_killed: bool) -> Iterator[Event]:
         # `msrun` looks at its ranks once a second, and names the first that it finds dead.
         deadline = time.monotonic() + 2
         while not self._exit_codes() and time.monotonic() < deadline:
             time.sleep(0.05)
         for process in dead:
+            code = self._codes.get(process.pid or 0)
             yield {
                 "member": process.name,
                 "kind": "died",
-                "code": self._codes.get(process.pid or 0),
+                "code": code,
+                "oom_killed": oom_killed and code in (None, -signal.SIGKILL),
             }
             process.pid = None
 

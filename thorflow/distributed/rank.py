@@ -16,8 +16,9 @@ from thorflow.distributed.devices import chosen_device_id
 from thorflow.distributed.events import SCHEDULER, SUPERVISOR, Event, EventReader, EventWriter
 from thorflow.distributed.heartbeat import heart
 from thorflow.distributed.lifeline import die_with_parent
+from thorflow.distributed.out_of_memory import sign_of
 from thorflow.distributed.plan import GRAPHS_VARIABLE, STANDARD_OPERATORS_VARIABLE
-from thorflow.errors import ThorflowError
+from thorflow.errors import OutOfMemoryError, ThorflowError
 from thorflow.settings import Device
 
 
@@ -53,9 +54,13 @@ def main(scratch: Path, device: Device, ranks: int) -> None:
         for request in _requests(scratch):
             events.send("result", value=_call(request, events))
     except Exception as error:
-        expected = isinstance(error, ThorflowError)
-        message = str(error) if expected else traceback.format_exc().rstrip()
-        events.send("error", error=type(error).__name__, message=message)
+        if isinstance(error, ThorflowError):
+            events.send("error", error=type(error).__name__, message=str(error))
+        elif sign := sign_of(error):
+            events.send("error", error=OutOfMemoryError.__name__, message=sign)
+        else:
+            message = traceback.format_exc().rstrip()
+            events.send("error", error=type(error).__name__, message=message)
         # The supervisor ends all ranks. Leaving first would bury this error under the peers' own.
         while True:
             signal.pause()

@@ -8,8 +8,16 @@ from typing import Any, Protocol
 
 from thorflow.distributed.events import SCHEDULER, Event
 from thorflow.distributed.node import SHOWN_LINES
+from thorflow.distributed.out_of_memory import sign_in
 from thorflow.distributed.plan import ClusterPlan
-from thorflow.errors import CorruptError, DivergedError, InputError, RankError, StoreError
+from thorflow.errors import (
+    CorruptError,
+    DivergedError,
+    InputError,
+    OutOfMemoryError,
+    RankError,
+    StoreError,
+)
 
 _POLL_SECONDS = 0.05
 _PASSED_ON = {kind.__name__: kind for kind in (InputError, DivergedError, CorruptError, StoreError)}
@@ -34,6 +42,8 @@ class _Member:
         self.title = "The scheduler" if name == SCHEDULER else f"Rank {name}"
         self.title += f" on {node.name}" if node.name else ""
         self.last_lines: list[str] = []
+        self.failed_allocation: str | None = None
+        """Kept apart, because a crash's stack pushes it out of the last lines."""
         self.has_started = False
         self.ending: Event | None = None
         self.death: Event | None = None
@@ -48,9 +58,22 @@ class _Member:
             how = f"exited with status {code}."
         else:
             how = f"was killed by signal {-code} ({signal.strsignal(-code)})."
-            if -code == signal.SIGKILL:
-                how += " The machine may have run out of memory."
         return "\n".join([f"{self.title} {how}", *self.last_lines])
+
+    def lack_of_memory(self) -> str | None:
+        """The sign, if that is what it has failed of."""
+        if self.ending:
+            error = self.ending.get("error")
+            if error == OutOfMemoryError.__name__:
+                return self.ending["message"]
+            # MindSpore may log the cause, and then raise only what followed from it.
+            return self.failed_allocation if error == RuntimeError.__name__ else None
+        if not self.death:
+            return None
+        if self.death["oom_killed"]:
+            return "Linux's OOM killer ended it."
+        was_killed = self.death["code"] in (-signal.SIGKILL, -signal.SIGTERM)
+        return None if was_killed else self.failed_allocation
 
 
 class Supervisor:
@@ -74,6 +97,7 @@ class Supervisor:
             node.send(request)
         for rank in self._ranks:
             rank.ending = None
+            rank.failed_allocation = None
             self._note_beat(rank, None)
         while True:
             self._follow(report)
@@ -125,6 +149,8 @@ class Supervisor:
                 for line in event["lines"]:
                     rank_output.debug("%s: %s", member.title, line)
                 member.last_lines = [*member.last_lines, *event["lines"]][-SHOWN_LINES:]
+                if sign := sign_in("\n".join(event["lines"])):
+                    member.failed_allocation = sign
             case "started":
                 member.has_started = True
             case "beat":
@@ -163,11 +189,15 @@ class Supervisor:
             )
 
     def _raise_failure(self) -> None:
-        # A loss or a death comes first: it is the cause of whatever the peers then report.
+        # Lack of memory, a loss or a death comes first: it causes whatever the peers then report.
         members = self._members.values()
+        for member in members:
+            if sign := member.lack_of_memory():
+                raise OutOfMemoryError(f"{member.title} ran out of memory: {sign}")
         for ending in self._node_endings.values():
             if ending["kind"] == "lost":
-                raise RankError(ending["message"])
+                is_lack = "(OOMKilled)" in ending["message"]  # Kubernetes' word, for a whole pod.
+                raise (OutOfMemoryError if is_lack else RankError)(ending["message"])
         if dead := [(m, m.death["code"]) for m in members if m.death and not m.ending]:
             member, code = min(dead, key=lambda pair: pair[1] is None)
             raise RankError(member.describe_death(code))

@@ -7,8 +7,10 @@ from functools import partial
 from typing import Any
 
 from thorflow.distributed import cluster
+from thorflow.distributed.out_of_memory import training_remedy
 from thorflow.distributed.plan import ClusterPlan, plan_run
 from thorflow.doctor.finding import Finding, judge, trying
+from thorflow.errors import OutOfMemoryError
 from thorflow.settings import Settings
 from thorflow.storage.folder import Folder
 
@@ -63,7 +65,12 @@ def _step_time(plan: ClusterPlan, settings: Settings) -> Iterator[Finding]:
     if plan.device == "CPU":
         images = min(images, max(2, _MOST_PIXELS_ON_CPU // size**2))
     sink = settings.cluster.sink_data and plan.device != "CPU"
-    answer = _ask(plan, "step_time", settings=settings.model_dump(), images=images, sink=sink)[0]
+    job = {"settings": settings.model_dump(), "images": images, "sink": sink}
+    try:
+        answer = _ask(plan, "step_time", **job)[0]
+    except OutOfMemoryError as error:
+        yield judge("Step time", False, str(error), training_remedy(settings, plan.ranks))
+        return
     detail = (
         f"{1000 * answer['seconds']:,.1f} ms for {settings.model.name} with {images} images a "
         f"rank, after {answer['compiling']:.0f} s of compiling. "

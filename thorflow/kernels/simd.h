@@ -6,7 +6,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
+#include <new>
 #include <type_traits>
 #include <vector>
 
@@ -49,7 +52,15 @@ inline float* scratch(Use use, long count) {
   static thread_local std::vector<float> buffers[USES];
   constexpr long LINE = 16;
   auto& buffer = buffers[use];
-  if (static_cast<long>(buffer.size()) < count + LINE) buffer = std::vector<float>(count + LINE);
+  if (static_cast<long>(buffer.size()) < count + LINE) {
+    try {
+      buffer = std::vector<float>(count + LINE);
+    } catch (const std::bad_alloc&) {
+      // No exception can leave a parallel region, and threads that terminate at once give no cause.
+      std::fprintf(stderr, "A kernel is out of memory for a buffer of %ld bytes.\n", 4 * count);
+      std::_Exit(EXIT_FAILURE);
+    }
+  }
   return buffer.data() + (-reinterpret_cast<uintptr_t>(buffer.data()) / 4) % LINE;
 }
 

@@ -17,6 +17,8 @@ from thorflow.storage.bundle import read_verified
 from thorflow.training.runtime import compiled
 
 BATCH_PIXELS = 2**18
+BATCH_LOGITS = 2**22
+_LEAST_BATCH = 32
 
 
 class Classifier:
@@ -37,7 +39,10 @@ class Classifier:
 
         self._logits = compiled(logits, execution)
         self._classes = len(model.classes)
-        self.batch_size = max(1, min(images, max(32, BATCH_PIXELS // model.preprocessing.size**2)))
+        by_pixels = BATCH_PIXELS // model.preprocessing.size**2
+        by_logits = BATCH_LOGITS // (model.model.outputs or self._classes)
+        largest = max(_LEAST_BATCH, min(by_pixels, by_logits))
+        self.batch_size = max(1, min(images, largest))
 
     def load(self, weights: Mapping[str, np.ndarray]) -> Self:
         for parameter in self._network.get_parameters():
