@@ -48,3 +48,11 @@ def test_versions_are_read_from_their_files(tmp_path, monkeypatch, toolkit, outc
     found = {f.name: (f.outcome, f.detail) for f in check_machine(machine.this_machine(), True)}
     assert (found["CANN"], found["Driver"]) == ((outcome, toolkit), ("ok", "25.2.0"))
     assert found["Devices"][0] == "ok"
+
+
+def test_a_pattern_that_matches_nothing_fails(tmp_path, capsys):
+    change = "--set=optimizer.rate_factors={head.*: 10}"
+    assert main(["doctor", "cifar10-sgd", change, "--store", str(tmp_path), "--json"]) == 1
+    findings = json.loads(capsys.readouterr().out)["findings"]
+    (failed,) = (finding for finding in findings if finding["outcome"] == "failed")
+    assert "The rate_factors pattern 'head.*' matches no trainable parameter" in failed["detail"]

@@ -15,7 +15,7 @@ from thorflow.cli.terminal import Terminal
 from thorflow.distributed.cluster import keep_ranks
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.doctor.finding import Finding, trying
-from thorflow.doctor.setup import check_cluster, check_store
+from thorflow.doctor.setup import check_cache, check_cluster, check_recipe, check_store
 from thorflow.doctor.training import check_training
 from thorflow.errors import InputError
 from thorflow.nodes import ssh
@@ -82,9 +82,11 @@ def rank_table(arguments: Namespace, terminal: Terminal) -> Result:
 
 def _findings(settings: Settings, train: bool) -> Iterator[Finding]:
     prefect = trying("Prefect", "Start the server, or mend or unset PREFECT_API_URL.", _prefect)
+    recipe = list(check_recipe(settings))  # Outside, so that its rank is not kept.
     with keep_ranks():
         failed = False
-        for finding in itertools.chain(check_store(settings.store), check_cluster(settings)):
+        setup = recipe, check_store(settings.store), check_cache(), check_cluster(settings)
+        for finding in itertools.chain(*setup):
             failed |= finding.outcome == "failed"
             yield finding
         yield from prefect

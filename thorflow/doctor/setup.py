@@ -1,7 +1,8 @@
-"""Whether a run with these settings could start: its machines, its store and Prefect."""
+"""Whether a run with these settings could start: its recipe, machines, store and cache."""
 
 import contextlib
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from functools import partial
@@ -9,12 +10,14 @@ from functools import partial
 from thorflow.distributed import cluster
 from thorflow.distributed.plan import ClusterPlan, plan_run
 from thorflow.doctor.finding import Finding, judge, trying
+from thorflow.doctor.patterns import check_patterns, has_patterns
 from thorflow.errors import InputError, StoreError
 from thorflow.nodes import kubernetes, ssh
 from thorflow.nodes.machine import Machine, this_machine
 from thorflow.nodes.roster import greet, unfit
 from thorflow.settings import Settings
 from thorflow.storage.folder import Folder
+from thorflow.storage.user_cache import REMEDY, cache_root
 
 PYTHONS = ("3.11", "3.12")
 MINDSPORE = "2.10.0"
@@ -39,6 +42,30 @@ def check_store(url: str) -> Iterator[Finding]:
 
     remedy = "Check the URL, the credentials and their rights. S3 must support If-None-Match."
     return trying("Store", remedy, write_read_delete)
+
+
+def check_recipe(settings: Settings) -> Iterator[Finding]:
+    def match() -> str:
+        check_patterns(settings)
+        return f"each matches a trainable parameter of {settings.model.name}"
+
+    if has_patterns(settings):
+        remedy = "Check optimizer.routes, optimizer.no_decay and optimizer.rate_factors."
+        yield from trying("Patterns", remedy, match)
+
+
+def check_cache() -> Iterator[Finding]:
+    """Only a warning: with a store on disk, a run without a cache is just slower."""
+    for name in ("kernels", "graphs", "shards"):
+        folder = cache_root() / name
+        try:
+            cache_root().mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder if folder.exists() else cache_root()).close()
+        except OSError as error:
+            detail = f"{folder} can't be written ({error.strerror})"
+            yield Finding(name="Cache", outcome="warning", detail=detail, remedy=REMEDY)
+            return
+    yield Finding(name="Cache", outcome="ok", detail=f"{cache_root()} can be written")
 
 
 def check_cluster(settings: Settings) -> Iterator[Finding]:
