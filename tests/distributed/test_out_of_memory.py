@@ -1,5 +1,6 @@
 import errno
 import re
+import resource
 import subprocess
 import sys
 import uuid
@@ -117,6 +118,20 @@ def test_a_device_s_words_are_known(line):
 )
 def test_what_a_retry_may_get_past_is_not_taken_for_it(error):
     assert sign_of(error) is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux limits a process's memory.")
+def test_a_thread_that_cannot_start_counts_only_under_a_limit():
+    error = RuntimeError("Resource temporarily unavailable")  # From MindSpore's compiler.
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    if before[0] != resource.RLIM_INFINITY:
+        pytest.skip("The tests run under a limit.")
+    assert sign_of(error) is None
+    resource.setrlimit(resource.RLIMIT_AS, (2**60, before[1]))
+    try:
+        assert "ulimit -v" in sign_of(error)
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)
 
 
 def test_a_table_s_remedy_names_only_settings_that_it_takes():

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import math
 import re
+import resource
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +26,11 @@ _SIGNS = re.compile(
     ),
     re.IGNORECASE,
 )
+# Under `ulimit -v`, what first finds no room may be a thread's stack or a library.
+_SIGNS_UNDER_A_LIMIT = re.compile(
+    r"(^|what\(\): +|Thread creation failed: )Resource temporarily unavailable$"
+    r"|can't start new thread|failed to map segment"
+)
 _CGROUPS = Path("/sys/fs/cgroup")
 # The kill is counted at once, but a large process takes seconds to give its memory back and end.
 _DYING_SECONDS = 30
@@ -32,8 +38,15 @@ _DYING_SECONDS = 30
 
 def sign_in(text: str) -> str | None:
     """The last line that tells of a failed allocation. MindSpore may get past a warning."""
-    lines = (line for line in reversed(text.splitlines()) if not line.startswith("[WARNING]"))
-    return next((line.strip() for line in lines if _SIGNS.search(line)), None)
+    is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+    for line in map(str.strip, reversed(text.splitlines())):
+        if line.startswith("[WARNING]"):
+            continue
+        if _SIGNS.search(line):
+            return line
+        if is_limited and _SIGNS_UNDER_A_LIMIT.search(line):
+            return f"{line}, under a limit on its address space (ulimit -v)."
+    return None
 
 
 def sign_of(error: BaseException) -> str | None:
