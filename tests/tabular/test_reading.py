@@ -8,9 +8,9 @@ from tests.tabular.made_up import HEADER, as_text, people
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
 from thorflow.settings import DataSettings, TableSettings
-from thorflow.tabular.cells import Sheet
 from thorflow.tabular.columns import recognise_columns
 from thorflow.tabular.features import Records
+from thorflow.tabular.forms import with_forms
 from thorflow.tabular.prepare import prepare_table
 from thorflow.tabular.rows import as_records, read_rows
 
@@ -21,6 +21,7 @@ CLEAN = as_text([HEADER, *ROWS])
 def read(folder, data, name="t.csv", **settings):
     (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
     columns = recognise_columns(str(folder / name), TableSettings(**settings))
+    columns = with_forms(columns, [str(folder / name)], TableSettings(**settings))
     return columns, as_records(read_rows(str(folder / name), columns), columns)
 
 
@@ -75,7 +76,7 @@ def test_criteo_s_layout(tmp_path):
         (CLEAN + "40,Oslo,1,maybe\n", {"label": "Bought"}, "line 62: 'maybe' is a third class"),
         (CLEAN + "40,Oslo,1,\n", {}, "line 62 has no label"),
         (CLEAN + "40,Oslo\n", {}, "line 62 has 2 cells"),
-        (CLEAN.replace(",", "\t") + "40\tOslo\t1,250\tno\n", {}, "line 62: spent is '1,250'"),
+        (CLEAN.replace(",", "\t") + "40\tOslo\t1 kg\tno\n", {}, "line 62: spent is '1 kg'"),
         (CLEAN, {"ignore": ["city"]}, "data.table.ignore names city"),
         ("", {}, "0 columns"),
     ],
@@ -98,18 +99,3 @@ def test_a_row_keeps_its_side_when_others_are_added(tmp_path, any_url):
 
     fewer, more = held_out(300), held_out(400)
     assert more.startswith(fewer) and len(more) > len(fewer)
-
-
-@pytest.mark.parametrize(
-    ("text", "values"),
-    [
-        ('a,"1,250"\nb,"1,250,000.5"\nc,1.250', [1250, 1_250_000.5, 1.25]),
-        ("a;1.250\nb;1.250,5\nc;0,125\nd;1 250,25", [1250, 1250.5, 0.125, 1250.25]),
-        ("a;1.250\nb;1'250.5", [1.25, 1250.5]),
-        ("a\t1,5\nb\t1,250\nc\t-1e3", [1.5, 1.25, -1000]),
-    ],
-)
-def test_separators_of_thousands_and_of_decimals(tmp_path, text, values):
-    (tmp_path / "t.csv").write_text(text)
-    sheet = Sheet(str(tmp_path / "t.csv"))
-    assert [sheet.number(cells[1]) for _, cells in sheet.rows()] == values

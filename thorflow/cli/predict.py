@@ -5,6 +5,8 @@ from argparse import Namespace
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
 from thorflow.data.images import read_image
+from thorflow.data.left_out import LeftOut, log_skipped
+from thorflow.data.sheet import place_in
 from thorflow.distributed import cluster
 from thorflow.distributed.jobs import PredictJob
 from thorflow.distributed.plan import plan_cluster
@@ -16,13 +18,15 @@ from thorflow.tabular.rows import read_rows
 
 def predict(arguments: Namespace, terminal: Terminal) -> Result:
     version = resolve_model(arguments.model, arguments.store)
+    left_out = LeftOut()
     # A mistyped path or a bad row should not have to wait for MindSpore.
     if columns := version.ref.columns:
         places = [
-            {"row": f"{file}, line {row.line}"}
+            {"row": place_in(file, row.line)}
             for file in arguments.images
-            for row in read_rows(absolute(file), columns, labelled=False)
+            for row in read_rows(absolute(file), columns, labelled=False, left_out=left_out)
         ]
+        log_skipped(left_out.skipped())
     else:
         places = [{"image": image} for image in arguments.images if read_image(image).size]
     job = PredictJob(model=version.ref, images=tuple(map(absolute, arguments.images)))
@@ -31,4 +35,7 @@ def predict(arguments: Namespace, terminal: Terminal) -> Result:
     for place, top in zip(places, cluster.predict(plan, job).top, strict=True):
         ranked = [{"label": label, "probability": probability} for label, probability in top]
         predictions.append({**place, **ranked[0], "top": ranked})
-    return {"model": str(version), "predictions": predictions}
+    result = {"model": str(version), "predictions": predictions}
+    if columns:
+        return result | {"skipped": [entry.model_dump() for entry in left_out.skipped()]}
+    return result

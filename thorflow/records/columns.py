@@ -3,6 +3,15 @@
 from thorflow.records.record import Record
 
 
+class NumberForm(Record):
+    """How a column wrote its numbers in training. What it never showed is empty."""
+
+    decimal: str = ""
+    thousands: str = ""
+    """A point or a comma. Spaces and apostrophes can mean nothing else, so they are not kept."""
+    unit: str = ""
+
+
 class Columns(Record):
     """A table's columns, and what Wide&Deep makes of them."""
 
@@ -13,3 +22,5 @@ class Columns(Record):
     mean: tuple[float, ...] = ()
     """Of each numeric column's signed logarithm in the training rows."""
     std: tuple[float, ...] = ()
+    forms: tuple[NumberForm, ...] = ()
+    """Of each numeric column. Models from Thorflow 0.1.0 have none."""

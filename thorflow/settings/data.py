@@ -1,6 +1,6 @@
 """The `data` section: the source, and how its images become inputs."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -34,7 +34,7 @@ class Augmentation(Section):
 
 
 class TableSettings(Section):
-    """A table of numbers and categories. What is not set is recognised from its first rows."""
+    """A table of numbers and categories. What is not set is recognised from its rows."""
 
     columns: tuple[str, ...] = ()
     """Names for a file without a header. By default they are `column 1` and so on."""
@@ -42,6 +42,8 @@ class TableSettings(Section):
     categorical: tuple[str, ...] = ()
     """Columns whose numbers are names, such as postcodes."""
     ignore: tuple[str, ...] = ()
+    decimal_mark: Literal["point", "comma"] | None = None
+    """For columns whose own numbers don't show it, as when all are like 1,250."""
 
 
 class SourceSettings(Section):

@@ -1,112 +1,145 @@
-"""A CSV or TSV file as rows of cells, and a cell as a number."""
+"""Finds a model's columns in a file, and tells its data from titles, comments and totals."""
 
-import csv
-import io
 import itertools
-import json
-import math
-import re
-from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterator
 
-from thorflow.data.sources.catalog import DAMAGE
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from thorflow.data.left_out import LeftOut
+from thorflow.data.sheet import Batch, Cells, Sheet
+from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum
 from thorflow.errors import InputError
-from thorflow.storage.urls import locate
-
-MOST_COLUMNS = 4096
-MOST_LINE_CHARACTERS = 2**20
-MISSING = ("", "?")
-_NO_NUMBER = {*MISSING, "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_SAMPLE_LINES = 100
-_DECIMAL_COMMA = re.compile(r"-?[0-9. \xa0\u202f]+,([0-9]{1,2}|[0-9]{4,})")
-_GROUPED = {
-    mark: re.compile(rf"-?[1-9][0-9]{{0,2}}([{mark}][0-9]{{3}})+([^{mark}0-9][0-9]*)?")
-    for mark in (",", ".", " \xa0\u202f'’")
-}
-
-Cells = tuple[int, list[str]]
+from thorflow.records.columns import Columns
+from thorflow.tabular.columns import SHAPE_ROWS, Shape, class_of, plain
+from thorflow.tabular.numbers import MISSING, parse
 
 
-class Sheet:
-    """Its rows leave out empty lines, comments and a title, and have their line numbers."""
+class Table:
+    """With a header, columns are found by name. Without one they must be in the same order."""
 
-    def __init__(self, url: str) -> None:
-        self.url = url
-        top = list(itertools.islice(self._lines(), _SAMPLE_LINES))
-        self.separator = max("\t;|,", key=lambda mark: _shape(self._split(top, mark, False)))
-        self.width = _shape(self._split(top, self.separator, False))[1]
-        if not 0 < self.width <= MOST_COLUMNS:
-            raise InputError(f"{url} has {self.width} columns. It may have 1 to {MOST_COLUMNS:,}.")
-        cells = (cell for _, row in self._split(top, self.separator, False) for cell in row)
-        self._has_decimal_commas = any(map(_DECIMAL_COMMA.fullmatch, cells))
+    def __init__(self, url: str, columns: Columns, labelled: bool = True) -> None:
+        self.sheet = Sheet(url)
+        self._columns = columns
+        self._labelled = labelled
+        top = self.sheet.top(SHAPE_ROWS)
+        self._shape = Shape.of(self.sheet, top)
+        top = list(itertools.dropwhile(self._shape.is_title, top))
+        self._first_line = top[0][0] if top else np.inf
+        self._header: list[str] = []
+        if header := self._find_header(top[:TITLE_LINES]):
+            self._first_line, cells = header
+            self._header = names = list(map(plain, cells))
+            self._most_cells = self.sheet.width
+        else:
+            names = list(map(plain, self._names_in_order(top)))
+            self._most_cells = len(names)
+        self._places = {name: place for place, name in enumerate(names)}
+        self._numeric = list(map(self.place, columns.numeric))
+        self._categorical = list(map(self.place, columns.categorical))
 
-    def rows(self) -> Iterator[Cells]:
-        rows = self._split(self._lines(), self.separator, True)
-        for line, cells in itertools.dropwhile(self._is_title, rows):
-            if len(cells) < self.width or any(cells[self.width :]):
-                raise InputError(
-                    f"{self.url}, line {line} has {len(cells)} cells, and most lines {self.width}."
-                )
-            yield line, cells[: self.width]
+    def place(self, name: str) -> int:
+        return self._places[plain(name)]
 
-    def number(self, cell: str) -> float:
-        """NaN if it is missing. Raises ValueError if it is text, or could be two numbers."""
-        if cell.isdecimal() and len(cell) < 100:  # the common case, quickly
-            return float(cell)
-        if cell.lower() in _NO_NUMBER:
-            return math.nan
-        grouping = next((marks for marks, form in _GROUPED.items() if form.fullmatch(cell)), "")
-        if grouping == "." and not (self._has_decimal_commas or "," in cell):
-            grouping = ""
-        elif grouping == "," and "." not in cell and cell.count(",") == 1:
-            if self._has_decimal_commas or self.separator == ";":
-                grouping = ""
-            elif self.separator != ",":
-                raise ValueError(cell)
-        cell = cell.translate(dict.fromkeys(map(ord, grouping))).replace(",", ".")
-        if not math.isfinite(value := float(cell)):
-            raise ValueError(cell)
-        return value
+    def batches(self, left_out: LeftOut | None = None) -> Iterator[Batch]:
+        """Of the rows that are data."""
+        classes: set[str] = set()
+        for batch in self.sheet.batches():
+            extents = batch.extents()
+            # An unquoted separator pushes a row's cells beyond where the others end.
+            most = np.where(batch.sizes > self.sheet.width, self._shape.extent, self._most_cells)
+            ragged = (batch.sizes < self._shape.extent) | (extents > most)
+            doubtful = ragged | (extents == 0) | (batch.lines <= self._first_line)
+            doubtful |= self._starts_oddly(batch.columns[0])
+            if self._labelled and len(classes) < 2:
+                labels = batch.columns[self.place(self._columns.label)].filter(~doubtful)
+                classes |= set(map(class_of, labels.unique().to_pylist())) - {*MISSING}
+            kept = np.ones(len(batch.lines), bool)
+            indices = np.flatnonzero(doubtful)
+            for index, (line, cells) in zip(indices, batch.rows(indices), strict=True):
+                if self._header and line == self._first_line:
+                    kept[index] = False
+                elif reason := self._why_not_data(line, cells, ragged[index], classes):
+                    kept[index] = False
+                    if left_out:
+                        left_out.add(self.sheet.url, line, reason)
+            yield batch if kept.all() else batch.filter(kept)
 
-    def _is_title(self, row: Cells) -> bool:
-        cells = row[1]
-        return len(cells) < self.width or (self.width > 2 and not any(cells[1:]))
+    def _starts_oddly(self, first_cells: pa.Array) -> np.ndarray:
+        odd = [
+            cell
+            for cell in first_cells.unique().to_pylist()
+            if is_comment(cell) or is_sum(cell) or [plain(cell)] == self._header[:1]
+        ]
+        return pc.is_in(first_cells, pa.array(odd, pa.string())).to_numpy(zero_copy_only=False)
 
-    def _lines(self) -> Generator[str, None, None]:
-        filesystem, path = locate(self.url)
-        try:
-            with filesystem.open(path, "rb", compression="infer") as file:
-                encoding = json.detect_encoding(file.read(4))
-                file.seek(0)
-                text = io.TextIOWrapper(file, encoding)
-                while line := text.readline(MOST_LINE_CHARACTERS):
-                    if len(line) == MOST_LINE_CHARACTERS:
-                        raise InputError(f"{self.url} has a line beyond the limit of 1 MiB.")
-                    yield line
-        except UnicodeError as error:
+    def _why_not_data(self, line: int, cells: list[str], ragged: bool, classes: set[str]) -> str:
+        if not any(cells):
+            return "empty"
+        if line < self._first_line:
+            return "comment" if is_comment(cells[0]) else "title"
+        extent = self._shape.extent
+        if self._header and list(map(plain, cells[:extent])) == self._header[:extent]:
+            return "repeated header"
+        padded = cells + [""] * self.sheet.width
+        # A brand may be called Total, and a plan # 1. Only a row that can't be data goes.
+        if is_comment(cells[0]):
+            is_alone = extent > 2 and not any(cells[1:])
+            if ragged or is_alone or not self._could_be_data(padded, classes):
+                return "comment"
+        elif is_sum(cells[0]):
+            others = [padded[place] for place in self._categorical if place]
+            names_nothing = bool(others) and not any(others) and not self._labelled
+            if ragged or names_nothing or not self._could_be_data(padded, classes):
+                return "totals"
+        if ragged:
             raise InputError(
-                f"{self.url} is not UTF-8 or UTF-16 text. Save it as UTF-8."
-            ) from error
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-            raise InputError(f"{self.url} is not a readable file.") from error
-        except DAMAGE as error:
-            raise InputError(f"{self.url} is damaged: {error}") from error
+                f"{self.sheet.where(line)} has {len(cells)} cells, and the table "
+                f"{min(self.sheet.width, self._most_cells)} columns. "
+                "Quote any cell that holds a separator."
+            )
+        return ""
 
-    def _split(self, lines: Iterable[str], separator: str, strict: bool) -> Iterator[Cells]:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        try:
-            for cells in reader:
-                cells = [cell.strip().strip("\0\x1a") for cell in cells]
-                if any(cells) and not cells[0].startswith("# "):
-                    yield reader.line_num, cells
-        except csv.Error as error:
-            if strict:
-                where = f"{self.url}, line {reader.line_num}"
-                raise InputError(f"{where}: {error}. Is a quote left open?") from error
+    def _could_be_data(self, cells: list[str], classes: set[str]) -> bool:
+        if 0 in self._numeric or (
+            is_comment(cells[0]) and not all(parse(cells[place]) for place in self._numeric)
+        ):
+            return False
+        if not self._labelled:
+            return True
+        label = class_of(cells[self.place(self._columns.label)])
+        return label in classes or (len(classes) < 2 and label not in MISSING)
 
+    def _find_header(self, top: list[Cells]) -> Cells | None:
+        columns = self._columns
+        needed = [*columns.numeric, *columns.categorical, *[columns.label] * self._labelled]
+        for line, cells in top:
+            names = list(map(plain, cells))
+            absent = [name for name in needed if plain(name) not in names]
+            if 2 * len(absent) <= len(needed) or self.sheet.is_parquet:
+                where = self.sheet.url if self.sheet.is_parquet else self.sheet.where(line)
+                if absent:
+                    raise InputError(f"{where}: the header lacks {', '.join(absent)}.")
+                if twice := [name for name in needed if names.count(plain(name)) > 1]:
+                    raise InputError(f"{where}: the header has two columns called {twice[0]}.")
+                return line, cells
+        return None
 
-def _shape(rows: Iterable[Cells]) -> tuple[int, int]:
-    """How many rows have the commonest width, if that splits them at all, and that width."""
-    widths = Counter(len(cells) for _, cells in rows)
-    width = max(widths, key=lambda each: (widths[each], each), default=0)
-    return widths[width] * (width > 1), width
+    def _names_in_order(self, top: list[Cells]) -> list[str]:
+        names, label = list(self._columns.names), self._columns.label
+        width, extent = self.sheet.width, self._shape.extent
+        if not self._labelled and width == len(names) - 1:
+            names.remove(label)
+        fits = extent <= len(names) <= width
+        if fits and not self._labelled and extent < len(names) and label in names[:-1]:
+            # The last column is empty, or else the label is absent and a separator ends each line.
+            place = names.index(label)
+            labels = {class_of(cells[place]) for _, cells in top if len(cells) > place}
+            fits = len(labels - {*MISSING}) <= 2
+        if not fits:
+            raise InputError(
+                f"{self.sheet.url} has {extent} columns and no header that names them. "
+                f"It needs these: {', '.join(names[:40])}."
+            )
+        return names

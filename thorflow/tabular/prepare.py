@@ -1,4 +1,4 @@
-"""From CSV or TSV files to a dataset in the store, a shard at a time."""
+"""From CSV, TSV or Parquet files to a dataset in the store, a shard at a time."""
 
 import itertools
 import logging
@@ -9,22 +9,26 @@ from collections.abc import Callable
 import numpy as np
 
 from thorflow.data.dataset import KIND, VERSION, dataset_folder, is_whole
+from thorflow.data.left_out import LeftOut, log_skipped
 from thorflow.data.shards import add_shard
 from thorflow.data.sources.samples import split_in
-from thorflow.errors import InputError
+from thorflow.errors import CorruptError, InputError
 from thorflow.records.columns import Columns
-from thorflow.records.preparation import Preparation
+from thorflow.records.preparation import Preparation, Skipped
 from thorflow.settings import DataSettings
 from thorflow.storage.bundle import write_bundle
 from thorflow.storage.document import Format, digest
 from thorflow.storage.folder import Folder
 from thorflow.storage.urls import locate
 from thorflow.tabular.columns import recognise_columns
+from thorflow.tabular.forms import describe, with_forms
 from thorflow.tabular.rows import Row, as_records, read_rows
 
 SHARD_ROWS = 32_768
 _SEEN = Format("table-listing", 1)
-_TABLE = re.compile(r"[^.].*\.(csv|tsv|txt|data|test)(\.(gz|bz2|xz))?", re.IGNORECASE)
+# Part of a listing's key. Raise it when files come to be read differently.
+_READER_VERSION = 2
+_TABLE = re.compile(r"[^.].*\.((csv|tsv|txt|data|test)(\.(gz|bz2|xz))?|parquet)", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
@@ -63,33 +67,57 @@ def prepare_table(
     check: Callable[[], None] = lambda: None,
 ) -> Preparation:
     """With a model's `columns`, only for validation. `check` can end the work by raising."""
-    root, files = Folder(store), _files(source, for_training=columns is None)
+    root = Folder(store)
+    files, unused = _files(source, for_training=columns is None)
     options = settings.model_dump(include={"table", "validation_share", "split_seed"})
-    record = f"{digest([source, options, columns and columns.model_dump()])}.json"
+    key = [_READER_VERSION, source, unused, options, columns and columns.model_dump()]
+    record = f"{digest(key)}.json"
     stamps = {url: str(fs.ukey(path)) for url in files for fs, path in [locate(url)]}
-    seen = _SEEN.read(root / "listings", record)
-    if seen and seen["stamps"] == stamps and is_whole(store, seen["preparation"]["fingerprint"]):
+    if data := _recall(root, record, stamps):
         log.info("The data is unchanged since it was prepared.")
-        return Preparation.model_validate(seen["preparation"])
-    names = ["val"] if columns else ["train", "val"]
-    if columns is None:
-        columns = recognise_columns(
-            next(url for url in files if files[url] != "val"), settings.table
+    else:
+        names = ["val"] if columns else ["train", "val"]
+        columns = columns or _recognise(files, settings, check)
+        splits = {name: _Split(root, columns) for name in names}
+        skipped = _read(files, columns, splits, settings, check)
+        skipped += tuple(Skipped(path=url, reason="its name has no split") for url in unused)
+        data = _write(root, columns, splits, source, skipped, example=list(files)[-1])
+        (root / "listings").write(
+            record, _SEEN.encode({"stamps": stamps, "preparation": data.model_dump()})
         )
-        log.info(
-            "The label is %s. Numeric: %s.", columns.label, ", ".join(columns.numeric) or "none"
-        )
-    splits = {name: _Split(root, columns) for name in names}
-    _read(files, columns, splits, settings, check)
-    data = _write(root, columns, splits, source, example=list(files)[-1])
-    (root / "listings").write(
-        record, _SEEN.encode({"stamps": stamps, "preparation": data.model_dump()})
-    )
+    log_skipped(data.skipped)
     return data
 
 
-def _files(source: str, for_training: bool) -> dict[str, str | None]:
-    """Each file's split, or None where its rows are to be shared out. Validation comes last."""
+def _recall(store: Folder, record: str, stamps: dict[str, str]) -> Preparation | None:
+    try:
+        seen = _SEEN.read(store / "listings", record)
+    except CorruptError as error:
+        log.warning("%s Preparing the data again.", error)
+        return None
+    if not seen or seen["stamps"] != stamps:
+        return None
+    data = Preparation.model_validate(seen["preparation"])
+    return data if is_whole(store.url, data.fingerprint) else None
+
+
+def _recognise(
+    files: dict[str, str | None], settings: DataSettings, check: Callable[[], None]
+) -> Columns:
+    columns = recognise_columns(next(url for url in files if files[url] != "val"), settings.table)
+    columns = with_forms(columns, files, settings.table, check)
+    log.info(
+        "The label is %s. Numeric: %s. Categorical: %s.",
+        columns.label,
+        ", ".join(map(describe, columns.numeric, columns.forms)) or "none",
+        ", ".join(columns.categorical) or "none",
+    )
+    return columns
+
+
+def _files(source: str, for_training: bool) -> tuple[dict[str, str | None], list[str]]:
+    """Each file's split, or None where its rows are to be shared out. Validation comes last.
+    Then the files that are not used because others name a split and they don't."""
     folder = Folder(source)
     if not folder.filesystem.exists(folder.path):
         raise InputError(f"{source} does not exist.")
@@ -103,11 +131,14 @@ def _files(source: str, for_training: bool) -> dict[str, str | None]:
     if not (training or held_out):
         training = list(named)
     if not (training or (held_out and not for_training)):
-        raise InputError(f"{source} has no CSV or TSV file to train on, such as train.csv.")
+        raise InputError(
+            f"{source} has no CSV, TSV or Parquet file to train on, such as train.csv."
+        )
+    unused = [url for url in named if not named[url] and url not in training]
     if not for_training:
-        return dict.fromkeys(held_out or training, "val")
+        return dict.fromkeys(held_out or training, "val"), unused
     sides = dict.fromkeys(training, "train" if held_out else None)
-    return {**sides, **dict.fromkeys(held_out, "val")}
+    return {**sides, **dict.fromkeys(held_out, "val")}, unused
 
 
 def _read(
@@ -116,11 +147,12 @@ def _read(
     splits: dict[str, _Split],
     settings: DataSettings,
     check: Callable[[], None],
-) -> None:
+) -> tuple[Skipped, ...]:
+    left_out = LeftOut()
     classes: set[str] = set()
     count = itertools.count(1)
     for url, split in files.items():
-        for row in read_rows(url, columns):
+        for row in read_rows(url, columns, left_out=left_out):
             if row.label not in classes and len(classes) == 2:
                 raise InputError(
                     f"{url}, line {row.line}: {row.label[:40]!r} is a third class in "
@@ -132,6 +164,7 @@ def _read(
                 check()
             if done % 1_000_000 == 0:
                 log.info("Read %d million rows.", done // 1_000_000)
+    return left_out.skipped()
 
 
 def _side(row: Row, settings: DataSettings) -> str:
@@ -141,7 +174,12 @@ def _side(row: Row, settings: DataSettings) -> str:
 
 
 def _write(
-    store: Folder, columns: Columns, splits: dict[str, _Split], source: str, example: str
+    store: Folder,
+    columns: Columns,
+    splits: dict[str, _Split],
+    source: str,
+    skipped: tuple[Skipped, ...],
+    example: str,
 ) -> Preparation:
     described = {}
     for name, split in splits.items():
@@ -151,6 +189,7 @@ def _write(
         fingerprint = digest([columns.numeric, columns.categorical, split.shards])
         described[name] = {
             "samples": split.classes.total(),
+            "per_class": dict(sorted(split.classes.items())),
             "shards": split.shards,
             "fingerprint": fingerprint,
         }
@@ -170,7 +209,7 @@ def _write(
             "classes": classes,
             "train_samples": described["train"]["samples"] if "train" in splits else 0,
             "val_samples": described["val"]["samples"],
-            "skipped": (),
+            "skipped": skipped,
             "example_image": example,
         }
     )

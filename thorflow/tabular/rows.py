@@ -1,18 +1,20 @@
 """A table's rows as a model needs them: numbers, and a checksum for each category."""
 
 import itertools
-import math
 import zlib
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from thorflow.data.sources.text import TITLE_LINES, is_sum
+from thorflow.data.left_out import LeftOut
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns
-from thorflow.tabular.cells import MISSING, Cells, Sheet
+from thorflow.tabular.cells import Table
 from thorflow.tabular.columns import class_of, plain
+from thorflow.tabular.numbers import MISSING
+from thorflow.tabular.numeric_column import NumericColumn
 
 
 class Row(NamedTuple):
@@ -41,56 +43,40 @@ def as_records(rows: Iterable[Row], columns: Columns) -> np.ndarray:
     )
 
 
-def read_rows(url: str, columns: Columns, *, labelled: bool = True) -> Iterator[Row]:
-    """With a header, columns are found by name. Without one they must be in the same order."""
-    sheet = Sheet(url)
-    rows = sheet.rows()
-    top = list(itertools.islice(rows, TITLE_LINES))
-    places, start = _places(sheet, top, columns, labelled)
-    numeric = [(name, places[plain(name)]) for name in columns.numeric]
-    categorical = [places[plain(name)] for name in columns.categorical]
-    header = top[start - 1][1] if start else None
-    for line, cells in itertools.chain(top[start:], rows):
-        label = class_of(cells[places[plain(columns.label)]]) if labelled else ""
-        if cells == header or (is_sum(cells[0]) and not all(cells)):
-            continue
-        if labelled and label in MISSING:
-            raise InputError(f"{url}, line {line} has no label in {columns.label}.")
-        numbers = []
-        for name, place in numeric:
-            try:
-                value = sheet.number(cells[place])
-            except ValueError:
-                raise InputError(
-                    f"{url}, line {line}: {name} is {cells[place][:40]!r}, not a plain number. "
-                    "Mend it, or name the column in data.table.categorical."
-                ) from None
-            numbers.append(math.copysign(math.log1p(abs(value)), value))
-        yield Row(line, label, numbers, [code(_category(cells[place])) for place in categorical])
+def read_rows(
+    url: str, columns: Columns, *, labelled: bool = True, left_out: LeftOut | None = None
+) -> Iterator[Row]:
+    """Rows that are not data, such as titles and totals, are counted in `left_out`."""
+    table = Table(url, columns, labelled)
+    numeric = {table.place(name): NumericColumn(table, columns, name) for name in columns.numeric}
+    categorical = list(map(table.place, columns.categorical))
+
+    def label(cell: str, line: int) -> str:
+        if (name := class_of(cell)) in MISSING:
+            raise InputError(f"{table.sheet.where(line)} has no label in {columns.label}.")
+        return name
+
+    for lines, _, cells in table.batches(left_out):
+        labels = [""] * len(lines)
+        if labelled:
+            labels = _converted(cells[table.place(columns.label)], lines, label)
+        numbers = [_converted(cells[at], lines, column.read) for at, column in numeric.items()]
+        categories = [_converted(cells[at], lines, _category) for at in categorical]
+        yield from map(Row, lines.tolist(), labels, _by_row(numbers), _by_row(categories))
 
 
-def _category(cell: str) -> str:
-    return "" if cell in MISSING else plain(cell.removesuffix(".0"))
+def _converted(cells: pa.Array, lines: np.ndarray, convert: Callable[[str, int], Any]) -> list[Any]:
+    """Each distinct cell is converted once, and is given the line where it first stands."""
+    encoded = cells.dictionary_encode()
+    indices = encoded.indices.to_numpy()
+    first_lines = lines[np.unique(indices, return_index=True)[1]].tolist()
+    values = list(map(convert, encoded.dictionary.to_pylist(), first_lines))
+    return np.array(values, object)[indices].tolist()
 
 
-def _places(
-    sheet: Sheet, top: list[Cells], columns: Columns, labelled: bool
-) -> tuple[dict[str, int], int]:
-    """Each column's place by its plain name, and how many of the rows come before the data."""
-    needed = [*columns.numeric, *columns.categorical, *([columns.label] if labelled else [])]
-    for index, (line, cells) in enumerate(top):
-        places = {plain(cell): place for place, cell in enumerate(cells)}
-        absent = [name for name in needed if plain(name) not in places]
-        if 2 * len(absent) <= len(needed):
-            if absent:
-                raise InputError(f"{sheet.url}, line {line}: the header lacks {', '.join(absent)}.")
-            return places, index + 1
-    names = list(columns.names)
-    if not labelled and sheet.width == len(names) - 1:
-        names.remove(columns.label)
-    if sheet.width != len(names):
-        raise InputError(
-            f"{sheet.url} has {sheet.width} columns and no header that names them. "
-            f"It needs these: {', '.join(names[:40])}."
-        )
-    return {plain(name): place for place, name in enumerate(names)}, 0
+def _by_row(columns: Sequence[list[Any]]) -> Iterator[list[Any]]:
+    return map(list, zip(*columns, strict=True) if columns else itertools.repeat(()))
+
+
+def _category(cell: str, line: int) -> int:
+    return code("" if cell in MISSING else plain(cell.removesuffix(".0")))

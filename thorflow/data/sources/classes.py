@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from thorflow.data.left_out import LeftOut, log_skipped
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import class_name
-from thorflow.data.sources.text import fields, filled, is_sum, read_lines, whole_number
+from thorflow.data.sources.text import fields, filled, is_comment, is_sum, read_lines, whole_number
 from thorflow.data.sources.volumes import Node
 from thorflow.errors import InputError
 
@@ -51,7 +52,8 @@ def find_class_names(catalog: Catalog, beside: Iterable[Node]) -> ClassNames:
 
 
 def parse_class_names(lines: Iterator[str], url: str) -> tuple[str, ...]:
-    rows = list(filled(lines))
+    every_row = list(filled(lines))
+    rows = _without_comments(every_row)
     named = _by_index(rows, url)
     if named is None:
         named = [
@@ -66,7 +68,23 @@ def parse_class_names(lines: Iterator[str], url: str) -> tuple[str, ...]:
             raise InputError(f"{url}, line {number}: {name} is already on line {seen[name]}.")
     if not seen:
         raise InputError(f"{url} names no class.")
+    left_out, used = LeftOut(), set(seen.values())
+    for number, text in every_row:
+        if number not in used:
+            left_out.add(url, number, "comment" if is_comment(text) else "title, header or totals")
+    log_skipped(left_out.skipped())
     return tuple(seen)
+
+
+def _without_comments(rows: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """A class may be called # 1 plan. In a map, it then has an index that no other class has."""
+    taken = {pair[0] for _, text in rows if not is_comment(text) and (pair := _pair(text))}
+
+    def has_own_index(text: str) -> bool:
+        match = re.search(r"[\t,;] *([0-9]{1,9})$", text)
+        return bool(taken and match and int(match[1]) not in taken and int(match[1]) < len(rows))
+
+    return [(number, text) for number, text in rows if not is_comment(text) or has_own_index(text)]
 
 
 def _by_index(rows: list[tuple[int, str]], url: str) -> list[tuple[int, str]] | None:

@@ -6,11 +6,20 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from thorflow.data.left_out import LeftOut, log_skipped
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, find_class_names, is_class_file
 from thorflow.data.sources.paths import Paths
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, Layout, Sample, split_in, words
-from thorflow.data.sources.text import TITLE_LINES, fields, filled, is_sum, read_lines, whole_number
+from thorflow.data.sources.text import (
+    TITLE_LINES,
+    fields,
+    filled,
+    is_comment,
+    is_sum,
+    read_lines,
+    whole_number,
+)
 from thorflow.data.sources.volumes import Node
 from thorflow.errors import InputError
 
@@ -34,28 +43,37 @@ def read_maps(
 
 
 def _samples(catalog: Catalog, node: Node, paths: Paths, classes: ClassNames) -> Iterator[Sample]:
-    url, split, begun = catalog.url(node), split_in(node.name), False
+    url, split = catalog.url(node), split_in(node.name)
+    left_out = LeftOut()
+    begun = False
     for number, line in filled(read_lines(catalog, node)):
         parts, where = fields(line), f"{url}, line {number}"
-        if begun and parts and is_sum(parts[0]):
-            continue
         label = whole_number(parts[-1]) if len(parts) in (2, 3) else None
+        path = parts[-2] if len(parts) > 1 else ""
+        if "\t" not in line:
+            path = re.sub(r'^[0-9]+"?[,;|]\s*"?', "", path)
+        # A file may be called Total, or # 1.png.
+        is_doubtful = is_comment(line) or (begun and parts and is_sum(parts[0]))
+        if is_doubtful and (len(parts) != 2 or paths.sample(split, path, "any", "").problem):
+            left_out.add(url, number, "comment" if is_comment(line) else "totals")
+            continue
         names_image = any(suffix in line.lower() for suffix in IMAGE_SUFFIXES)
         if not (
             begun or names_image or number > TITLE_LINES or (label is not None and "\t" in line)
         ):
+            left_out.add(url, number, "title or header")
             continue
         if label is None:
             raise InputError(
                 f"{where}: expected a path, a tab and a label from 0 up: {line[:80]!r}"
             )
         begun = True
-        path = parts[-2] if "\t" in line else re.sub(r'^[0-9]+"?[,;|]\s*"?', "", parts[-2])
         yield paths.sample(
             split, path, classes.of(str(label), where), f"{node.name}, line {number}"
         )
     if not begun:
         raise InputError(f"{url} lists no image.")
+    log_skipped(left_out.skipped())
 
 
 def _channel_means(catalog: Catalog, node: Node) -> tuple[float, float, float]:

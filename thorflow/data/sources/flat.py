@@ -4,11 +4,13 @@ import io
 import posixpath
 from collections.abc import Iterator, Sequence
 
+from thorflow.data.left_out import LeftOut, log_skipped
+from thorflow.data.sheet import Cells, Sheet
 from thorflow.data.sources.archives import is_archive
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, is_class_file
 from thorflow.data.sources.samples import Sample, class_name, is_image, split_in, words
-from thorflow.data.sources.text import filled, read_lines, whole_number
+from thorflow.data.sources.text import is_comment, read_sheet, whole_number
 from thorflow.data.sources.volumes import Node
 from thorflow.errors import InputError
 
@@ -43,12 +45,19 @@ def flat_samples(
 def _labels(
     catalog: Catalog, file: Node, images: list[Node], near: Sequence[Node], classes: ClassNames
 ) -> dict[str, str]:
-    url, known = catalog.url(file), {_bare(node.name) for node in images}
-    rows = [(number, _cells(line)) for number, line in filled(read_lines(catalog, file))]
-    if named := [(n, cells) for n, cells in rows if len(cells) > 1 and _bare(cells[0]) in known]:
-        return {
-            _bare(cells[0]): _named(cells[1], classes, f"{url}, line {n}") for n, cells in named
-        }
+    sheet = read_sheet(catalog, file)
+    url = sheet.url
+    known = {_bare(node.name) for node in images}
+    rows = [(line, _cells(cells, known)) for line, cells in sheet.rows() if any(cells)]
+    if any(len(cells) > 1 and _bare(cells[0]) in known for _, cells in rows):
+        return _labels_by_name(sheet, rows, known, classes)
+    if len(rows) > len(images):  # Otherwise such a line is a class's name.
+        left_out = LeftOut()
+        for line, cells in rows:
+            if is_comment(cells[0]):
+                left_out.add(url, line, "comment")
+        log_skipped(left_out.skipped())
+        rows = [(line, cells) for line, cells in rows if not is_comment(cells[0])]
     if len(rows) != len(images) or any(len(cells) > 1 for _, cells in rows):
         raise InputError(
             f"{url} must have an image's name and its label on each line, or a label for each of "
@@ -60,6 +69,32 @@ def _labels(
         _bare(node.name): classes.of(cells[0], f"{url}, line {number}")
         for node, (number, cells) in zip(images, rows, strict=True)
     }
+
+
+def _labels_by_name(
+    sheet: Sheet, rows: list[Cells], known: set[str], classes: ClassNames
+) -> dict[str, str]:
+    left_out = LeftOut()
+    labels: dict[str, str] = {}
+    lines: dict[str, int] = {}
+    for line, cells in rows:
+        name = _bare(cells[0])
+        if len(cells) < 2 or name not in known:
+            is_header = line == rows[0][0] and not is_image(Node(0, cells[0], 0))
+            if not is_header:
+                left_out.add(sheet.url, line, "no image of this folder with a label")
+            continue
+        if len(cells) > max(sheet.width, 2):
+            raise InputError(
+                f"{sheet.where(line)} has more than {sheet.width} cells. "
+                "Quote any that hold a separator."
+            )
+        if name in lines:
+            left_out.add(sheet.url, lines[name], "a later row names the same image")
+        labels[name] = _named(cells[1], classes, sheet.where(line))
+        lines[name] = line
+    log_skipped(left_out.skipped())
+    return labels
 
 
 def _named(label: str, classes: ClassNames, where: str) -> str:
@@ -97,9 +132,16 @@ def _kit(catalog: Catalog, node: Node, depth: int = 3) -> Iterator[Node]:
             yield from _kit(catalog, child, depth - 1)
 
 
-def _cells(line: str) -> list[str]:
-    separator = next((mark for mark in "\t,;" if mark in line), None)
-    return [cell.strip().strip('"') for cell in line.split(separator, 2 if separator else 1)]
+def _cells(cells: list[str], known: set[str]) -> list[str]:
+    """Without empty ones at either end. In a line of one cell, a space may follow the name."""
+    filled = [place for place, cell in enumerate(cells) if cell]
+    if len(filled) > 1:
+        return cells[filled[0] : filled[-1] + 1]
+    text = cells[filled[0]]
+    for parts in (text.split(None, 1), text.rsplit(None, 1)):
+        if _bare(parts[0]) in known:
+            return [part.strip('"') for part in parts]
+    return [text] if is_comment(text) else text.split(None, 1)
 
 
 def _bare(path: str) -> str:

@@ -1,20 +1,21 @@
-"""A CSV or TSV of paths and labels, with or without a header and a split column."""
+"""A CSV, TSV or Parquet table of paths and labels, with or without a header and a split column."""
 
-import csv
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from thorflow.data.left_out import LeftOut, log_skipped
+from thorflow.data.sheet import Cells, Sheet
 from thorflow.data.sources.archives import is_archive, stem
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, find_class_names, is_class_file
 from thorflow.data.sources.paths import Paths
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, SPLIT_WORDS, Layout, Sample, split_in
-from thorflow.data.sources.text import TITLE_LINES, is_sum, read_lines
+from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum, read_sheet
 from thorflow.data.sources.volumes import Node
 from thorflow.errors import InputError
 
+SUFFIXES = (".csv", ".tsv", ".parquet")
 # In order of preference, in lower case and without spaces or punctuation.
 _PATH = (
     "path", "filepath", "imagepath", "imgpath", "filepaths", "filename", "file", "imagefile",
@@ -29,8 +30,9 @@ _SPLIT = ("split", "set", "subset", "dataset", "partition")
 
 @dataclass(frozen=True)
 class Columns:
-    separator: str
-    first_row: int
+    first_line: int
+    """Of the header, or without one of the data."""
+    header: list[str] | None
     width: int
     path: int
     label: int
@@ -38,27 +40,27 @@ class Columns:
 
 
 def is_table(node: Node) -> bool:
-    named = node.name.lower().endswith((".csv", ".tsv"))
+    named = node.name.lower().endswith(SUFFIXES)
     return named and not (node.is_folder or is_class_file(node))
 
 
 def find_columns(catalog: Catalog, node: Node) -> Columns | None:
-    top = list(itertools.islice(read_lines(catalog, node), TITLE_LINES))
-    readings = [(mark, list(_rows(iter(top), mark, catalog.url(node)))) for mark in ",;\t|"]
-    for index in range(TITLE_LINES):
-        for mark, rows in readings:
-            cells = rows[index][1] if index < len(rows) else []
-            heads = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
-            path, label, split = (
-                next((heads.index(name) for name in names if name in heads), None)
-                for names in (_PATH, _LABEL, _SPLIT)
-            )
-            if path is not None and label is not None:
-                return Columns(mark, index + 1, len(cells), path, label, split)
-            used = [place for place, cell in enumerate(cells) if cell]
-            images = [place for place in used if cells[place].lower().endswith(IMAGE_SUFFIXES)]
-            if len(used) == 2 and len(images) == 1:
-                return Columns(mark, index, len(cells), images[0], sum(used) - images[0])
+    return _columns(read_sheet(catalog, node))
+
+
+def _columns(sheet: Sheet) -> Columns | None:
+    for line, cells in sheet.top(TITLE_LINES):
+        heads = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
+        path, label, split = (
+            next((heads.index(name) for name in names if name in heads), None)
+            for names in (_PATH, _LABEL, _SPLIT)
+        )
+        if path is not None and label is not None:
+            return Columns(line, cells, len(cells), path, label, split)
+        used = [place for place, cell in enumerate(cells) if cell]
+        images = [place for place in used if cells[place].lower().endswith(IMAGE_SUFFIXES)]
+        if len(used) == 2 and len(images) == 1:
+            return Columns(line, None, len(cells), images[0], sum(used) - images[0])
     return None
 
 
@@ -86,22 +88,17 @@ def read_tables(
 
 
 def _samples(catalog: Catalog, node: Node, paths: Paths, classes: ClassNames) -> Iterator[Sample]:
-    url, columns = catalog.url(node), find_columns(catalog, node)
+    sheet = read_sheet(catalog, node)
+    columns = _columns(sheet)
     if columns is None:
-        raise InputError(f"{url} needs a header with a column `path` and a column `label`.")
-    rows, spellings = _rows(read_lines(catalog, node), columns.separator, url), dict[str, str]()
-    header = list(itertools.islice(rows, columns.first_row))[-1:]
-    for number, cells in rows:
-        where = f"{url}, line {number}"
-        if not any(cells) or cells[0].startswith("# ") or any(cells == row for _, row in header):
-            continue
-        if any(map(is_sum, cells[columns.path : columns.path + 1])):
-            continue
+        raise InputError(f"{sheet.url} needs a header with a column `path` and a column `label`.")
+    spellings: dict[str, str] = {}
+    for line, cells in _data_rows(sheet, columns, paths):
+        where = sheet.where(line)
         if any(cells[columns.width :]):
             raise InputError(
                 f"{where} has more than {columns.width} cells. Quote any that hold a separator."
             )
-        cells += [""] * columns.width
         if not cells[columns.path]:
             raise InputError(f"{where} has no path.")
         split = split_in(node.name)
@@ -116,15 +113,45 @@ def _samples(catalog: Catalog, node: Node, paths: Paths, classes: ClassNames) ->
             raise InputError(
                 f"{where}: the class {label} was spelled {other} before. Use one spelling."
             )
-        yield paths.sample(split, cells[columns.path], label, f"{node.name}, line {number}")
+        yield paths.sample(split, cells[columns.path], label, f"{node.name}, line {line}")
 
 
-def _rows(lines: Iterator[str], separator: str, url: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, [cell.strip().strip("\x1a") for cell in cells]
-    except csv.Error as error:
-        raise InputError(
-            f"{url}, line {reader.line_num}: {error}. Is a quote left open?"
-        ) from error
+def _data_rows(sheet: Sheet, columns: Columns, paths: Paths) -> Iterator[Cells]:
+    """Filled with empty cells to the table's width. The other rows are counted in the log."""
+    left_out = LeftOut()
+    labels: set[str] = set()
+    doubtful: list[Cells] = []
+    header = [cell.casefold() for cell in columns.header or () if cell]
+    for line, cells in sheet.rows():
+        cells += [""] * (columns.width - len(cells))
+        path = cells[columns.path]
+        reason = ""
+        if not any(cells):
+            reason = "empty"
+        elif line < columns.first_line:
+            reason = "title"
+        elif header and [cell.casefold() for cell in cells if cell] == header:
+            if line == columns.first_line:
+                continue
+            reason = "repeated header"
+        elif is_comment(cells[0]) or is_sum(cells[0]) or is_sum(path):
+            # A file or a class may be called Total, or # 1 plan.
+            exists = bool(path) and paths.sample("", path, "any", "").problem == ""
+            if not is_comment(cells[0]):
+                reason = "" if exists or path.lower().endswith(IMAGE_SUFFIXES) else "totals"
+            elif exists and columns.label == 0:
+                doubtful.append((line, cells))
+                continue
+            elif not (exists and columns.path == 0):
+                reason = "comment"
+        if reason:
+            left_out.add(sheet.url, line, reason)
+        else:
+            labels.add(cells[columns.label])
+            yield line, cells
+    for line, cells in doubtful:
+        if cells[0].removeprefix("# ") in labels:  # another class's row, commented out
+            left_out.add(sheet.url, line, "comment")
+        else:
+            yield line, cells
+    log_skipped(left_out.skipped())

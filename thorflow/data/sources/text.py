@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 
+from thorflow.data.sheet import Sheet
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.volumes import Node
 from thorflow.errors import InputError
@@ -15,9 +16,18 @@ TITLE_LINES = 20
 
 
 def read_lines(catalog: Catalog, node: Node) -> Iterator[str]:
+    return decode_lines(_read(catalog, node), catalog.url(node))
+
+
+def read_sheet(catalog: Catalog, node: Node) -> Sheet:
+    data = _read(catalog, node)
+    return Sheet(catalog.url(node), lambda: io.BytesIO(data))
+
+
+def _read(catalog: Catalog, node: Node) -> bytes:
     if node.size > MAX_BYTES:
         raise InputError(f"{catalog.url(node)} is larger than the limit of 1 GiB.")
-    return decode_lines(catalog.read(node), catalog.url(node))
+    return catalog.read(node)
 
 
 def decode_lines(data: bytes, url: str) -> Iterator[str]:
@@ -28,10 +38,15 @@ def decode_lines(data: bytes, url: str) -> Iterator[str]:
 
 
 def filled(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
-    """Those that are neither empty nor comments, with their numbers."""
+    """Those that are not empty, with their numbers."""
     for number, line in enumerate(lines, 1):
-        if (text := line.strip().strip(" \t,;\0\x1a")) and not text.startswith("# "):
+        if text := line.strip().strip(" \t,;\0\x1a\ufeff"):
             yield number, text
+
+
+def is_comment(first_cell: str) -> bool:
+    """How a comment starts. So may a name, such as # 1 plan."""
+    return first_cell.startswith("# ")
 
 
 def is_sum(first_cell: str) -> bool:
