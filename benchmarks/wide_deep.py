@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import resource
 import statistics
 import subprocess
 import sysconfig
@@ -51,12 +52,19 @@ def step_times(job: dict[str, Any]) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.wide_deep", description=__doc__)
     parser.add_argument("census", type=Path, help="a folder with its train and test files")
-    source = str(parser.parse_args().census.resolve())
+    parser.add_argument("--prepare-only", action="store_true", help="takes any table")
+    arguments = parser.parse_args()
+    source = str(arguments.census.resolve())
     with tempfile.TemporaryDirectory() as store:
-        job = {
-            "store": store,
-            "fingerprint": prepare_table(source, store, DataSettings()).fingerprint,
-        }
+        began = time.process_time()
+        data = prepare_table(source, store, DataSettings())
+        seconds = time.process_time() - began
+        mebibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        rows = data.train_samples + data.val_samples
+        print(f"Prepared {rows:,} rows in {seconds:.1f} s of one core and {mebibytes} MiB")
+        if arguments.prepare_only:
+            return
+        job = {"store": store, "fingerprint": data.fingerprint}
         for place, ranks in (("device", 1), ("host", 1), ("split", 2)):
             times = call_on_ranks("benchmarks.wide_deep:step_times", job | {"place": place}, ranks)
             print(place, ranks, times[0], flush=True)

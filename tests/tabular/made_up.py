@@ -2,6 +2,11 @@
 
 import numpy as np
 
+from thorflow.data.dataset import PreparedDataset
+from thorflow.records.columns import Columns
+from thorflow.settings import DataSettings
+from thorflow.tabular.prepare import prepare_table
+
 HEADER = ["age", "town", "spent", "bought"]
 
 
@@ -24,3 +29,13 @@ def people(count, seed=0, towns=("Lyon", "Oslo", "São Paulo", "?")):
 
 def as_text(rows, separator=",", end="\n"):
     return "".join(separator.join(row) + end for row in rows)
+
+
+def prepared(folder, text, name="t.csv", **table):
+    """Half of the rows are held out, so that both sides of a small table have both classes."""
+    if text is not None:
+        (folder / name).write_text(text)
+    settings = DataSettings(table=table, validation_share=0.5)
+    data = prepare_table(str(folder / name), str(folder / "store"), settings)
+    dataset = PreparedDataset(str(folder / "store"), data.fingerprint)
+    return data, Columns.model_validate(dataset.columns)

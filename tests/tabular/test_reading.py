@@ -1,10 +1,13 @@
 import gzip
 import math
+from collections import Counter
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from tests.tabular.made_up import HEADER, as_text, people
+from tests.tabular.made_up import HEADER, as_text, people, prepared
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
 from thorflow.settings import DataSettings, TableSettings
@@ -99,3 +102,72 @@ def test_a_row_keeps_its_side_when_others_are_added(tmp_path, any_url):
 
     fewer, more = held_out(300), held_out(400)
     assert more.startswith(fewer) and len(more) > len(fewer)
+
+
+def test_a_clean_table_is_stored_as_by_the_first_release(tmp_path):
+    """The gate recognises a row by its bytes, and no row may change its side."""
+    rows = list(people(300))
+    (tmp_path / "t.csv").write_text(as_text([HEADER, *rows]))
+    data = prepare_table(str(tmp_path / "t.csv"), str(tmp_path), DataSettings())
+    train, val = PreparedDataset(str(tmp_path), data.fingerprint).splits.values()
+    assert train["shards"][0].startswith("2a08457ace5d5ff2")
+    assert val["shards"][0].startswith("75655768359175ab")
+    counted = Counter(train["per_class"]) + Counter(val["per_class"])
+    assert counted == Counter(row[3] for row in rows)
+    assert sum(val["per_class"].values()) == data.val_samples
+
+
+@pytest.mark.parametrize(
+    ("clean", "other"),
+    [
+        (CLEAN, as_text([HEADER, *ROWS], end=",\n")),
+        (CLEAN, as_text([HEADER, *ROWS], ";", ";;;\r\n")),
+        (CLEAN, as_text([HEADER]) + as_text(ROWS, end=",\n")),
+        (CLEAN, as_text([HEADER], end=",\n") + as_text(ROWS)),
+        (as_text(ROWS), as_text(ROWS, end=",\n")),
+    ],
+    ids=["each line", "several", "not the header", "only the header", "no header"],
+)
+def test_a_separator_at_the_end_of_lines_gives_the_same_dataset(tmp_path, clean, other):
+    assert prepared(tmp_path, other, "other.csv")[0].fingerprint == (
+        prepared(tmp_path, clean)[0].fingerprint
+    )
+
+
+def test_parquet_gives_the_same_rows(tmp_path):
+    age, town, spent, bought = zip(*ROWS, strict=True)
+    columns = {
+        "age": list(map(int, age)),
+        "town": pa.array([None if name == "?" else name for name in town]).dictionary_encode(),
+        "spent": [float(cell or "nan") for cell in spent],
+        "visits": [[1, 2]] * len(ROWS),
+        "bought": bought,
+        "__index_level_0__": range(len(ROWS)),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet", row_group_size=7)
+    data = prepared(tmp_path, None, "t.parquet")[0]
+    assert data.fingerprint == prepared(tmp_path, CLEAN)[0].fingerprint
+
+    whole = (tmp_path / "t.parquet").read_bytes()
+    for damaged in (whole[:-20], whole[:4] + bytes(200) + whole[204:]):
+        (tmp_path / "t.parquet").write_bytes(damaged)
+        with pytest.raises(InputError, match=r"t\.parquet is damaged"):
+            prepared(tmp_path, None, "t.parquet")
+
+
+def test_a_damaged_listing_means_preparing_again(tmp_path):
+    data = prepared(tmp_path, CLEAN)[0]
+    (listing,) = (tmp_path / "store/listings").iterdir()
+    listing.write_bytes(listing.read_bytes()[:50])
+    assert prepared(tmp_path, None)[0] == data
+
+
+def test_an_earlier_reader_s_listing_is_not_trusted(tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "thorflow")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("thorflow.tabular.prepare._READER_VERSION", 1)
+        prepared(tmp_path, CLEAN)
+    prepared(tmp_path, None)
+    assert "unchanged" not in caplog.text
+    prepared(tmp_path, None)
+    assert "unchanged" in caplog.text

@@ -1,7 +1,6 @@
 """CSV and TSV text. Arrow splits it into cells, but it knows no line numbers and takes a quote
 that is left open for one long cell, so the lines are first gathered into records here."""
 
-import contextlib
 import functools
 import io
 import json
@@ -16,6 +15,7 @@ import pyarrow.csv
 from thorflow.errors import InputError
 
 MOST_CHARACTERS = 2**20
+_OPEN_QUOTE = 'a quote is left open. Close it, or write it as "" inside quotes.'
 _UP_TO_CLOSING_QUOTE = r'(?:[^"]++|"")*+"'
 
 
@@ -59,6 +59,8 @@ def read_records(lines: Iterable[str], separator: str, url: str) -> Iterator[Rec
         if '"' in text:
             while opening.search(unquoted := quoted.sub("x", text)):
                 text += _rest_of_cell(numbered, separator, len(text), f"{url}, line {line}")
+            if _swallows_rows(text, separator, unquoted.count(separator)):
+                raise InputError(f"{url}, line {line}: {_OPEN_QUOTE}")
             if ' "' in text:  # Arrow sees a quote only as a cell's first character.
                 text = quoted.sub(r"\1", text)
         if text.strip():
@@ -98,17 +100,26 @@ def _rest_of_cell(lines: Iterator[tuple[int, str]], separator: str, length: int,
             if text[closing.end() :].lstrip(" ")[:1] not in ("", separator):
                 break
             return "\n".join(taken)
-    raise InputError(f'{where}: a quote is left open. Close it, or write it as "" inside quotes.')
+    raise InputError(f"{where}: {_OPEN_QUOTE}")
+
+
+def _swallows_rows(text: str, separator: str, separators: int) -> bool:
+    """Two stray quotes make one valid cell of all between them. Each line is then a whole row."""
+    lines = text.split("\n")
+    # Prose can match by chance in a separator or two.
+    is_telling = (len(lines) - 1) * separators > 2
+    return is_telling and all(line.count(separator) == separators for line in lines if line)
 
 
 def _shape(lines: Sequence[str], separator: str) -> tuple[int, int]:
     """How many records have the commonest size, if that splits them at all, and that size."""
     sizes = Counter[int]()
-    # An open quote is reported when the file is read. Here it must not hide the separator.
-    with contextlib.suppress(InputError):
+    try:
         for record in read_records(lines, separator, ""):
             sizes[record.size] += 1
-    if sizes.total() < 2:
-        sizes.update(line.count(separator) + 1 for line in lines if line.strip())
+    except InputError:
+        # An open quote is reported when the file is read. Here it must not hide the separator.
+        if sizes.total() < 3:
+            sizes = Counter(line.count(separator) + 1 for line in lines if separator in line)
     size = max(sizes, key=lambda each: (sizes[each], each), default=0)
     return sizes[size] * (size > 1), size

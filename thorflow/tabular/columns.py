@@ -94,7 +94,8 @@ def _header_and_rows(sheet: Sheet) -> tuple[list[str] | None, list[list[str]]]:
     shape = Shape.of(sheet, top)
     rows = []
     for line, cells in itertools.dropwhile(shape.is_title, top):
-        if len(cells) >= shape.extent and not any(cells[sheet.width :]):
+        overflows = len(cells) > sheet.width and any(cells[shape.extent :])
+        if len(cells) >= shape.extent and not overflows:
             rows.append((cells + [""] * sheet.width)[: sheet.width])
         elif not (is_comment(cells[0]) or is_sum(cells[0])):
             raise InputError(
@@ -110,18 +111,20 @@ def _header_and_rows(sheet: Sheet) -> tuple[list[str] | None, list[list[str]]]:
 
 
 def _surely_data(rows: list[list[str]], header: list[str] | None) -> list[list[str]]:
-    names = header and list(map(plain, header))
-    others = [row for row in rows if not names or plain(row[0]) != names[0] or _differs(row, names)]
-    sure = [
-        row
-        for row in others
-        if not (is_comment(row[0]) or (is_sum(row[0]) and (row is others[-1] or not all(row))))
-    ]
-    return sure if 2 * len(sure) > len(others) else others or rows
+    """Without repeated headers, and without what may be comments or totals."""
+    others = [row for row in rows if not (header and _is_same(row, header))]
+    first_cells = Counter(row[0] for row in others)
+
+    def is_doubtful(row: list[str]) -> bool:
+        if is_comment(row[0]):
+            return first_cells[row[0]] == 1
+        return is_sum(row[0]) and (row is others[-1] or not all(row))
+
+    return list(itertools.filterfalse(is_doubtful, others)) or others or rows
 
 
-def _differs(row: list[str], names: list[str]) -> bool:
-    return list(map(plain, row)) != names
+def _is_same(row: list[str], header: list[str]) -> bool:
+    return all(plain(cell) == plain(name) for cell, name in zip(row, header, strict=True))
 
 
 def _header_place(rows: list[list[str]], shape: Shape) -> int | None:

@@ -9,7 +9,14 @@ from thorflow.data.sheet import Cells, Sheet
 from thorflow.data.sources.archives import is_archive
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, is_class_file
-from thorflow.data.sources.samples import Sample, class_name, is_image, split_in, words
+from thorflow.data.sources.samples import (
+    IMAGE_SUFFIXES,
+    Sample,
+    class_name,
+    is_image,
+    split_in,
+    words,
+)
 from thorflow.data.sources.text import is_comment, read_sheet, whole_number
 from thorflow.data.sources.volumes import Node
 from thorflow.errors import InputError
@@ -133,8 +140,10 @@ def _kit(catalog: Catalog, node: Node, depth: int = 3) -> Iterator[Node]:
 
 
 def _cells(cells: list[str], known: set[str]) -> list[str]:
-    """Without empty ones at either end. In a line of one cell, a space may follow the name."""
+    """The image's name comes first. In a line of one cell, a space may follow it."""
     filled = [place for place, cell in enumerate(cells) if cell]
+    if len(filled) == 2 and cells[filled[1]].lower().endswith(IMAGE_SUFFIXES):
+        return [cells[filled[1]], cells[filled[0]]]
     if len(filled) > 1:
         return cells[filled[0] : filled[-1] + 1]
     text = cells[filled[0]]
