@@ -133,7 +133,7 @@ class Table:
             names.remove(label)
         fits = extent <= len(names) <= width
         if fits and not self._labelled and extent < len(names) and label in names[:-1]:
-            # The last column is empty, or else the label is absent and a separator ends each line.
+            # The last column is empty, or else a separator ends lines without a label.
             place = names.index(label)
             labels = {class_of(cells[place]) for _, cells in top if len(cells) > place}
             fits = len(labels - {*MISSING}) <= 2

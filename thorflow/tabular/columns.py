@@ -33,6 +33,8 @@ class Shape(NamedTuple):
         if not top:
             raise InputError(f"{sheet.url} has 0 columns. It may have 1 to {MOST_COLUMNS:,}.")
         rows = [cells for _, cells in top[:SHAPE_ROWS] if len(cells) >= sheet.width]
+        # The first may be the header. A later one that is too long is a mistake.
+        rows = rows[:1] + [cells for cells in rows if len(cells) == sheet.width]
         filled = (n for cells in rows for n, cell in enumerate(cells[: sheet.width], 1) if cell)
         return cls(max(filled, default=sheet.width))
 
