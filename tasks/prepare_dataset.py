@@ -1,5 +1,9 @@
+import contextlib
+from collections.abc import Iterator
+
 from thorflow.data.dataset import is_whole
 from thorflow.data.prepare import prepare
+from thorflow.errors import CorruptError, InputError
 from thorflow.records.columns import Columns
 from thorflow.records.preparation import Preparation
 from thorflow.registry.runs import Run
@@ -28,20 +32,41 @@ def prepare_dataset(
     options = settings.data if settings else DataSettings()
     tabular = columns or (settings and settings.is_tabular)
     if data is None and tabular:
-        data = prepare_table(source, store, options, columns, current_attempt().check)
+        with _pointing_out_spaces(source):
+            data = prepare_table(source, store, options, columns, current_attempt().check)
     elif data is None:
         report = ProgressReport("Preparing")
-        data = prepare(
-            source, store, validation_only=validation_only, settings=options, report=report
-        )
-        url, new_report = report_dataset(store, data)
-        if new_report:
-            show_report(new_report, url, "Dataset")
+        with _pointing_out_spaces(source):
+            data = prepare(
+                source, store, validation_only=validation_only, settings=options, report=report
+            )
+    if not tabular:
+        _show_dataset(source, store, data)
     log.info(
         "The data has %d classes, %d training and %d validation %s.",
         *(len(data.classes), data.train_samples, data.val_samples, "rows" if tabular else "images"),
     )
     return data
+
+
+@contextlib.contextmanager
+def _pointing_out_spaces(source: str) -> Iterator[None]:
+    """One that was pasted into the form can't be seen there, nor in a message."""
+    try:
+        yield
+    except InputError as error:
+        if source == source.rstrip():
+            raise
+        raise InputError(f"{error} Mind the space at the end of {source!r}.") from error
+
+
+def _show_dataset(source: str, store: str, data: Preparation) -> None:
+    try:
+        url, report = report_dataset(store, data, source)
+    except CorruptError as error:  # A finished run's dataset may be past its retention.
+        log.warning("There is no report of the dataset. %s", error)
+    else:
+        show_report(report, url, "Dataset")
 
 
 def _prepared_before(settings: Settings) -> Preparation | None:

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
+from thorflow.tasks.artifacts import remove_earlier
 from thorflow.tasks.attempt import current_attempt
 
 Listener = Callable[[str, int, int, str], None]
@@ -37,9 +38,10 @@ class ProgressReport:
             return
         self._next_update = time.monotonic() + _SECONDS_BETWEEN_UPDATES
         log.info("%s %d/%d  %s", self._activity, done, total, detail)
-        percent = 100 * done / total
+        percent = round(100 * done / total, 1)
         try:
             if self._artifact is None:
+                remove_earlier("progress", self._activity)
                 created = create_progress_artifact(percent, description=self._activity)
                 self._artifact = cast(UUID, created)
             else:

@@ -4,7 +4,7 @@ import base64
 import io
 from dataclasses import dataclass
 
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageOps
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.records.preparation import Preparation
@@ -12,30 +12,32 @@ from thorflow.report.content import Report, Table
 from thorflow.report.files import PAGE
 from thorflow.report.templates import render
 
-_COLUMNS, _ROWS, _SIDE, _CAPTION = 8, 4, 112, 18
-_SHOWN_CLASSES, _SHOWN_SKIPPED, _BAR = 60, 100, 30
+_SHOWN_IMAGES = 32
+_SHOWN_CLASSES = 60
+_SHOWN_SKIPPED = 100
+_SIDE = 80
+_BAR = 8
 
 
 @dataclass(frozen=True)
-class ContactSheet:
+class Thumbnail:
     title: str
+    """Its class. The browser draws that, in any script."""
     jpeg: bytes
 
     def data_url(self) -> str:
         return "data:image/jpeg;base64," + base64.b64encode(self.jpeg).decode()
 
 
-def report_dataset(store: str, data: Preparation) -> tuple[str, Report | None]:
-    """The page's URL, and the report if it is new. An old one costs no image a reading."""
+def report_dataset(store: str, data: Preparation, source: str | None = None) -> tuple[str, Report]:
+    """The page's URL and its report. It is written anew, as skipped files change no fingerprint."""
     dataset = PreparedDataset(store, data.fingerprint)
-    report = None
-    if PAGE not in dataset.folder.children():
-        report = _describe(dataset, data)
-        dataset.folder.write(PAGE, render("page.html", report=report).encode())
+    report = _describe(dataset, data, source)
+    dataset.folder.write(PAGE, render("page.html", report=report).encode())
     return dataset.folder.url_of(PAGE), report
 
 
-def _describe(dataset: PreparedDataset, data: Preparation) -> Report:
+def _describe(dataset: PreparedDataset, data: Preparation, source: str | None) -> Report:
     facts = {
         "Classes": len(data.classes),
         "Training images": data.train_samples,
@@ -50,7 +52,9 @@ def _describe(dataset: PreparedDataset, data: Preparation) -> Report:
     if data.skipped:
         rows = [(file.path, file.reason) for file in data.skipped[:_SHOWN_SKIPPED]]
         tables.append(Table(f"The first {len(rows)} skipped files", ("File", "Reason"), rows))
-    return Report(f"Dataset {data.fingerprint[:12]}", tables, pictures=[_contact_sheet(dataset)])
+    title = f"Dataset from {source}" if source else "Dataset"
+    fingerprint = f"Its fingerprint is {data.fingerprint[:12]}."
+    return Report(title, tables, fingerprint, pictures=_contact_sheet(dataset))
 
 
 def _balance(dataset: PreparedDataset) -> Table:
@@ -69,18 +73,14 @@ def _balance(dataset: PreparedDataset) -> Table:
     return Table("Class balance, the largest first", ("Class", *dataset.splits, ""), rows)
 
 
-def _contact_sheet(dataset: PreparedDataset) -> ContactSheet:
+def _contact_sheet(dataset: PreparedDataset) -> list[Thumbnail]:
     """The first images, since they share a shard. Those for training are in a random order."""
     split = dataset.split(next(iter(dataset.splits)))
-    count = min(len(split), _COLUMNS * _ROWS)
-    size = _COLUMNS * (_SIDE + 4), -(-count // _COLUMNS) * (_SIDE + _CAPTION)
-    sheet = Image.new("RGB", size, "white")
-    for place, position in enumerate(sorted(range(count), key=lambda at: split.labels[at])):
-        left, top = place % _COLUMNS * (_SIDE + 4), place // _COLUMNS * (_SIDE + _CAPTION)
+    positions = sorted(range(min(len(split), _SHOWN_IMAGES)), key=lambda at: split.labels[at])
+    thumbnails = []
+    for position in positions:
         image = ImageOps.pad(Image.fromarray(split.pixels(position)), (_SIDE, _SIDE), color="white")
-        sheet.paste(image, (left, top))
-        caption = " ".join(dataset.classes[split.labels[position]].split())[:18]
-        ImageDraw.Draw(sheet).text((left, top + _SIDE + 1), caption, "black")
-    jpeg = io.BytesIO()
-    sheet.save(jpeg, "JPEG", quality=85)
-    return ContactSheet("Contact sheet", jpeg.getvalue())
+        jpeg = io.BytesIO()
+        image.save(jpeg, "JPEG", quality=85)
+        thumbnails.append(Thumbnail(dataset.classes[split.labels[position]], jpeg.getvalue()))
+    return thumbnails

@@ -1,0 +1,49 @@
+import pytest
+
+from tests.browser import browser_page
+from tests.support import write_colours
+from thorflow.data.prepare import prepare
+from thorflow.report.dataset import report_dataset
+
+NAMES = {"blue": "crème Кошка 猫 <b>", "green": "a_long_name" * 5, "red": "a_long_name" * 5 + "s"}
+BROKEN_NUMBERS = """() => [...document.querySelectorAll("td")].filter(cell => {
+    const text = document.createRange();
+    text.selectNodeContents(cell);
+    return /^[0-9,]+$/.test(cell.textContent) && text.getClientRects().length > 1;
+}).length"""
+
+
+@pytest.fixture(scope="module")
+def phone(tmp_path_factory):
+    """The report after a second preparation, which found three broken files and nothing else."""
+    source, store = tmp_path_factory.mktemp("pets"), str(tmp_path_factory.mktemp("store"))
+    write_colours(source, train=147, val=12)
+    for folder in list(source.glob("*/*")):
+        folder.rename(folder.with_name(NAMES[folder.name]))
+    first, _ = report_dataset(store, prepare(str(source), store), str(source))
+    for number in range(3):
+        (source / "train" / NAMES["red"] / f"broken{number}.png").write_text("No image.")
+    second, _ = report_dataset(store, prepare(str(source), store), str(source))
+    assert second == first
+    with browser_page(viewport={"width": 390, "height": 844}) as page:
+        page.goto(f"file://{second}")
+        yield page
+
+
+def test_it_names_its_source_and_counts_today_s_skipped_files(phone):
+    assert phone.title().endswith("/pets0")
+    assert phone.get_by_role("row", name="Skipped files 3").count() == 1
+
+
+def test_it_fits_a_phone_without_breaking_a_number(phone):
+    assert phone.get_by_role("cell", name="147", exact=True).count() == 3
+    assert phone.evaluate(BROKEN_NUMBERS) == 0
+    for part in phone.locator("html, .table").all():
+        assert part.evaluate("part => part.scrollWidth <= part.clientWidth")
+
+
+def test_the_contact_sheet_s_captions_are_whole_and_are_text(phone):
+    assert sorted(phone.locator("figcaption").all_inner_texts()) == sorted(NAMES.values())
+    assert (
+        phone.locator("figure img").evaluate_all("all => all.map(i => i.naturalWidth)") == [80] * 32
+    )
