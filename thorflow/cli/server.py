@@ -11,7 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO
 
 import httpx
@@ -32,6 +34,8 @@ def prefect_api(*, verbose: bool, port: int | None = None) -> Iterator[Callable[
     os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
     if not verbose:
         os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+    # Said more plainly below, where it matters.
+    warnings.filterwarnings("ignore", "Failed to create the Prefect home")
     from prefect.settings import (
         PREFECT_API_URL,
         PREFECT_UI_URL,
@@ -43,6 +47,7 @@ def prefect_api(*, verbose: bool, port: int | None = None) -> Iterator[Callable[
         yield lambda: None
         return
 
+    _check_home(get_current_settings().home)
     # Prefect's client would send even these requests through a proxy.
     direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
     os.environ["no_proxy"] = f"{direct},127.0.0.1".lstrip(",")
@@ -75,9 +80,7 @@ class _Server:
         deadline = time.monotonic() + _START_SECONDS
         while not self._answered:
             if self._process.poll() is not None or time.monotonic() > deadline:
-                self._output.seek(0)
-                last_lines = self._output.read().decode(errors="replace").splitlines()[-10:]
-                raise ThorflowError("\n".join(["Prefect's server did not start.", *last_lines]))
+                raise ThorflowError("\n".join(["Prefect's server did not start.", *self._errors()]))
             with contextlib.suppress(httpx.TransportError):
                 health = httpx.get(f"{self.api}/health", timeout=1, trust_env=False)
                 self._answered = health.is_success
@@ -88,6 +91,12 @@ class _Server:
             self._process.wait(5)
         self._process.kill()
         self._process.wait()
+
+    def _errors(self) -> list[str]:
+        """The end of its output, without the frames of a traceback."""
+        self._output.seek(0)
+        lines = self._output.read().decode(errors="replace").splitlines()
+        return [line for line in lines if line and not line.startswith((" ", "Traceback"))][-4:]
 
     def _start(self) -> None:
         settings = {
@@ -110,6 +119,17 @@ class _Server:
         )
 
 
+def _check_home(home: Path) -> None:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=home).close()
+    except OSError as error:
+        raise InputError(
+            f"Prefect keeps its database in {home}, but can't write there: {error.strerror}. "
+            "Set PREFECT_HOME to a folder that you can write to."
+        ) from error
+
+
 def _listen(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
@@ -128,15 +148,8 @@ def _send_what_is_queued() -> None:
     EventsWorker.drain_all(timeout=5)
 
 
-def _serve(listener: int, whole: bool) -> None:
-    die_with_parent()
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    app = create_app(ephemeral=not whole, final=True)
-    config = uvicorn.Config(app, log_level="error", lifespan="on")
-    uvicorn.Server(config).run([socket.socket(fileno=listener)])
-
-
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]), sys.argv[2] == "1")
+    die_with_parent()  # Before the imports, which take seconds.
+    from thorflow.cli.server_process import serve
+
+    serve(int(sys.argv[1]), sys.argv[2] == "1")
