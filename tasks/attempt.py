@@ -8,6 +8,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from prefect.context import FlowRunContext
+from prefect.events import emit_event
+from prefect.runtime import flow_run
+
 from thorflow.errors import DeadlineError, InputError, StoppedError
 from thorflow.registry.turns import Turn
 from thorflow.storage.folder import Folder
@@ -29,6 +33,9 @@ class Attempt:
 
     def check(self) -> None:
         """Raises if the work must stop."""
+        # Prefect itself heeds Pause only between tasks.
+        if context := FlowRunContext.get():
+            context.flow_run_suspension_request.raise_if_requested()
         if self.deadline and datetime.now(UTC) >= self.deadline:
             raise DeadlineError(
                 "The run is past its deadline_minutes. A retry goes on from its last checkpoint."
@@ -78,6 +85,15 @@ def attempting(store: str | None, deadline: datetime | None = None) -> Iterator[
         _current.reset(token)
         if attempt.turn:
             attempt.turn.end()
+        _note_pause()
+
+
+def _note_pause() -> None:
+    """If its last event were a heartbeat, the automations would take a paused run for dead."""
+    context = FlowRunContext.get()
+    if context and context.flow_run_suspension_request.is_requested():
+        resource = {"prefect.resource.id": f"prefect.flow-run.{flow_run.id}"}
+        emit_event("prefect.flow-run.stopped", resource)
 
 
 def current_attempt() -> Attempt:

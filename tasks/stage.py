@@ -9,6 +9,7 @@ from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.context import FlowRunContext
+from prefect.exceptions import Pause
 from prefect.logging.handlers import APILogHandler
 
 from thorflow.errors import CorruptError, DivergedError, InputError, StoppedError, ThorflowError
@@ -29,7 +30,6 @@ _to_prefect.addFilter(lambda record: FlowRunContext.get() is not None)
 
 
 def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
-    @functools.wraps(function)
     def counted(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
         attempt = current_attempt()
         attempt.check()
@@ -43,6 +43,13 @@ def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
         attempt.failures = 0
         return result
 
+    @functools.wraps(function)
+    def pausable(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        try:
+            return counted(*arguments, **keywords)
+        except Pause as pause:  # It would leave the task Running. The flow still ends as Suspended.
+            raise StoppedError("The run is paused. Resume goes on from here.") from pause
+
     # The store records what is finished. Prefect's own cache would be local, and pickled.
     return task(
         retries=MOST_RETRIES,
@@ -51,7 +58,7 @@ def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
         retry_condition_fn=_may_pass,
         cache_policy=NO_CACHE,
         persist_result=False,
-    )(counted)
+    )(pausable)
 
 
 def send_logs_to_prefect() -> None:
