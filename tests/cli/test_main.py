@@ -1,10 +1,13 @@
 import json
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
+import psutil
 import pytest
 
-from tests.support import write_colours
+from tests.support import wait_for, write_colours
 from thorflow.cli.main import main
 from thorflow.cli.terminal import Terminal
 
@@ -71,9 +74,19 @@ def test_the_bar_shows_the_detail_and_the_time_left(monkeypatch, capsys):
     assert all(part in shown for part in ["30/400", "loss 1.234  1,056.0 images/s", "left"])
 
 
+def test_an_interrupt_during_the_imports_prints_no_traceback():
+    command = [Path(sys.executable).with_name("thorflow"), "run", "demo", "--json"]
+    run = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    libraries = psutil.Process(run.pid).memory_maps
+    wait_for(lambda: any("pydantic_core" in library.path for library in libraries()), pause=0)
+    run.send_signal(signal.SIGINT)
+    assert run.communicate(timeout=60) == ('{"error": "Interrupted."}\n', "Error: Interrupted.\n")
+    assert run.returncode == 1
+
+
 def test_the_flow_s_process_loads_no_mindspore():
     script = (
-        "import sys, thorflow.cli.main, thorflow.flows.train, thorflow.flows.evaluate;"
+        "import sys, thorflow.cli.dispatch, thorflow.flows.train, thorflow.flows.evaluate;"
         "print('mindspore' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

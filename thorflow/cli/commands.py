@@ -1,7 +1,7 @@
 """The commands that need Prefect, which is imported only once the arguments are sound."""
 
 from argparse import Namespace
-from typing import cast
+from typing import Any, cast
 
 from thorflow.cli import classic
 from thorflow.cli.definitions import definitions
@@ -14,7 +14,7 @@ from thorflow.distributed.plan import plan_run
 from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
 from thorflow.registry.versions import resolve_model
-from thorflow.settings import Section
+from thorflow.settings import Section, Settings
 from thorflow.storage.urls import absolute
 
 
@@ -22,20 +22,39 @@ def run(arguments: Namespace, terminal: Terminal) -> Result:
     recipe = classic.recipe(arguments)
     overrides = classic.overrides(arguments) | parse_assignments(arguments.set)
     settings = load_settings(recipe, overrides)
-    source, chosen = require_source(settings), settings.cluster
     if arguments.do_train is False:
+        source, chosen = require_source(settings), settings.cluster
         arguments.command = "evaluate"
         vars(arguments).update(model=f"{settings.name}@latest", data=source, store=settings.store)
         vars(arguments).update(device=chosen.device, ranks=chosen.ranks)
         return evaluate(arguments, terminal)
-    plan_run(settings)
-    with prefect_api(verbose=arguments.verbose) as wait_for_api:
-        from thorflow.flows.train import train
-        from thorflow.tasks import progress
+    if not settings.run_id:  # A run that has begun has settings of its own.
+        require_source(settings)
+        plan_run(settings)
+    flow_runs: list[str] = []
 
-        wait_for_api()
-        progress.listener.set(terminal.show_progress)
-        return cast(Section, train(recipe=recipe, overrides=overrides)).model_dump()
+    def note_start(flow: object, flow_run: Any, state: object) -> None:
+        flow_runs.append(str(flow_run.id))
+
+    try:
+        with prefect_api(verbose=arguments.verbose) as wait_for_api:
+            from thorflow.flows.train import train
+            from thorflow.tasks import progress
+
+            wait_for_api()
+            progress.listener.set(terminal.show_progress)
+            flow = train.with_options(on_running=[note_start])
+            return cast(Section, flow(recipe=recipe, overrides=overrides)).model_dump()
+    except KeyboardInterrupt as interrupt:
+        if flow_runs:
+            interrupt.add_note(_how_to_continue(settings, flow_runs[0]))
+        raise
+
+
+def _how_to_continue(settings: Settings, flow_run_id: str) -> str:
+    without = ", without restart_from," if settings.restart_from else ""
+    run_id = settings.run_id or flow_run_id
+    return f"To continue, run the same command{without} with: --set run_id={run_id}"
 
 
 def serve(arguments: Namespace, terminal: Terminal) -> Result:

@@ -7,23 +7,33 @@ import signal
 import sys
 import traceback
 
-from thorflow.cli import dispatch
-from thorflow.cli.arguments import parser
-from thorflow.cli.terminal import Terminal
 from thorflow.errors import InputError, ThorflowError
+
+_INTERRUPTS = {signal.SIGINT, signal.SIGTERM}
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
+    # The imports take a second. An interrupt waits for them, so that it gets a plain message.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from thorflow.cli import dispatch
+    from thorflow.cli.arguments import parser
+    from thorflow.cli.terminal import Terminal
+
+    arguments = argparse.Namespace(json=False, verbose=False)
     try:
+        try:
+            arguments = parser().parse_args(argv)
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
         with (
             Terminal(verbose=arguments.verbose) as terminal,
             contextlib.redirect_stdout(sys.stderr),
         ):
             result = dispatch.execute(arguments, terminal)
-    except KeyboardInterrupt:
-        return _fail(arguments, "Interrupted.", 1)
+    except KeyboardInterrupt as interrupt:
+        advice = getattr(interrupt, "__notes__", [])
+        return _fail(arguments, " ".join(["Interrupted.", *advice]), 1)
     except ThorflowError as error:
         return _fail(arguments, str(error), 2 if isinstance(error, InputError) else 1)
     except Exception as error:
