@@ -2,11 +2,14 @@
 
 from prefect import flow
 
+from thorflow.distributed.cluster import keep_ranks
 from thorflow.distributed.jobs import Evaluation
 from thorflow.distributed.plan import plan_cluster
 from thorflow.errors import InputError
 from thorflow.flows import form
+from thorflow.flows.abandoned import watch_over
 from thorflow.flows.stages import evaluation_stages
+from thorflow.flows.this_run import ThisRun
 from thorflow.settings import ClusterSettings, Settings
 from thorflow.storage.urls import absolute
 from thorflow.tasks.attempt import attempting
@@ -30,15 +33,16 @@ def evaluate(
     Args:
         model: NAME@latest, NAME@champion, NAME@VERSION, or the URL of a version.
         data_source: Folder or URL with images in val/CLASS/, test/CLASS/ or CLASS/.
-        store: Folder or URL for datasets and models.
-        device: `auto` is Ascend if present, else GPU, else CPU.
-        ranks: Processes that share the images. The scores don't depend on it.
+        store: Folder or URL for datasets and models. If empty: thorflow-store.
+        device: If empty: `auto`, which is Ascend if present, else GPU, else CPU.
+        ranks: Processes that share the images. If empty: one on CPU, else the accelerators.
         credentials: The name of a block, `secret/NAME` or `aws-credentials/NAME`. Never a secret.
     """
     if ranks is not None and not 1 <= ranks <= 4096:
         raise InputError(f"ranks is {ranks}, but it must be from 1 to 4096.")
     send_logs_to_prefect()
+    watch_over(ThisRun.read().flow_run)
     store = absolute(store or _DEFAULT_STORE)
     plan = plan_cluster(ClusterSettings(device=device or "auto", ranks=ranks))
-    with credentials_of(credentials), attempting(store):
+    with credentials_of(credentials), attempting(store) as attempt, keep_ranks(attempt.check):
         return evaluation_stages(model, data_source, store, plan)

@@ -2,10 +2,38 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, GetJsonSchemaHandler
 
 from thorflow.recipes.load import shipped_recipes
 from thorflow.settings import BLOCK_NAME, SAFE_NAME, ModelName, OptimizerName, Stage
+
+Schema = dict[str, Any]
+
+_TABS = {"string": "Text", "integer": "Number", "number": "Number", "boolean": "On or off"}
+
+
+class _WithoutDefault(Schema):
+    """The form opens on the tab that fits a property's default, and else on the first."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key != "default":
+            super().__setitem__(key, value)
+
+
+class _MayBeEmpty:
+    """Shows `X | None` with a box for X. Pydantic's own schema opens on None, which has no box."""
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> Schema:
+        *options, null = handler(core)["anyOf"]
+        if options[0]["type"] == "object":
+            # Inside a tab, an object gets no editor. A property without a type gets one for JSON.
+            mapping = _or_refuse({"type": ["object", "null"]}, "A JSON object")
+            return _WithoutDefault(mapping)
+        tabs = [
+            option | {"title": "Choice" if "enum" in option else _TABS[option["type"]]}
+            for option in options
+        ]
+        return _WithoutDefault(anyOf=[*tabs, null | {"title": "Empty"}])
 
 
 def _shown(title: str, **schema: Any) -> Any:
@@ -13,24 +41,40 @@ def _shown(title: str, **schema: Any) -> Any:
     return Field(json_schema_extra={"title": title, **schema})
 
 
+def _or_refuse(condition: Schema, in_words: str) -> Schema:
+    """Refuses with "`in_words` was expected". A plain `pattern` would quote its expression."""
+    return {"if": condition, "else": {"const": in_words}}
+
+
+_EMPTY = _MayBeEmpty()
+_NAME = _or_refuse(
+    {"pattern": f"^$|{SAFE_NAME}"},
+    "A letter or digit, then up to 99 letters, digits, dots, hyphens or underscores",
+)
+_BLOCK = _or_refuse(
+    {"pattern": f"^$|{BLOCK_NAME}"},
+    "The name of a block, as in secret/NAME or aws-credentials/NAME",
+)
+
 Recipe = Annotated[str, _shown("Recipe", examples=shipped_recipes())]
-DataSource = Annotated[str | None, _shown("Images")]
-Store = Annotated[str | None, _shown("Store")]
+DataSource = Annotated[str | None, _EMPTY, _shown("Images")]
+Store = Annotated[str | None, _EMPTY, _shown("Store")]
 # `-p name=7` arrives as a number.
-Name = Annotated[str | int | None, _shown("Model's name", pattern=f"^$|{SAFE_NAME}")]
-RunId = Annotated[str | int | None, _shown("Run to continue", pattern=f"^$|{SAFE_NAME}")]
-Seed = Annotated[int | None, _shown("Seed", minimum=0, maximum=2**31 - 1)]
-Network = Annotated[ModelName | None, _shown("Network")]
-Optimizer = Annotated[OptimizerName | None, _shown("Optimizer")]
-Epochs = Annotated[float | None, _shown("Epochs", exclusiveMinimum=0, maximum=100_000)]
-BatchSize = Annotated[int | None, _shown("Batch size", minimum=1, maximum=1_048_576)]
-Device = Annotated[Literal["auto", "Ascend", "GPU", "CPU"] | None, _shown("Device")]
-Ranks = Annotated[int | None, _shown("Ranks", minimum=1, maximum=4096)]
-Overrides = Annotated[dict[str, Any] | None, _shown("Further settings")]
-StartFrom = Annotated[str | None, _shown("Start from weights", examples=["champion"])]
-RestartFrom = Annotated[Stage | None, _shown("Restart from")]
-SkipUnchanged = Annotated[bool | None, _shown("Skip if unchanged")]
-Deadline = Annotated[float | None, _shown("Deadline in minutes", exclusiveMinimum=0)]
-Credentials = Annotated[str | None, _shown("Credentials block", pattern=f"^$|{BLOCK_NAME}")]
+Name = Annotated[str | int | None, _EMPTY, _shown("Model's name", **_NAME)]
+RunId = Annotated[str | int | None, _EMPTY, _shown("Run to continue", **_NAME)]
+Seed = Annotated[int | None, _EMPTY, _shown("Seed", minimum=0, maximum=2**31 - 1)]
+Network = Annotated[ModelName | None, _EMPTY, _shown("Network")]
+Optimizer = Annotated[OptimizerName | None, _EMPTY, _shown("Optimizer")]
+Epochs = Annotated[float | None, _EMPTY, _shown("Epochs", exclusiveMinimum=0, maximum=100_000)]
+BatchSize = Annotated[int | None, _EMPTY, _shown("Batch size", minimum=1, maximum=1_048_576)]
+Device = Annotated[Literal["auto", "Ascend", "GPU", "CPU"] | None, _EMPTY, _shown("Device")]
+Ranks = Annotated[int | None, _EMPTY, _shown("Ranks", minimum=1, maximum=4096)]
+Overrides = Annotated[dict[str, Any] | None, _EMPTY, _shown("Further settings")]
+StartFrom = Annotated[str | None, _EMPTY, _shown("Start from weights", examples=["champion"])]
+RestartFrom = Annotated[Stage | None, _EMPTY, _shown("Restart from")]
+SkipUnchanged = Annotated[bool | None, _EMPTY, _shown("Skip if unchanged")]
+Deadline = Annotated[float | None, _EMPTY, _shown("Deadline in minutes", exclusiveMinimum=0)]
+Credentials = Annotated[str | None, _EMPTY, _shown("Credentials block", **_BLOCK)]
+SettingsOf = Annotated[str | None, _EMPTY, _shown("Keep the settings of")]
 Model = Annotated[str, _shown("Model", examples=["demo@champion"])]
 ValidationSource = Annotated[str, _shown("Images")]

@@ -1,10 +1,14 @@
 """From the training flow's parameters to overrides of its recipe."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-_KEYS = {
+KEY_OF_PARAMETER = {
     "data_source": "data.source",
+    "store": "store",
+    "name": "name",
+    "run_id": "run_id",
+    "seed": "seed",
     "model_name": "model.name",
     "optimizer_name": "optimizer.name",
     "epochs": "train.epochs",
@@ -12,25 +16,40 @@ _KEYS = {
     "device": "cluster.device",
     "ranks": "cluster.ranks",
     "start_from": "train.start_from",
+    "restart_from": "restart_from",
+    "skip_unchanged": "skip_unchanged",
+    "deadline_minutes": "deadline_minutes",
+    "credentials": "credentials",
 }
 
 Values = Mapping[str, Any]
 
 
-def layers(parameters: Values, deployed: Values) -> list[Values]:
-    """Later ones win: what a run changes wins over its deployment, and a name over `overrides`.
+class Layers(NamedTuple):
+    """Later ones win: what a run changes over what it inherits, and a name over `overrides`."""
 
-    Prefect replaces a deployment's whole `overrides` with a run's, so they are merged here.
-    """
-    named = {
-        name: value
-        for name, value in parameters.items()
-        if name not in ("recipe", "overrides") and value not in (None, "")
-    }
-    before, now = (side.get("overrides") or {} for side in (deployed, parameters))
-    return [
+    inherited_overrides: Values
+    inherited_named: Values
+    own_overrides: Values
+    own_named: Values
+
+
+def layers(parameters: Values, inherited: Values) -> Layers:
+    """Prefect replaces a deployment's whole `overrides` with a run's, so they are merged here."""
+    named_before, named = _named_values(inherited), _named_values(parameters)
+    before, now = (side.get("overrides") or {} for side in (inherited, parameters))
+    return Layers(
         before,
-        {_KEYS.get(n, n): value for n, value in named.items() if value == deployed.get(n)},
+        {key: value for key, value in named.items() if value == named_before.get(key)},
         {key: value for key, value in now.items() if key not in before or value != before[key]},
-        {_KEYS.get(n, n): value for n, value in named.items() if value != deployed.get(n)},
-    ]
+        {key: value for key, value in named.items() if value != named_before.get(key)},
+    )
+
+
+def _named_values(parameters: Values) -> Values:
+    """The parameters that stand for one setting and are not empty, by that setting's key."""
+    return {
+        key: parameters[name]
+        for name, key in KEY_OF_PARAMETER.items()
+        if parameters.get(name) not in (None, "")
+    }

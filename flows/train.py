@@ -1,5 +1,5 @@
-"""wait_for_turn → prepare_dataset → set_up_cluster → train_model → evaluate_model →
-publish_model → clean_up"""
+"""recall_settings → wait_for_turn → prepare_dataset → set_up_cluster → train_model →
+evaluate_model → publish_model → clean_up"""
 
 from prefect import flow
 from prefect.client.schemas.objects import State
@@ -7,11 +7,14 @@ from prefect.states import Cancelled
 
 from thorflow.distributed.plan import plan_run
 from thorflow.flows import form
-from thorflow.flows.layers import layers
+from thorflow.flows.abandoned import watch_over
+from thorflow.flows.request import Request
 from thorflow.flows.stages import training_stages
 from thorflow.flows.this_run import ThisRun
 from thorflow.nodes.roster import check_nodes
-from thorflow.recipes.load import load_settings, require_source
+from thorflow.recipes.load import require_source
+from thorflow.report.settings import describe_settings
+from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import attempting
 from thorflow.tasks.credentials import credentials_of
 from thorflow.tasks.stage import send_logs_to_prefect
@@ -38,6 +41,7 @@ def train(
     skip_unchanged: form.SkipUnchanged = None,
     deadline_minutes: form.Deadline = None,
     credentials: form.Credentials = None,
+    settings_of: form.SettingsOf = None,
 ) -> RunSummary | State[RunSummary]:
     """Train a model, evaluate it and publish it. An empty parameter keeps the recipe's value.
 
@@ -46,7 +50,7 @@ def train(
         data_source: Folder, archive, table or URL with the images.
         store: Folder or URL for datasets, checkpoints and models.
         name: Name under which the model is published.
-        run_id: Give an earlier run's id to continue it. By default, this flow run's id.
+        run_id: Give an earlier run's id to continue it, with the settings that it began with.
         seed: From 0 up. Decides the first weights, the images' order and their augmentation.
         model_name: ResNet-18 to 152, 20 to 110 for small images, or Wide&Deep for a table.
         optimizer_name: For the parameters that the recipe routes to no other.
@@ -54,24 +58,31 @@ def train(
         batch_size: Images in a step, over all ranks: from 1 to 1,048,576.
         device: `auto` is Ascend if present, else GPU, else CPU.
         ranks: Processes that train together. From 1 to 4,096, and dividing the batch size.
-        overrides: Settings by dotted key, added to the deployment's. The other fields win.
+        overrides: JSON, as in {"optimizer.momentum": 0.8}. The other fields win.
         start_from: `champion` or `latest` of this name, or NAME@VERSION. Classes may differ.
         restart_from: Forget what the run to continue did, from this stage on.
         skip_unchanged: End at once if data, settings and code are those of the last finished run.
         deadline_minutes: Stop with a checkpoint after this long. A retry goes on from there.
         credentials: The name of a block, `secret/NAME` or `aws-credentials/NAME`. Never a secret.
+        settings_of: A flow run whose settings hold, unless changed here. A copy has it filled in.
     """
     parameters = dict(locals())
     send_logs_to_prefect()
     this = ThisRun.read()
     if this.was_cancelled():
         return Cancelled(message="It was being cancelled when its worker died.")
+    watch_over(this.flow_run)
     with credentials_of(credentials):  # The recipe may be in the store.
-        settings = load_settings(recipe, *layers(parameters, this.deployed))
-    require_source(settings)
-    settings = settings.model_copy(update={"run_id": settings.run_id or str(this.flow_run.id)})
-    deadline = this.deadline(settings.deadline_minutes)
-    with credentials_of(settings.credentials), attempting(settings.store, deadline):
+        request = Request.read(parameters, this)
+    asked = request.settings
+    deadline = this.deadline(asked.deadline_minutes)
+    with credentials_of(asked.credentials), attempting(asked.store, deadline):
+        kept = request.kept()
+        settings = request.settings_with(kept)
+        require_source(settings)
         # An absent device should not come to light only after hours of preparation.
         check_nodes(plan := plan_run(settings))
-        return training_stages(settings.for_ranks(plan.ranks), recipe, this)
+        settings = settings.for_ranks(plan.ranks)
+        show_report(describe_settings(settings, recipe), description="Settings")
+        with this.recording(request.whole_parameters(kept)):
+            return training_stages(settings, recipe, this)

@@ -2,17 +2,16 @@ import contextlib
 import http.server
 import json
 import os
-import re
-import shutil
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
-from playwright.sync_api import sync_playwright
 
+from tests.browser import browser_page
 from tests.s3 import new_bucket
 from tests.support import is_alive, tiny_recipe, wait_for, write_colours
 from thorflow.distributed.plan import free_port
@@ -24,8 +23,6 @@ class Served:
     """`thorflow serve`, with its data and store on S3."""
 
     def __init__(self, folder):
-        from prefect.client.base import PrefectHttpxSyncClient  # After pytest_configure.
-
         self.folder, self.store, self.port = folder, new_bucket(), free_port()
         self.ui = f"http://127.0.0.1:{self.port}"
         self.environment = os.environ | {
@@ -33,8 +30,11 @@ class Served:
             "PREFECT_WORKER_QUERY_SECONDS": "1",
             "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
         }
-        self.client = PrefectHttpxSyncClient(base_url=f"{self.ui}/api", trust_env=False, timeout=60)
-        write_colours(f"{self.store}/images", side=8, train=15, val=4)
+        # As plain as the UI, which does not repeat a request.
+        self.client = httpx.Client(
+            base_url=f"{self.ui}/api", trust_env=False, timeout=90, headers={"Connection": "close"}
+        )
+        write_colours(f"{self.store}/images", side=8, train=15, val=12)
         (folder / "recipe.yaml").write_text(tiny_recipe() + f"data.source: {self.store}/images")
 
     def start(self, *options):
@@ -64,8 +64,7 @@ class Served:
         return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
 
     def api(self, method, path, body=None):
-        # Prefect's own client tries again when the server's database is locked.
-        response = self.client.request(method, path, json=body)
+        response = self.client.request(method, path, json=body).raise_for_status()
         return response.json() if response.content else None
 
     def deployment(self, name):
@@ -79,13 +78,26 @@ class Served:
         query = {"deployments": {"id": {"any_": [self.deployment(deployment)]}}}
         return self.api("POST", "/flow_runs/filter", query | {"sort": "EXPECTED_START_TIME_ASC"})
 
-    def wait_until(self, run, state):
+    def artifacts(self, run, kind):
+        query = {"artifacts": {"flow_run_id": {"any_": [run]}, "type": {"any_": [kind]}}}
+        found = self.api("POST", "/artifacts/filter", query)
+        return sorted((artifact["description"], artifact["data"]) for artifact in found)
+
+    @contextlib.contextmanager
+    def pool_paused(self):
+        self.api("PATCH", "/work_pools/thorflow", {"is_paused": True})
+        try:
+            yield
+        finally:
+            self.api("PATCH", "/work_pools/thorflow", {"is_paused": False})
+
+    def wait_until(self, run, state, times=1):
         def states():
             return [
                 each["name"] for each in self.api("GET", f"/flow_run_states/?flow_run_id={run}")
             ]
 
-        self.wait(lambda: state in states())
+        self.wait(lambda: states().count(state) >= times)
 
     def wait(self, condition):
         try:
@@ -125,23 +137,8 @@ def inbox():
         server.shutdown()
 
 
-def again_while_locked(route):
-    """Unlike Prefect's client, its UI gives up when SQLite is busy."""
-    for _ in range(20):
-        if (response := route.fetch()).status != 503:
-            break
-    route.fulfill(response=response)
-
-
 @pytest.fixture
 def page(served):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH.")
-    offline = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
-        page = browser.new_page(base_url=served.ui)
-        page.set_default_timeout(90_000)
+    with browser_page(base_url=served.ui) as page:
         page.route(lambda url: not url.startswith(served.ui), lambda route: route.abort())
-        page.route(re.compile(r"/(create_flow_run|set_state)$"), again_while_locked)
         yield page

@@ -3,11 +3,16 @@
 The tests share one server and store, and run in this order.
 """
 
+import contextlib
 import re
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -38,6 +43,52 @@ def count_in_log(served, pattern):
     return len(re.findall(pattern, served.log()))
 
 
+def open_form(served, page, deployment):
+    page.goto(f"/v2/deployments/deployment/{served.deployment(deployment)}/run")
+
+
+def field(page, title):
+    """The part of the form that holds this label, its description and its box."""
+    label = page.locator("label", has_text=re.compile(rf"^{title}( \(Optional\))?$"))
+    return label.locator("xpath=ancestor::div[fieldset][1]")
+
+
+def type_into(page, values):
+    for title, text in values.items():
+        field(page, title).locator("textarea, input, [contenteditable=true]").click()
+        page.keyboard.press("ControlOrMeta+a")
+        page.keyboard.insert_text(text)
+
+
+def choose(page, values):
+    for title, choice in values.items():
+        field(page, title).get_by_label("Select").click()
+        page.get_by_role("option", name=choice, exact=True).click()
+
+
+def submit(page):
+    with page.expect_response("**/create_flow_run") as created:
+        page.get_by_role("button", name="Submit").click()
+    assert created.value.ok, created.value.text()
+    run = created.value.json()
+    page.goto("about:blank")  # The run's page keeps a core busy.
+    return run
+
+
+def pick_from_menu(page, run, action):
+    page.goto(f"/v2/runs/flow-run/{run}")
+    page.get_by_role("button", name="Open menu").first.click()
+    page.get_by_role("menuitem", name=action).click()
+
+
+def act_on(page, run, action):
+    pick_from_menu(page, run, action)
+    with page.expect_response(re.compile(r"/(set_state|resume)$")) as answered:
+        page.get_by_role("button", name=action).click()
+    assert answered.value.ok, answered.value.text()
+    page.goto("about:blank")
+
+
 def test_a_wrong_value_starts_no_run(served):
     refused = served.prefect("deployment", "run", "train/on-demand", "-p", "epochs=-1")
     assert refused.returncode != 0
@@ -45,7 +96,95 @@ def test_a_wrong_value_starts_no_run(served):
     assert served.runs("train/on-demand") == []
 
 
-def test_a_deployment_run_publishes_a_model_with_its_report(served):
+def test_any_parameter_may_be_null_and_a_name_may_be_a_number(served):
+    deployment = served.api("GET", "/deployments/name/train/on-demand")
+    empty = dict.fromkeys(deployment["parameter_openapi_schema"]["properties"].keys() - {"recipe"})
+    with served.pool_paused():
+        for parameters in (empty, {"name": 7, "run_id": 7}):
+            run = served.run("train/on-demand", **parameters)
+            assert (
+                parameters.items() <= served.api("GET", f"/flow_runs/{run}")["parameters"].items()
+            )
+            served.api("DELETE", f"/flow_runs/{run}")
+
+
+def test_no_request_is_lost_while_sqlite_is_busy(served):
+    database = sqlite3.connect(served.folder / "prefect/prefect.db", timeout=60)
+    with served.pool_paused(), ThreadPoolExecutor(10) as threads:
+        with contextlib.closing(database):
+            database.execute("BEGIN IMMEDIATE")
+            requests = [threads.submit(served.run, "train/on-demand") for _ in range(10)]
+            time.sleep(2)
+        runs = [request.result() for request in requests]
+        assert sorted(run["id"] for run in served.runs("train/on-demand")) == sorted(runs)
+        for run in runs:
+            served.api("DELETE", f"/flow_runs/{run}")
+
+
+def test_every_field_of_both_forms_can_be_filled_in(served, page):
+    def submitted():
+        with served.pool_paused():
+            run = submit(page)
+            served.api("DELETE", f"/flow_runs/{run['id']}")
+        return run["parameters"]
+
+    open_form(served, page, "train/on-demand")
+    used = {"Epochs": "20", "Network": "resnet20", "Model's name": "colours", "Store": served.store}
+    for title, value in used.items():
+        expect(field(page, title)).to_contain_text(f"If empty: {value} ", timeout=90_000)
+    expect(field(page, "Further settings")).to_contain_text(served.store)
+    type_into(page, {"Model's name": "my pets"})
+    page.get_by_role("button", name="Submit").click()
+    expect(field(page, "Model's name")).to_contain_text("up to 99 letters", timeout=90_000)
+    assert "[A-Za-z" not in page.inner_text("body")
+
+    common = {"Images": "photos", "Store": "models", "Ranks": "2", "Credentials block": "secret/s3"}
+    given = {"data_source": "photos", "store": "models", "ranks": 2, "credentials": "secret/s3"}
+    type_into(page, common)
+    type_into(
+        page,
+        {
+            "Recipe": "demo",
+            "Model's name": "pets",
+            "Run to continue": "monday",
+            "Seed": "0",
+            "Epochs": "2.5",
+            "Batch size": "8",
+            "Further settings": '{"optimizer.momentum": 0.5}',
+            "Start from weights": "champion",
+            "Deadline in minutes": "90",
+            "Keep the settings of": "another",
+        },
+    )
+    choose(page, {"Network": "resnet18", "Optimizer": "adam", "Restart from": "train"})
+    choose(page, {"Device": "CPU"})
+    field(page, "Skip if unchanged").get_by_role("switch").click()
+    assert submitted() == given | {
+        "recipe": "demo",
+        "name": "pets",
+        "run_id": "monday",
+        "seed": 0,
+        "epochs": 2.5,
+        "batch_size": 8,
+        "overrides": {"optimizer.momentum": 0.5},
+        "start_from": "champion",
+        "deadline_minutes": 90,
+        "settings_of": "another",
+        "model_name": "resnet18",
+        "optimizer_name": "adam",
+        "restart_from": "train",
+        "device": "CPU",
+        "skip_unchanged": True,
+    }
+
+    open_form(served, page, "evaluate/on-demand")
+    expect(field(page, "Store").locator("textarea")).to_have_value(served.store, timeout=90_000)
+    type_into(page, common | {"Model": "pets@1"})
+    choose(page, {"Device": "CPU"})
+    assert submitted() == given | {"model": "pets@1", "device": "CPU"}
+
+
+def test_a_deployment_run_publishes_a_model_with_its_report(served, page):
     overrides = 'overrides={"checkpoint.keep": 1}'
     watched = served.prefect("deployment", "run", "train/on-demand", "-p", overrides, "--watch")
     assert watched.returncode == 0, served.log()
@@ -53,8 +192,19 @@ def test_a_deployment_run_publishes_a_model_with_its_report(served):
     checkpoint = version.meta["settings"]["checkpoint"]
     assert (checkpoint["every_steps"], checkpoint["keep"]) == (20, 1)
     assert b"Worst classes" in version.bundle.folder.read("report.html")
-    shown = {artifact["description"] for artifact in served.api("POST", "/artifacts/filter", {})}
-    assert {"Training", "Training loss", "Images a second", "Report"} <= shown
+    run = version.meta["run_id"]
+    assert dict(served.artifacts(run, "progress")) == {"Preparing": 100, "Training": 100}
+    shown = dict(served.artifacts(run, "markdown"))
+    assert shown.keys() == {"Settings", "Dataset", "Report"}
+    assert r"| optimizer\.rate\.peak | 0\.02 |" in shown["Settings"]
+
+    artifacts = served.api("POST", "/artifacts/filter", {})
+    (report,) = (each["id"] for each in artifacts if each["description"] == "Report")
+    page.goto(f"/v2/artifacts/artifact/{report}")
+    for chart in ("Training loss", "Images a second"):
+        expect(page.get_by_alt_text(chart)).to_have_js_property("naturalWidth", 480, timeout=90_000)
+    assert "base64" not in page.inner_text("body")
+    assert not served.artifacts(run, "image")
 
 
 def test_of_two_late_runs_the_newer_executes_and_finds_nothing_changed(served):
@@ -66,13 +216,11 @@ def test_of_two_late_runs_the_newer_executes_and_finds_nothing_changed(served):
         names = [run["state_name"] for run in due() if run["end_time"]]
         return len(names) == 2 and names
 
-    served.api("PATCH", "/work_pools/thorflow", {"is_paused": True})
-    try:
+    with served.pool_paused():
         schedule(served, times=2)
         served.wait(lambda: len(due()) == 2)
-    finally:
-        served.api("PATCH", "/work_pools/thorflow", {"is_paused": False})
     assert served.wait(ended) == ["Superseded", "Unchanged"]
+    assert "Dataset" in dict(served.artifacts(due()[-1]["id"], "markdown"))
     assert Registry(served.store, "colours").numbers() == [1]
 
 
@@ -94,14 +242,9 @@ def test_a_worse_candidate_leaves_the_champion_and_is_reported(served, inbox):
 
 
 def test_a_run_from_the_form_that_fails_resumes_at_retry(served, page, inbox):
-    page.goto(f"/v2/deployments/deployment/{served.deployment('train/on-demand')}/run")
-    page.get_by_role("tab", name="float").first.click()
-    page.get_by_role("spinbutton").fill("5000")
-    with page.expect_response("**/create_flow_run") as created:
-        page.get_by_role("button", name="Submit").click()
-    assert created.value.ok, created.value.text()
-    run = created.value.json()["id"]
-    page.goto("about:blank")
+    open_form(served, page, "train/on-demand")
+    type_into(page, {"Epochs": "5000"})
+    run = submit(page)["id"]
     checkpoints = Folder(f"{served.store}/runs/colours/{run}/checkpoints")
     served.wait(lambda: len(checkpoints.children()) > 1)
 
@@ -114,19 +257,14 @@ def test_a_run_from_the_form_that_fails_resumes_at_retry(served, page, inbox):
         lambda: any("failed" in text and "took the turn" in text for text in inbox.messages)
     )
 
-    page.goto(f"/v2/runs/flow-run/{run}")
-    page.get_by_role("button", name="Open menu").first.click()
-    page.get_by_role("menuitem", name="Retry").click()
-    page.get_by_role("button", name="Retry").click()
-    served.wait_until(run, "AwaitingRetry")
-    page.goto("about:blank")
+    act_on(page, run, "Retry")
     served.wait(lambda: "Continuing from the checkpoint" in served.log())
     assert "This run has prepared its data already" in served.log()
     served.api("POST", f"/flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
     served.wait_until(run, "Cancelled")
 
 
-def test_a_run_outlives_its_process_and_its_server_and_then_is_cancelled(served):
+def test_a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled(served, page):
     def next_checkpoint():
         before = checkpoints.children()[-1:]
         served.wait(lambda: checkpoints.children()[-1:] > before)
@@ -147,8 +285,26 @@ def test_a_run_outlives_its_process_and_its_server_and_then_is_cancelled(served)
 
     next_checkpoint()
     served.stop()
-    served.start()
+    recipe = served.folder / "recipe.yaml"
+    recipe.write_text(recipe.read_text().replace("peak: 0.02", "peak: 0.03"))
+    served.start("--set=optimizer.momentum=0.5", "--set=name=another")
     resumed(resumes + 2)
+    assert "optimizer.rate.peak stays 0.02, and is not 0.03" in served.log()
+
+    rank = next_checkpoint()
+    stops = count_in_log(served, "Stopping with a checkpoint")
+    act_on(page, run, "Pause")
+    served.wait(lambda: not is_alive(rank) and not Turns(served.store, "colours").holder())
+    assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
+    own_events = {
+        "resource": {"id": [f"prefect.flow-run.{run}"]},
+        "related": {"id": [f"prefect.tag.{automations.TAG}"]},
+        "event": {"name": ["prefect.flow-run.stopped"]},
+    }
+    served.wait(lambda: served.api("POST", "/events/filter", {"filter": own_events})["events"])
+    assert served.api("GET", f"/flow_runs/{run}")["state_name"] == "Suspended"
+    act_on(page, run, "Resume")
+    resumed(resumes + 3)
 
     rank = next_checkpoint()
     stops = count_in_log(served, "Stopping with a checkpoint")
@@ -156,6 +312,23 @@ def test_a_run_outlives_its_process_and_its_server_and_then_is_cancelled(served)
     served.wait_until(run, "Cancelled")
     served.wait(lambda: not is_alive(rank))
     assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
+    assert [name for name, _ in served.artifacts(run, "progress")].count("Training") == 1
+
+
+def test_a_retry_and_a_copy_keep_the_settings_that_serve_and_the_recipe_have_lost(served, page):
+    registry = Registry(served.store, "colours")
+    first = registry.resolve("1").meta
+    act_on(page, first["run_id"], "Retry")
+    served.wait_until(first["run_id"], "Completed", times=2)
+
+    pick_from_menu(page, first["run_id"], "Copy to new run")
+    expect(field(page, "Epochs").locator("input")).to_have_value("20", timeout=90_000)
+    type_into(page, {"Epochs": "0.5"})
+    run = submit(page)["id"]
+    served.wait_until(run, "Completed")
+    expected = first["settings"] | {"run_id": run}
+    expected["train"] = expected["train"] | {"epochs": 0.5}
+    assert registry.resolve("latest").meta["settings"] == expected
 
 
 def test_the_evaluation_deployment_shows_its_scores(served):
@@ -163,10 +336,9 @@ def test_the_evaluation_deployment_shows_its_scores(served):
         "evaluate/on-demand", model="colours@champion", data_source=f"{served.store}/images"
     )
     served.wait_until(run, "Completed")
-    query = {"artifacts": {"flow_run_id": {"any_": [run]}, "type": {"any_": ["markdown"]}}}
-    shown = {a["description"]: a["data"] for a in served.api("POST", "/artifacts/filter", query)}
+    shown = dict(served.artifacts(run, "markdown"))
     assert shown.keys() == {"Dataset", "Report"}
-    assert "of 12 validation images" in shown["Report"]
+    assert "of 36 validation images" in shown["Report"]
 
 
 def test_a_silent_run_that_no_automation_saw_is_resumed_too(served, monkeypatch):

@@ -96,7 +96,7 @@ def test_a_secret_is_refused_without_repeating_it(load):
 
 
 def test_an_unknown_recipe_lists_the_shipped_ones():
-    with pytest.raises(InputError, match=r"dmeo .*demo"):
+    with pytest.raises(InputError, match=r"'dmeo' .*demo"):
         load_settings("dmeo")
 
 

@@ -36,7 +36,9 @@ def definitions(arguments: Namespace, overrides: dict[str, str]) -> bytes:
         if "recipe" in deployment.get("parameters", {}):
             deployment["parameters"] |= {"recipe": recipe, "overrides": overrides}
         else:
-            deployment["parameters"] = settings.model_dump(include={"store", "credentials"})
+            deployment["parameters"] = settings.model_dump(
+                include={"store", "credentials"}, exclude_none=True
+            )
         for schedule in deployment.get("schedules", []):
             schedule |= _given(arguments, "cron", "timezone")
             _check_schedule(schedule["cron"], schedule["timezone"])

@@ -30,6 +30,7 @@ def serve_until_interrupted(arguments: Namespace, definitions: bytes) -> None:
         environment = os.environ | {"PREFECT_API_URL": str(settings.api.url)}
         _prepare_server(arguments.notify)
         _deploy(definitions, environment)
+        _do_chores(arguments)
         with contextlib.closing(Worker(arguments.limit, environment)) as worker:
             print(f"Prefect's UI: {settings.ui_url}", file=sys.__stdout__, flush=True)
             log.info(
@@ -45,17 +46,23 @@ def serve_until_interrupted(arguments: Namespace, definitions: bytes) -> None:
                     except ThorflowError as error:  # It has run before, so it may again.
                         log.warning("%s", error)
                     worker.revive()
-                    _look_for_stragglers()
+                    _do_chores(arguments)
             log.info("Stopping. A run that is training will go on at the next start.")
 
 
-def _look_for_stragglers() -> None:
+def _do_chores(arguments: Namespace) -> None:
     from thorflow.deployments.stragglers import resume_stragglers
+    from thorflow.flows.abandoned import crash_abandoned_runs
+    from thorflow.flows.hints import refresh_hints
 
-    try:
-        resume_stragglers()
-    except Exception as error:  # The worker reports a server that is away.
-        log.debug("Could not look for crashed runs: %s", error)
+    chores = [resume_stragglers, crash_abandoned_runs]
+    if not arguments.deployments:  # The user's own may find their recipes from other folders.
+        chores.append(refresh_hints)
+    for chore in chores:
+        try:
+            chore()
+        except Exception as error:  # The worker reports a server that is away, and a run a recipe.
+            log.debug("%s failed: %s", chore.__name__, error)
 
 
 def _prepare_server(notify: str | None) -> None:

@@ -1,6 +1,8 @@
 """The dotted keys that the settings have."""
 
 import difflib
+import functools
+import operator
 from collections.abc import Iterator
 from typing import Any, get_origin
 
@@ -19,6 +21,13 @@ SECTIONS = {key.rpartition(".")[0] for key in KEYS}
 """The keys that hold other keys. The empty one is the whole."""
 MAPPING_KEYS = {key for key, annotation in KEYS.items() if get_origin(annotation) is dict}
 TEXT_KEYS = {key for key, annotation in KEYS.items() if annotation in (str, str | None)}
+
+
+def by_key(settings: Settings) -> dict[str, Any]:
+    """Every setting's value as JSON has it, by its dotted key."""
+    tree = settings.model_dump(mode="json")
+    leaves = (key for key in KEYS if key not in SECTIONS)
+    return {key: functools.reduce(operator.getitem, key.split("."), tree) for key in leaves}
 
 
 def describe_unknown(key: str) -> str:

@@ -64,7 +64,7 @@ def _read(recipe: str) -> bytes:
             return file.read(MAX_BYTES + 1)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise InputError(
-            f"{recipe} is neither a readable file nor a shipped recipe "
+            f"{recipe!r} is neither a readable file nor a shipped recipe "
             f"({', '.join(shipped_recipes())})."
         ) from error
 

@@ -1,0 +1,113 @@
+"""What a training run asks for, and the settings that follow from that and from its past."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from thorflow.distributed.plan import plan_run
+from thorflow.flows.layers import KEY_OF_PARAMETER, Layers, Values, layers
+from thorflow.flows.this_run import ThisRun, parameters_of
+from thorflow.recipes.keys import by_key
+from thorflow.recipes.load import load_settings
+from thorflow.recipes.parse import parse_overrides
+from thorflow.registry.runs import Run
+from thorflow.settings import Settings
+from thorflow.tasks.recall_settings import recall_settings
+from thorflow.tasks.stage import log
+
+# These say where and how a run goes on, and leave its weights as they are.
+_FOLLOW_THE_RECIPE = {
+    "store", "name", "run_id", "restart_from", "skip_unchanged", "deadline_minutes", "credentials",
+    "cluster", "checkpoint", "promotion", "retention", "data.unusable_share",
+}  # fmt: skip
+_ALWAYS_SHOWN = {
+    "store", "name", "seed", "data.source", "model.name", "optimizer.name", "train.epochs",
+    "train.batch_size",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Request:
+    recipe: str
+    flow_run_id: str
+    settings: Settings
+    """As the recipe and the parameters have them now."""
+    given: set[str]
+    """The keys that the parameters set."""
+    own: set[str]
+    """The keys that the run changes itself, against its deployment or the run that it copies."""
+    original: Run | None
+    """The run that it copies."""
+
+    @classmethod
+    def read(cls, parameters: Values, this: ThisRun) -> "Request":
+        recipe, flow_run_id = parameters["recipe"], str(this.flow_run.id)
+        original, cleared = None, set()
+        if original_id := parameters["settings_of"]:
+            # A copy's parameters are whole, so its deployment adds nothing, however it has changed.
+            copied = parameters_of(original_id)
+            stack = _layers_of_copy(parameters, copied)
+            cleared = _keys(*layers(copied, {})) - _keys(*stack)
+            if copied["recipe"] == recipe:
+                run_id = copied.get("run_id") or original_id
+                original = Run(copied["store"], copied["name"], run_id)
+        else:
+            stack = layers(parameters, this.deployed)
+        settings = load_settings(recipe, *stack)
+        settings = settings.model_copy(update={"run_id": settings.run_id or flow_run_id})
+        own = _keys(stack.own_overrides, stack.own_named) | cleared
+        return cls(recipe, flow_run_id, settings, _keys(*stack), own, original)
+
+    def kept(self) -> dict[str, Any]:
+        """The recorded values that hold, though the recipe or the deployment has others now."""
+        if self.settings.restart_from in ("scratch", "prepare"):
+            return {}
+        if (recorded := recall_settings(Run.of(self.settings), self.original)) is None:
+            return {}
+        settings = self.settings
+        if settings.exchange.scale_up:  # The record has it worked into the batch.
+            settings = settings.for_ranks(plan_run(settings).ranks)
+        now = by_key(settings)
+        kept = {
+            key: value
+            for key, value in by_key(recorded).items()
+            if value != now[key] and key not in self.own and not _follows_the_recipe(key)
+        }
+        if kept:
+            changes = (f"{key} stays {value}, and is not {now[key]}" for key, value in kept.items())
+            log.warning("The run keeps the settings that were recorded: %s.", "; ".join(changes))
+        if "train.batch_size" in kept:
+            kept["exchange.scale_up"] = False
+        return kept
+
+    def settings_with(self, kept: Values) -> Settings:
+        return load_settings(None, by_key(self.settings), kept) if kept else self.settings
+
+    def whole_parameters(self, kept: Values) -> dict[str, Any]:
+        """Those that give the same settings to a retry or a copy, without the deployment."""
+        shown = self.given | kept.keys() | _ALWAYS_SHOWN
+        values = {k: v for k, v in by_key(self.settings_with(kept)).items() if k in shown}
+        named = {
+            name: values.pop(key)
+            for name, key in KEY_OF_PARAMETER.items()
+            if values.get(key) is not None
+        }
+        return {
+            "recipe": self.recipe,
+            **named,
+            "overrides": values,
+            "settings_of": self.flow_run_id,
+        }
+
+
+def _layers_of_copy(parameters: Values, copied: Values) -> Layers:
+    still_there = parameters.get("overrides") or {}
+    overrides = {key: value for key, value in copied["overrides"].items() if key in still_there}
+    return layers(parameters, {**copied, "overrides": overrides})
+
+
+def _keys(*overrides: Values) -> set[str]:
+    return {assignment.key for each in overrides for assignment in parse_overrides(each)}
+
+
+def _follows_the_recipe(key: str) -> bool:
+    return key in _FOLLOW_THE_RECIPE or key.partition(".")[0] in _FOLLOW_THE_RECIPE

@@ -1,0 +1,75 @@
+"""Which settings a run uses. Each stops where it would wait for its turn."""
+
+import contextlib
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from prefect import get_client
+from prefect.client.schemas.filters import ArtifactFilter
+from prefect.client.schemas.sorting import ArtifactSort
+
+from tests.flows.test_faults import when_logged
+from thorflow.errors import DeadlineError, InputError
+from thorflow.flows.train import train
+from thorflow.recipes.load import load_settings
+from thorflow.registry.runs import Run
+from thorflow.registry.turns import Turns
+from thorflow.tasks.attempt import current_attempt
+
+
+@pytest.fixture
+def begun(recipe):
+    """A run that began with an override, and whose recipe has changed since."""
+    settings = load_settings(recipe, {"run_id": "night", "optimizer.momentum": 0.5})
+    Run.of(settings).begin(settings, "images")
+    edited = Path(recipe).read_text().replace("peak: 0.02", "peak: 0.03")
+    Path(recipe).write_text(edited.replace("every_steps: 20", "every_steps: 30"))
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(Turns(settings.store, settings.name).take("earlier").end)
+        yield recipe
+
+
+def shown_settings(recipe, **parameters):
+    def reach_the_deadline():
+        current_attempt().deadline = datetime.now(UTC)
+
+    with when_logged("Waiting for run", reach_the_deadline), pytest.raises(DeadlineError):
+        train(recipe, run_id="night", **parameters)
+    with get_client(sync_client=True) as client:
+        (newest,) = client.read_artifacts(
+            artifact_filter=ArtifactFilter(type={"any_": ["markdown"]}),
+            sort=ArtifactSort.CREATED_DESC,
+            limit=1,
+        )
+    return newest.data.replace("\\", "")
+
+
+def test_a_begun_run_keeps_what_decides_its_weights(begun, caplog):
+    shown = shown_settings(begun)
+    assert "| optimizer.rate.peak | 0.02 |" in shown
+    assert "| optimizer.momentum | 0.5 |" in shown
+    assert "| checkpoint.every_steps | 30 |" in shown
+    assert "optimizer.rate.peak stays 0.02, and is not 0.03" in caplog.text
+
+
+def test_a_restart_from_scratch_takes_today_s_recipe(begun):
+    assert "| optimizer.rate.peak | 0.03 |" in shown_settings(begun, restart_from="scratch")
+
+
+def test_a_change_of_its_own_is_refused(begun):
+    with pytest.raises(
+        InputError, match=r"result: optimizer.rate.peak was 0.02 and is now 0.03\. "
+    ):
+        train(begun, run_id="night", overrides={"optimizer.rate.peak": 0.03})
+
+
+@pytest.mark.parametrize("run", ["monday", "00000000-0000-0000-0000-000000000000"])
+def test_the_settings_of_an_unknown_run_are_refused(recipe, run):
+    with pytest.raises(InputError, match="settings_of must be the id of a flow run"):
+        train(recipe, settings_of=run)
+
+
+def test_a_space_at_the_end_of_a_path_is_shown(recipe, tmp_path):
+    with pytest.raises(InputError, match=f"'{tmp_path}/images '"):
+        train(recipe, data_source=f"{tmp_path}/images ")
