@@ -11,8 +11,8 @@ from PIL import Image
 from benchmarks.baseline import Torch
 from thorflow.data.images import read_image
 from thorflow.data.transforms import evaluation_batch
-from thorflow.distributed.jobs import ModelRef
 from thorflow.distributed.launch import call_on_ranks
+from thorflow.records.model import ModelRef
 from thorflow.registry.versions import resolve_model
 
 

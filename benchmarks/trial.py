@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from thorflow.distributed import cluster
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob, ModelRef, TrainJob
+from thorflow.distributed.jobs import DatasetRef, EvaluateJob, TrainJob
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.recipes.load import load_settings
-from thorflow.storage.bundle import open_bundle
+from thorflow.records.model import ModelRef
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import CHECKPOINT
 from thorflow.training.checkpoints import STATE
 
 Json = dict[str, Any]
@@ -49,7 +50,7 @@ def run_trial(
 def _snapshots(checkpoints: Folder, final: ModelRef) -> list[tuple[float, ModelRef]]:
     snapshots = []
     for step in sorted(checkpoints.children()):
-        if bundle := open_bundle(checkpoints / step, "checkpoint", 1):
+        if bundle := CHECKPOINT.open(checkpoints / step):
             weights = {"weights_url": bundle.url(STATE), "weights_sha256": bundle.sha256(STATE)}
-            snapshots.append((bundle.meta["train_seconds"], final.model_copy(update=weights)))
+            snapshots.append((bundle.meta.train_seconds, final.model_copy(update=weights)))
     return snapshots

@@ -3,13 +3,13 @@
 from prefect import flow
 
 from thorflow.distributed.cluster import keep_ranks
-from thorflow.distributed.jobs import Evaluation
 from thorflow.distributed.plan import plan_cluster
 from thorflow.errors import InputError
 from thorflow.flows import form
 from thorflow.flows.abandoned import watch_over
 from thorflow.flows.stages import evaluation_stages
 from thorflow.flows.this_run import ThisRun
+from thorflow.records.evaluation import Evaluation
 from thorflow.settings import ClusterSettings, Settings
 from thorflow.storage.urls import absolute
 from thorflow.tasks.attempt import attempting

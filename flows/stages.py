@@ -4,18 +4,23 @@ from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
 from thorflow.distributed.cluster import keep_ranks
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob, Evaluation
+from thorflow.distributed.jobs import DatasetRef, EvaluateJob
 from thorflow.distributed.plan import ClusterPlan
+from thorflow.doctor.patterns import check_patterns
 from thorflow.flows.this_run import ThisRun
 from thorflow.recipes.load import require_source
-from thorflow.registry.versions import resolve_model
+from thorflow.records.evaluation import Evaluation
+from thorflow.registry.versions import using_model
 from thorflow.report.content import describe_scores
 from thorflow.settings import Settings
+from thorflow.storage.folder import Folder
+from thorflow.storage.leases import using
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.clean_up import clean_up
 from thorflow.tasks.evaluate_model import evaluate_model
 from thorflow.tasks.find_unchanged import find_unchanged
+from thorflow.tasks.open_run import open_run
 from thorflow.tasks.prepare_dataset import prepare_dataset
 from thorflow.tasks.publish_model import publish_model
 from thorflow.tasks.set_up_cluster import set_up_cluster
@@ -35,26 +40,30 @@ def training_stages(
     if later := later or this.superseded_by():
         return Completed(name="Superseded", message=f"The later run {later} is due as well.")
 
-    data = prepare_dataset(require_source(settings), settings.store, settings=settings)
-    may_skip = settings.skip_unchanged and not (begun or settings.restart_from)
-    if may_skip and (last := find_unchanged(settings, data)):
-        message = f"Data, settings and code are unchanged since {last.name}@{last.version}."
-        log.info(message)
-        return Completed(name="Unchanged", message=message, data=last)
+    if not begun:
+        check_patterns(settings)
+    # Until the run's record says which dataset it needs.
+    with using(Folder(settings.store), datasets=True):
+        data = prepare_dataset(require_source(settings), settings.store, settings=settings)
+        may_skip = settings.skip_unchanged and not (begun or settings.restart_from)
+        if may_skip and (last := find_unchanged(settings, data)):
+            message = f"Data, settings and code are unchanged since {last.name}@{last.version}."
+            log.info(message)
+            return Completed(name="Unchanged", message=message, data=last)
+        open_run(settings, data)
 
     with keep_ranks(current_attempt().check):
-        plan = set_up_cluster(settings, data)
+        plan = set_up_cluster(settings)
         trained = train_model(settings, data, plan)
-        dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
         test = EvaluateJob(
             model=trained.model,
-            dataset=dataset,
+            dataset=DatasetRef(store=settings.store, fingerprint=data.fingerprint),
             kernels=settings.cluster.kernels,
             cache=settings.cluster.cache,
             execution=settings.cluster,
         )
-        scores = evaluate_model(test, plan, settings)
-        summary = publish_model(settings, data, plan, trained, test, scores)
+        scores = evaluate_model(test, plan, require_source(settings), settings)
+        summary = publish_model(settings, recipe, data, plan, trained, test, scores)
     current_attempt().deadline = None
     if settings.retention.keep_runs or settings.retention.keep_versions:
         clean_up(settings)
@@ -62,9 +71,9 @@ def training_stages(
 
 
 def evaluation_stages(model: str, source: str, store: str, plan: ClusterPlan) -> Evaluation:
-    version = resolve_model(model, store)
-    data = prepare_dataset(source, store, validation_only=True, columns=version.ref.columns)
-    dataset = DatasetRef(store=store, fingerprint=data.fingerprint)
-    scores = evaluate_model(EvaluateJob(model=version.ref, dataset=dataset), plan)
-    show_report(describe_scores(str(version), scores))
+    with using_model(model, store) as version, using(Folder(store), datasets=True):
+        data = prepare_dataset(source, store, validation_only=True, columns=version.ref.columns)
+        dataset = DatasetRef(store=store, fingerprint=data.fingerprint)
+        scores = evaluate_model(EvaluateJob(model=version.ref, dataset=dataset), plan, source)
+    show_report(describe_scores(str(version), scores, source))
     return scores

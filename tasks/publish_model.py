@@ -1,21 +1,33 @@
+import dataclasses
+
+import numpy as np
 from prefect.events import emit_event
 from prefect.runtime import flow_run
 
-from thorflow.distributed import cluster
-from thorflow.distributed.jobs import EvaluateJob, Evaluation, ModelRef, TrainResult
+from thorflow.distributed.jobs import DatasetRef, EvaluateJob
 from thorflow.distributed.plan import ClusterPlan
+from thorflow.errors import CorruptError
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.model import DatasetSummary, ModelRef, Provenance, Training
 from thorflow.records.preparation import Preparation
+from thorflow.records.run import Publication, TrainResult
+from thorflow.registry.gate import exposure
+from thorflow.registry.gate.ancestry import exposure_of_run
+from thorflow.registry.litter import remove_litter
 from thorflow.registry.promotion import offer
 from thorflow.registry.runs import Run
 from thorflow.registry.versions import Registry
 from thorflow.report.content import describe_version
 from thorflow.report.files import write_report
 from thorflow.settings import Settings
+from thorflow.settings.stored import to_values
 from thorflow.storage.provenance import provenance
+from thorflow.tabular.either import read_samples
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
+from thorflow.tasks.evidence import examine, read_outputs
 from thorflow.tasks.stage import log, stage
-from thorflow.tasks.summary import Publication, RunSummary, summarize
+from thorflow.tasks.summary import RunSummary, summarize
 from thorflow.training.history import History
 from thorflow.training.trained import open_trained
 
@@ -25,6 +37,7 @@ REFUSED_EVENT = "thorflow.promotion.refused"
 @stage
 def publish_model(
     settings: Settings,
+    recipe: str,
     data: Preparation,
     plan: ClusterPlan,
     trained: TrainResult,
@@ -35,27 +48,35 @@ def publish_model(
     run = Run.of(settings)
     registry = Registry(settings.store, settings.name)
 
-    def score(champion: ModelRef) -> Evaluation:
-        log.info("Evaluating the champion on the new validation data.")
-        job = test.model_copy(update={"model": champion, "known_classes_only": True})
-        return cluster.evaluate(plan, job)
+    def outputs(model: ModelRef, fingerprint: str) -> np.ndarray:
+        who = "candidate" if model.weights_sha256 == trained.model.weights_sha256 else "champion"
+        whose = "today's" if fingerprint == data.fingerprint else "the champion's"
+        log.info("Evaluating the %s on %s validation data.", who, whose)
+        dataset = DatasetRef(store=settings.store, fingerprint=fingerprint)
+        changes = {"model": model, "dataset": dataset, "known_classes_only": True}
+        return examine(plan, test.model_copy(update=changes)).output_array()
 
     def publish() -> Publication:
         if turn := current_attempt().turn:
             turn.confirm()
         parent = run.parent()
-        record = {
-            "metrics": scores.model_dump(),
-            "training": trained.model_dump(exclude={"model"})
-            | plan.model_dump(include={"device", "standard_operators"}),
-            "settings": settings.model_dump(),
-            "dataset": data.model_dump(exclude={"classes", "skipped", "example_image"}),
-            "parent": parent and parent.title,
-            "flow_run_id": flow_run.id,
+        origin = Provenance(
+            metrics=scores,
+            training=Training(**dict(plan) | dict(trained)),
+            recipe=recipe,
+            settings=to_values(settings),
+            dataset=DatasetSummary.model_validate(data),
+            parent=parent.title if parent else None,
+            flow_run_id=flow_run.id,
             **provenance(),
-        }
-        version = registry.publish(run.id, trained.model, record)
-        verdict = offer(registry, version, settings.promotion, score)
+        )
+        own = read_outputs(run, trained.model)
+        seen = dataclasses.replace(
+            exposure_of_run(run, data.fingerprint, read_samples),
+            outputs=outputs(trained.model, data.fingerprint) if own is None else own,
+        )
+        version = registry.publish(run.id, trained.model, origin, {exposure.FILE: seen.encode()})
+        verdict = offer(registry, version, settings.promotion, read_samples, outputs)
         if verdict.promoted:
             log.info("Published %s as champion. %s", version, verdict.reason)
         else:
@@ -63,7 +84,7 @@ def publish_model(
             resource = {"prefect.resource.id": f"thorflow.model.{settings.name}"}
             payload = {"model": str(version), "reason": verdict.reason}
             emit_event(REFUSED_EVENT, resource, payload=payload)
-        report = describe_version(version, History.of(open_trained(run.folder)), verdict)
+        report = describe_version(version, _history(run), verdict)
         report_url = write_report(version.bundle.folder, report)
         show_report(report, report_url)
         return Publication(
@@ -76,4 +97,13 @@ def publish_model(
         )
 
     run.once("publish", Publication, publish)
+    remove_litter(run)
     return summarize(run)
+
+
+def _history(run: Run) -> History | None:
+    try:
+        return History.of(open_trained(run.folder))
+    except CorruptError as error:
+        log.warning("The report has no curves. %s", error)
+        return None

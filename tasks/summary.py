@@ -1,25 +1,11 @@
 """What the training flow returns."""
 
-from typing import TypeVar
-
-from pydantic import BaseModel
-
-from thorflow.distributed.jobs import Evaluation, TrainResult
 from thorflow.errors import CorruptError
+from thorflow.records.evaluation import Evaluation
 from thorflow.records.preparation import Preparation
+from thorflow.records.run import Publication, TrainResult
 from thorflow.registry.runs import Run
-from thorflow.settings import Section
-
-Result = TypeVar("Result", bound=BaseModel)
-
-
-class Publication(Section):
-    version: int
-    model_url: str
-    weights_url: str
-    report_url: str
-    promoted: bool
-    promotion_reason: str
+from thorflow.storage.formats import Result
 
 
 class RunSummary(Publication):

@@ -1,9 +1,13 @@
 from thorflow.distributed import cluster
-from thorflow.distributed.jobs import DatasetRef, Progress, TrainJob, TrainResult
+from thorflow.distributed.jobs import DatasetRef, Progress, TrainJob
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.records.preparation import Preparation
+from thorflow.records.run import TrainResult
 from thorflow.registry.runs import Run
 from thorflow.settings import Settings
+from thorflow.storage.bundle import is_verified
+from thorflow.tabular.either import prepare_for_training
+from thorflow.tasks.healing import healing
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
 
@@ -35,6 +39,19 @@ def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> Tra
             settings.model.name,
             " and ".join(settings.optimizer.names).upper(),
         )
-        return cluster.train(plan, job, report)
+        return healing(
+            lambda: cluster.train(plan, job, report),
+            dataset,
+            lambda: prepare_for_training(settings),
+        )
 
+    if _has_lost_its_weights(run):
+        log.warning("The run's final weights are damaged. Training again from its last checkpoint.")
+        run.forget("evaluate")
+        run.forget("train")
     return run.once("train", TrainResult, train)
+
+
+def _has_lost_its_weights(run: Run) -> bool:
+    result = None if run.has_finished("publish") else run.result("train", TrainResult)
+    return bool(result and not is_verified(result.model.weights_url, result.model.weights_sha256))

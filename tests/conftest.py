@@ -13,6 +13,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["CPU", "Ascend", "GPU"], default="CPU")
+    parser.addoption("--store-operations", type=int, default=200, help="of the stateful test")
 
 
 def pytest_collection_modifyitems(config, items):

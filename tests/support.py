@@ -9,10 +9,12 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from thorflow.distributed.jobs import ClassScore, Evaluation, ModelRef
+from thorflow.records.evaluation import ClassScore, Evaluation
+from thorflow.records.model import Code, DatasetSummary, ModelRef, Provenance
+from thorflow.records.record import Record
 from thorflow.registry.versions import Registry
 from thorflow.settings import ModelSettings, Preprocessing
-from thorflow.storage.bundle import write_bundle
+from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.folder import Folder
 
 COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
@@ -47,7 +49,7 @@ def write_colours(url, *, side=16, seed=0, **counts):
 def stored_model(store, weights):
     """A reference to bytes that stand for weights, for code that only moves them."""
     folder = Folder(str(store)) / "trained" / weights.hex()
-    bundle = write_bundle(folder, "trained", 1, {"weights": weights}, {})
+    bundle = BundleFormat("sample", Record).write(folder, {"weights": weights}, Record())
     return ModelRef(
         weights_url=bundle.url("weights"),
         weights_sha256=bundle.sha256("weights"),
@@ -81,16 +83,17 @@ def scores_of(**correct):
     )
 
 
-def publish(store, run_id, scores=None, val="same", dataset="images"):
-    scores = scores or scores_of(blue=900, green=900, red=900)
-    record = {
-        "metrics": scores.model_dump(),
-        "dataset": {"val_fingerprint": val, "fingerprint": dataset},
-        "parent": None,
-    }
-    classes = {"classes": tuple(scores.per_class)}
-    model = stored_model(store, run_id.encode()).model_copy(update=classes)
-    return Registry(str(store), "net").publish(run_id, model, record)
+def made_by(scores, fingerprint, **more):
+    dataset = DatasetSummary(
+        fingerprint=fingerprint, val_fingerprint="", train_samples=1, val_samples=1, duplicates=0
+    )
+    code = Code(version="0", commit=None, sha256="")
+    return Provenance(code=code, packages={}, metrics=scores, dataset=dataset, **more)
+
+
+def publish(store, run_id, dataset="images"):
+    origin = made_by(scores_of(blue=900, green=900, red=900), dataset)
+    return Registry(str(store), "net").publish(run_id, stored_model(store, run_id.encode()), origin)
 
 
 _TINY_RECIPE = """

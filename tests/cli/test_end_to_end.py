@@ -42,7 +42,7 @@ def is_rank_1(process):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("someone's project")
-    write_colours(folder / "images", train=16, val=3)
+    write_colours(folder / "images", train=16, val=12)
     (folder / "colours.yaml").write_text(RECIPE.replace("CPU", device()))
     (folder / "flows").mkdir()
     for unrelated in ["flows/__init__.py", "tasks.py", "uvicorn.py"]:
@@ -72,14 +72,16 @@ def test_the_retry_continues_from_the_checkpoint_and_publishes(trained):
     assert "[WARNING]" not in trained.log
 
     result = trained.result
-    assert (result["run_id"], result["steps"], result["val_samples"]) == ("007", STEPS, 9)
+    assert (result["run_id"], result["steps"], result["val_samples"]) == ("007", STEPS, 36)
     assert (result["version"], result["promoted"]) == (1, True)
     assert result["top1"] > 0.85
     assert safetensors.numpy.load_file(result["weights_url"])
 
 
 def test_the_manifest_says_how_the_model_was_made(trained):
-    meta = resolve_model("colours@champion", str(trained.folder / "thorflow-store")).meta
+    meta = resolve_model(
+        "colours@champion", str(trained.folder / "thorflow-store")
+    ).record.model_dump(mode="json")
     assert meta["classes"] == list(COLOURS)
     assert meta["preprocessing"]["size"] == 16
     assert meta["metrics"]["top1"] == trained.result["top1"]

@@ -7,7 +7,8 @@ import pytest
 
 from tests.support import COLOURS, encode, write_colours
 from thorflow.data import packing
-from thorflow.data.dataset import PreparedDataset
+from thorflow.data import prepare as preparing
+from thorflow.data.dataset import PreparedDataset, discard_damaged_shards
 from thorflow.data.images import read_image
 from thorflow.data.prepare import prepare
 from thorflow.errors import CorruptError, InputError
@@ -157,14 +158,15 @@ def test_validation_can_stand_alone(source, store):
         assert (data.val_fingerprint, data.train_samples) == (whole.val_fingerprint, 0)
 
 
-def test_a_damaged_shard_is_caught_and_a_deleted_one_is_written_again(source, store):
+def test_a_damaged_shard_is_caught_and_written_again(source, store):
     fingerprint = prepared(source, store).fingerprint
     shard = max((store / "shards").iterdir(), key=lambda file: file.stat().st_size)
     shard.write_bytes(shard.read_bytes()[::-1])
-    with pytest.raises(CorruptError, match="Delete it"):
+    with pytest.raises(CorruptError, match="differs from its checksum"):
         PreparedDataset(str(store), fingerprint).split("train").pixels(0)
 
-    shard.unlink()
+    discard_damaged_shards(str(store), fingerprint)
+    assert len(list((store / "shards").iterdir())) == 1
     assert prepared(source, store).fingerprint == fingerprint
     pixels = PreparedDataset(str(store), fingerprint).split("train").pixels(0)
     assert any((pixels == read_image(str(file))).all() for file in source.glob("train/*/*"))
@@ -226,3 +228,21 @@ def test_a_source_without_a_split_gives_a_share_of_each_class_and_no_image_chang
     source = tmp_path / "source"
     for before, after in itertools.pairwise(map(sides, (3, 20, 41))):
         assert before[0] < after[0] and before[1] < after[1]
+
+
+def test_a_folder_that_was_away_while_it_was_read_is_taken_when_it_is_back(
+    source, store, tmp_path, monkeypatch
+):
+    def pack_without_it(*arguments):
+        folder.rename(tmp_path / "away")
+        try:
+            return packing.pack(*arguments)
+        finally:
+            (tmp_path / "away").rename(folder)
+
+    (folder := source / "train/red/camera").mkdir()
+    (source / "train/red/000.png").rename(folder / "000.png")
+    with monkeypatch.context() as patch:
+        patch.setattr(preparing, "pack", pack_without_it)
+        assert prepared(source, store).train_samples == 29
+    assert prepared(source, store).train_samples == 30

@@ -4,33 +4,13 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings, strategies
 
-from tests.support import publish, scores_of
+from tests.registry.simulated import Nights
 from thorflow.errors import CorruptError, InputError
 from thorflow.registry import promotion
-from thorflow.registry.versions import Registry
-from thorflow.settings import PromotionSettings
-
-
-class Nights:
-    def __init__(self, store, **rules):
-        self.store, self.rules = store, PromotionSettings(**rules)
-        self.registry = Registry(str(store), "net")
-
-    def offer(self, val="same", score=None, **correct):
-        run = f"night-{len(self.registry.numbers())}"
-        version = publish(self.store, run, scores_of(**correct), val)
-        return promotion.offer(self.registry, version, self.rules, score)
-
-    def promoted(self, *correct):
-        return [self.offer(a=count, b=count).promoted for count in correct]
-
-    @property
-    def champion(self):
-        return self.registry.champion.version()
 
 
 def test_the_first_version_must_beat_guessing_or_the_floor(tmp_path):
-    assert Nights(tmp_path / "a").promoted(500, 501) == [False, True]
+    assert Nights(tmp_path / "a").promoted(500, 521, 523) == [False, False, True]
     assert Nights(tmp_path / "b", floor=0.8).promoted(799, 800) == [False, True]
 
 
@@ -57,18 +37,10 @@ def test_a_class_may_not_pay_for_the_others_gain(tmp_path):
     assert "dog 3.0" in verdict.reason
 
 
-def test_on_new_data_the_champion_is_scored_again_on_the_shared_classes(tmp_path):
-    nights = Nights(tmp_path)
-    nights.offer(cat=900, dog=900)
-    verdict = nights.offer("new", lambda _: scores_of(cat=700, dog=700), cat=750, dog=750, owl=0)
-    assert verdict.promoted
-    assert "75.00% against the 70.00% of net@1 on the 2 classes" in verdict.reason
-
-
 def test_a_champion_that_cannot_be_compared_stays(tmp_path):
-    nights = Nights(tmp_path)
+    nights = Nights(tmp_path, dropped_classes=("cat", "dog"))
     nights.offer(cat=900, dog=900)
-    assert "knows none" in nights.offer("new", owl=1000, bat=1000).reason
+    assert "fewer than two classes in common" in nights.offer(owl=1000, bat=1000).reason
     assert nights.champion == 1
 
 
@@ -91,3 +63,13 @@ def test_a_damaged_version_cannot_be_promoted_by_hand(tmp_path):
     with pytest.raises(CorruptError, match="checksum"):
         promotion.promote(nights.registry, 2, "root")
     assert nights.champion == 1
+
+
+def test_a_damaged_last_move_does_not_undo_a_rollback(tmp_path):
+    nights = Nights(tmp_path)
+    nights.promoted(800, 900)
+    promotion.roll_back(nights.registry, None, "root")
+    for move in tmp_path.glob("models/net/aliases/champion/0*.json"):
+        move.write_bytes(move.read_bytes()[:50])
+    assert nights.champion == 1
+    assert "--lift" in nights.offer(a=999, b=999).reason

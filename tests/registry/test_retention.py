@@ -1,17 +1,23 @@
+import threading
 from pathlib import Path
 
 import pytest
 
-from tests.support import publish, write_colours
+from tests.support import publish, wait_for, write_colours
 from thorflow.data.dataset import PreparedDataset, is_whole
 from thorflow.data.prepare import prepare
+from thorflow.data.shards import add_shard
 from thorflow.errors import InputError
+from thorflow.records.record import Record
+from thorflow.records.run import Parent
 from thorflow.registry import promotion
 from thorflow.registry.retention import prune
-from thorflow.registry.runs import Parent, Run
+from thorflow.registry.runs import Run
 from thorflow.registry.turns import Turns
-from thorflow.registry.versions import Registry
-from thorflow.settings import RetentionSettings, Section, Settings
+from thorflow.registry.versions import Registry, using_model
+from thorflow.settings import RetentionSettings, Settings
+from thorflow.storage.folder import Folder
+from thorflow.storage.leases import in_use, removing, using
 
 KEEP_ONE = RetentionSettings(keep_runs=1, keep_versions=1)
 
@@ -31,7 +37,7 @@ def night(store, run_id, *, name="net", finish=True, parent=None):
     run.folder.write("checkpoints/1/state", b"")
     if finish:
         publish(store, run_id, dataset=fingerprint)
-        run.once("publish", Section, Section)
+        run.once("publish", Record, Record)
     return fingerprint
 
 
@@ -54,8 +60,9 @@ def test_only_what_no_alias_rollback_or_unfinished_run_needs_is_removed(store):
 
     assert registry.numbers() == [1, 2, 3, 5]
     assert with_checkpoints(store) == ["e", "f"]
-    assert [run for run in datasets if is_whole(store, datasets[run])] == ["b", "e", "f"]
-    assert len(list(Path(store, "shards").iterdir())) == shards - 3
+    # A rollback would need the dataset of a.
+    assert [run for run in datasets if is_whole(store, datasets[run])] == ["a", "b", "e", "f"]
+    assert len(list(Path(store, "shards").iterdir())) == shards - 2
     assert PreparedDataset(store, datasets["f"]).split("val").pixels(0).shape == (16, 16, 3)
     with pytest.raises(InputError, match="pruned"):
         promotion.promote(registry, 4, "root")
@@ -80,3 +87,62 @@ def test_no_dataset_goes_while_another_model_uses_it_or_is_preparing(store):
     assert prune(store, "net", KEEP_ONE, "root").datasets == ()
     turn.end()
     assert prune(store, "net", KEEP_ONE, "root").datasets == (own,)
+
+
+def test_what_a_reader_holds_stays_until_it_has_ended(store):
+    first = night(store, "a")
+    night(store, "b")
+    with using_model("net@1", store), using(Folder(store), datasets=True):
+        removed = prune(store, "net", KEEP_ONE, "root")
+        assert (removed.versions, removed.datasets) == ((), ())
+    removed = prune(store, "net", KEEP_ONE, "root")
+    assert (removed.versions, removed.datasets) == ((1,), (first,))
+
+
+def test_a_reader_waits_for_a_prune_that_is_under_way(store):
+    def read():
+        with using(Folder(store), datasets=True):
+            events.append("read")
+
+    events = []
+    with removing(Folder(store)):
+        (reader := threading.Thread(target=read)).start()
+        wait_for(lambda: in_use(Folder(store)).datasets)
+        reader.join(0.3)
+        events.append("pruned")
+    reader.join()
+    assert events == ["pruned", "read"]
+
+
+def test_a_pinned_parent_stays_for_the_next_night(store):
+    for run in "abc":
+        night(store, run)
+    parent = Parent(
+        title="net@1", name="net", version=1, model=Registry(store, "net").version(1).ref
+    )
+    night(store, "d", parent=parent)
+    assert prune(store, "net", KEEP_ONE, "root").versions == (2, 3)
+
+
+def test_datasets_of_evaluations_and_orphan_shards_go_but_a_prepared_one_waits(store, tmp_path):
+    night(store, "a")
+    write_colours(tmp_path / "other", seed=1, train=2, val=1)
+    write_colours(tmp_path / "test", seed=2, val=1)
+    prepared = prepare(str(tmp_path / "other"), store).fingerprint
+    shards = set(Path(store, "shards").iterdir())
+    evaluated = prepare(str(tmp_path / "test"), store, validation_only=True).fingerprint
+    add_shard(Folder(store), b"in no dataset")
+    assert prune(store, "net", KEEP_ONE, "root").datasets == (evaluated,)
+    assert set(Path(store, "shards").iterdir()) == shards
+    impatient = RetentionSettings(keep_runs=1, unfinished_days=1e-9)
+    assert prune(store, "net", impatient, "root").datasets == (prepared,)
+
+
+def test_a_prune_reads_no_run_that_an_earlier_one_has_cleared(store, monkeypatch):
+    for run in "abcd":
+        night(store, run)
+        prune(store, "net", KEEP_ONE, "root")
+    read, record = set(), Run.record
+    monkeypatch.setattr(Run, "record", lambda run: read.add(run.id) or record(run))
+    prune(store, "net", KEEP_ONE, "root")
+    assert read == {"d"}

@@ -1,9 +1,12 @@
 import pytest
 
-from thorflow.distributed.jobs import ClassScore
-from thorflow.errors import InputError
+from thorflow.errors import CorruptError, InputError
+from thorflow.records.evaluation import ClassScore
+from thorflow.records.run import RunRecord
 from thorflow.registry.runs import Run
 from thorflow.settings import Settings
+from thorflow.settings.stored import to_values
+from thorflow.storage.formats import RUN
 
 STAGES = ["prepare", "train", "evaluate", "publish"]
 RESULT = ClassScore(samples=2, correct=1)
@@ -55,3 +58,26 @@ def test_a_restart_forgets_the_later_stages_once_for_each_request(run, stage, ke
 def test_a_run_that_never_began_cannot_restart_from_a_later_stage(run):
     with pytest.raises(InputError, match="has no run night"):
         run.restart("evaluate", "request")
+
+
+def test_a_damaged_stage_is_done_again_and_a_damaged_start_names_the_remedy(run):
+    run.begin(Settings(), "images")
+    run.folder.write("stages/train.json", b"{")
+    assert run.once("train", ClassScore, lambda: RESULT) == RESULT
+    run.folder.write("run.json", b"{")
+    with pytest.raises(CorruptError, match="restart_from=scratch"):
+        run.check(Settings())
+    run.restart("scratch", "request")
+    run.begin(Settings(), "images")
+
+
+def test_a_record_opens_whatever_has_become_of_its_settings(run):
+    values = to_values(Settings())
+    values["train"]["renamed_since"] = values["train"].pop("recompute")
+    RUN.write(run.folder, "run.json", RunRecord(settings=values, fingerprint="images", time=""))
+    assert run.record().settings == values
+    run.check(Settings(), "images")
+    with pytest.raises(InputError, match="recompute was False and is now True"):
+        run.check(Settings(train={"recompute": True}))
+    with pytest.raises(InputError, match=r"does not take: train\.renamed_since"):
+        _ = run.start().settings

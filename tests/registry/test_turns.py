@@ -83,3 +83,15 @@ def test_a_silent_holder_loses_its_turn_and_learns_so(tmp_path, holder, monkeypa
     holder.send_signal(signal.SIGCONT)
     holder.communicate(b"\n")
     assert holder.returncode == 7
+
+
+def test_old_turns_are_removed_and_a_damaged_one_keeps_nobody_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(turns, "STALE_SECONDS", 0.2)
+    for night in range(30):
+        Turns(str(tmp_path), "net").take(str(night)).end()
+    records = list(tmp_path.glob("turns/net/*"))
+    assert len(records) == 16
+    for record in records:
+        record.write_bytes(record.read_bytes()[:50])
+    assert Turns(str(tmp_path), "net").holder() is None
+    Turns(str(tmp_path), "net").take("next").end()

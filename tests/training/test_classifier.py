@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from thorflow.distributed.jobs import ModelRef
+from thorflow.records.model import ModelRef
 from thorflow.settings import Execution, ModelSettings, Preprocessing
 from thorflow.training.classifier import Classifier, top_five
 

@@ -68,6 +68,10 @@ def parser() -> argparse.ArgumentParser:
 
     models = commands.add_parser("models", help="work with the published models")
     _add_models_commands(models.add_subparsers(dest="action", required=True))
+    store = commands.add_parser("store", help="look after a store")
+    actions = store.add_subparsers(dest="action", required=True)
+    check = _command(actions, "check", "read all of it, and list damage, orphans and leftovers")
+    check.add_argument("--repair", action="store_true", help="restore, rebuild or clear them")
     return whole
 
 

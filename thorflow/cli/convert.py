@@ -2,25 +2,29 @@
 
 import json
 import posixpath
-import tempfile
 from argparse import Namespace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args
 
+from pydantic_core import to_json
+
 from thorflow.cli.summaries import Result
 from thorflow.data.sources.classes import parse_class_names
 from thorflow.data.sources.text import decode_lines
 from thorflow.distributed import cluster
-from thorflow.distributed.jobs import ExportFormat, ExportJob, ImportJob, ModelRef
+from thorflow.distributed.jobs import ExportFormat, ExportJob, ImportJob
 from thorflow.errors import InputError
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
-from thorflow.registry.versions import Registry, resolve_model
+from thorflow.records.model import ModelRef, Provenance, StoredFile
+from thorflow.registry.versions import ModelVersion, Registry, using_model
 from thorflow.settings import ModelSettings
 from thorflow.storage.document import sha256
 from thorflow.storage.folder import Folder
+from thorflow.storage.leases import using
 from thorflow.storage.provenance import provenance
+from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.urls import absolute, locate
 
 MAX_BYTES = 2**31
@@ -40,7 +44,7 @@ def models_import(arguments: Namespace) -> Result:
         raise InputError(
             f"{origin} is a PyTorch pickle, which can run code. Save it as safetensors."
         )
-    with tempfile.TemporaryDirectory(prefix="thorflow-") as scratch:
+    with scratch_folder() as scratch:
         file = Path(scratch, "given.ckpt" if origin.lower().endswith(".ckpt") else "given")
         file.write_bytes(data)
         output = f"{scratch}/weights"
@@ -57,11 +61,11 @@ def models_import(arguments: Namespace) -> Result:
             classes=classes,
             preprocessing=preprocessing,
         )
-        record = dict.fromkeys(("metrics", "training", "settings", "dataset", "parent"))
-        record |= {"imported": {"url": origin, "sha256": sha256(data)}, **provenance()}
+        how = Provenance(imported=StoredFile(url=origin, sha256=sha256(data)), **provenance())
         # The same import again finds its version, and one with other classes gets a new one.
-        run_id = f"import-{sha256(model.model_dump_json(exclude={'weights_url'}).encode())[:16]}"
-        version = registry.publish(run_id, model, record)
+        run_id = f"import-{sha256(_identity(model).encode())[:16]}"
+        with using(registry.store):
+            version = registry.publish(run_id, model, how)
     return {
         "name": registry.name,
         "version": version.number,
@@ -71,7 +75,11 @@ def models_import(arguments: Namespace) -> Result:
 
 
 def models_export(arguments: Namespace) -> Result:
-    version, url = resolve_model(arguments.model, arguments.store), absolute(arguments.output)
+    with using_model(arguments.model, arguments.store) as version:
+        return _export(version, absolute(arguments.output), arguments.batch_size)
+
+
+def _export(version: ModelVersion, url: str, batch_size: int) -> Result:
     if version.ref.columns:
         raise InputError(f"Only ResNets are exported. {version} is at {version.ref.weights_url}")
     place, name = posixpath.split(url)
@@ -83,14 +91,20 @@ def models_export(arguments: Namespace) -> Result:
     folder = Folder(place)
     if name in folder.children():
         raise InputError(f"{url} exists. Remove it, or give another name.")
-    with tempfile.TemporaryDirectory(prefix="thorflow-") as scratch:
+    with scratch_folder() as scratch:
         output = Path(scratch, f"model.{kind}")
-        job = {"format": kind, "batch_size": arguments.batch_size, "output": str(output)}
+        job = {"format": kind, "batch_size": batch_size, "output": str(output)}
         difference = cluster.export(ExportJob.model_validate({"model": version.ref, **job}))
         described = version.ref.model_dump(include={"model", "classes", "preprocessing"})
         folder.write(f"{name}.json", json.dumps(described, indent=1).encode())
         folder.write(name, output.read_bytes())
     return {"model": str(version), "format": kind, "url": url, "difference": difference}
+
+
+def _identity(model: ModelRef) -> str:
+    """Spelled as it always was, or an import from an earlier release would not be recognised."""
+    described = {"weights_sha256": model.weights_sha256, **model.spec().model_dump()}
+    return to_json(described).decode()
 
 
 def _read(url: str) -> bytes:

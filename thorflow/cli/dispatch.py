@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from thorflow.cli import commands, convert, doctor, models, predict, prepare, summaries
+from thorflow.cli import commands, convert, doctor, models, predict, prepare, store, summaries
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
 
@@ -10,6 +10,8 @@ _MODULES = {"doctor": doctor, "rank-table": doctor, "predict": predict, "prepare
 
 
 def execute(arguments: Namespace, terminal: Terminal) -> Result:
+    if arguments.command == "store":
+        return store.store_check(arguments)
     if arguments.command == "models":
         module = convert if arguments.action in ("import", "export") else models
         return getattr(module, _name(arguments))(arguments)
@@ -21,6 +23,6 @@ def summary(arguments: Namespace, result: Result) -> str:
 
 
 def _name(arguments: Namespace) -> str:
-    if arguments.command == "models":
-        return f"models_{arguments.action}"
+    if arguments.command in ("models", "store"):
+        return f"{arguments.command}_{arguments.action}"
     return arguments.command.replace("-", "_")

@@ -25,10 +25,10 @@ from thorflow.nodes.roster import greet
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
 from thorflow.settings import Settings
-from thorflow.storage.document import Format, timestamp
+from thorflow.storage.document import Envelope, timestamp
 from thorflow.storage.provenance import provenance
 
-_REPORT = Format("doctor-report", 1)
+_REPORT = Envelope("doctor-report", 1)
 _SHOWN_SETTINGS = {"model", "optimizer", "train", "cluster"}
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from argparse import Namespace
 
 from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
+from thorflow.records.registry import Move
 from thorflow.registry import promotion, retention
-from thorflow.registry.aliases import Move
 from thorflow.registry.versions import ALIASES, Registry, model_names, resolve_model
 from thorflow.settings import RetentionSettings
 from thorflow.storage.urls import absolute
@@ -23,18 +23,20 @@ def models_show(arguments: Namespace) -> Result:
     model = f"{arguments.model}@latest" if bare_name else arguments.model
     version = resolve_model(model, arguments.store)
     version.verify()
-    registry = Registry(arguments.store, version.meta["name"])
+    registry = Registry(arguments.store, version.record.name)
     history = [
         {"alias": alias, **move.model_dump(include={"version", "action", "reason", "by", "time"})}
         for alias in ALIASES
-        for move in getattr(registry, alias).history().moves
+        for move in getattr(registry, alias).moves()
     ]
     return {
-        **version.meta,
+        **version.record.model_dump(
+            mode="json", exclude=set() if version.record.imported else {"imported"}
+        ),
         "model_url": version.bundle.folder.url,
         "weights_url": version.ref.weights_url,
         "aliases": [a for a in ALIASES if getattr(registry, a).version() == version.number],
-        "held": registry.champion.history().last.held,
+        "held": registry.champion.state().last.held,
         "history": sorted(history, key=lambda move: move["time"]),
     }
 
@@ -73,7 +75,7 @@ def _known(arguments: Namespace) -> Registry:
 
 def _versions(registry: Registry) -> list[Result]:
     aliases = {alias: getattr(registry, alias).version() for alias in ALIASES}
-    history, rows = registry.champion.history(), []
+    history, rows = registry.champion.state(), []
     for number in sorted(set(registry.numbers()) - history.pruned):
         row = {
             "name": registry.name,
@@ -83,9 +85,11 @@ def _versions(registry: Registry) -> list[Result]:
         }
         try:
             if version := registry.find(number):
-                facts = {key: version.meta[key] for key in ("created", "run_id")}
-                scores = version.meta["metrics"] or {}
-                rows.append(row | facts | {key: scores.get(key) for key in ("top1", "auc")})
+                facts = version.record.model_dump(include={"created", "run_id"})
+                scores = {
+                    key: getattr(version.record.metrics, key, None) for key in ("top1", "auc")
+                }
+                rows.append(row | facts | scores)
         except CorruptError as error:
             rows.append(row | {"error": str(error)})
     return rows

@@ -10,14 +10,18 @@ from thorflow.data.sheet import place_in
 from thorflow.distributed import cluster
 from thorflow.distributed.jobs import PredictJob
 from thorflow.distributed.plan import plan_cluster
-from thorflow.registry.versions import resolve_model
+from thorflow.registry.versions import ModelVersion, using_model
 from thorflow.settings import ClusterSettings
 from thorflow.storage.urls import absolute
 from thorflow.tabular.rows import read_rows
 
 
 def predict(arguments: Namespace, terminal: Terminal) -> Result:
-    version = resolve_model(arguments.model, arguments.store)
+    with using_model(arguments.model, arguments.store) as version:
+        return _predict(version, arguments)
+
+
+def _predict(version: ModelVersion, arguments: Namespace) -> Result:
     left_out = LeftOut()
     # A mistyped path or a bad row should not have to wait for MindSpore.
     if columns := version.ref.columns:

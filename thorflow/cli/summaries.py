@@ -7,6 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from thorflow.registry.gate.scores import share
+
 Result = dict[str, Any]
 
 _WORST_CLASSES = 5
@@ -137,6 +139,22 @@ def models_export(result: Result) -> str:
     )
 
 
+def store_check(result: Result) -> str:
+    lines = [
+        f"{problem['kind']:8}  {problem['path']}: {problem['detail']}"
+        + (f"\n{'':10}{problem['outcome']}" if problem["outcome"] else "")
+        for problem in result["problems"]
+    ]
+    repaired = sum(problem["repaired"] for problem in result["problems"])
+    if not lines:
+        verdict = f"All is well in {result['store']}."
+    elif result["repair"]:
+        verdict = f"Repaired {repaired} of {len(lines)}."
+    else:
+        verdict = f"Found {len(lines)}. Nothing was changed: --repair mends them."
+    return "\n".join([*lines, verdict])
+
+
 def _top1(version: Result) -> str:
     if version["auc"] is not None:
         return f"AUC {version['auc']:.4f}"
@@ -154,12 +172,14 @@ def _time(timestamp: str) -> str:
 
 def _accuracy(result: Result) -> list[tuple[str, str]]:
     if result["auc"] is not None:
-        rows = f"{result['val_samples']:,} validation rows"
-        return [("AUC", f"{result['auc']:.4f} on {rows}"), ("Accuracy", f"{result['top1']:.2%}")]
-    return [
-        ("Top-1", f"{result['top1']:.2%} of {result['val_samples']:,} validation images"),
-        ("Top-5", f"{result['top5']:.2%}"),
-    ]
+        data = f"{result['val_samples']:,} validation rows"
+        return [("AUC", f"{result['auc']:.4f} on {data}"), ("Accuracy", f"{result['top1']:.2%}")]
+    top1 = share(result["top1"], result["val_samples"])
+    rows = [("Top-1", f"{top1} of {result['val_samples']:,} validation images")]
+    # With five classes or fewer it is always 100%.
+    if result["top5"] < 1 or len(result.get("per_class", ())) > 5:
+        rows.append(("Top-5", f"{result['top5']:.2%}"))
+    return rows
 
 
 def _table(rows: list[tuple[str, str]]) -> str:

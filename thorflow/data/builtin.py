@@ -6,13 +6,13 @@ import numpy as np
 from PIL import Image
 
 from thorflow.errors import InputError
-from thorflow.storage.document import Format
+from thorflow.records.dataset import BuiltinMark
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import BUILTIN
 from thorflow.storage.urls import absolute
 
 _PREFIX = "builtin:"
 _DIGITS = "builtin:digits"
-_WRITTEN = Format("builtin", 1)
 _VALIDATION_EVERY = 5
 
 
@@ -28,9 +28,9 @@ def source_url(source: str, store: Folder) -> str:
     if absolute_source(source) != _DIGITS:
         return Folder(source).url
     folder = store / "builtin" / "digits"
-    if _WRITTEN.read(folder, "written.json") is None:
+    if BUILTIN.read_if_whole(folder, "written.json") is None:
         _write_digits(folder)
-        folder.write("written.json", _WRITTEN.encode({"source": _DIGITS}))
+        BUILTIN.write(folder, "written.json", BuiltinMark(source=_DIGITS))
     return folder.url
 
 

@@ -1,26 +1,29 @@
 """Random access to a prepared dataset."""
 
 import fnmatch
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 from thorflow.data.images import Encoded, Picture, decode_rgb
-from thorflow.data.shards import Shards, stored_shards
+from thorflow.data.samples import Samples
+from thorflow.data.shards import Shards, is_damaged, stored_shards
 from thorflow.errors import CorruptError, InputError
 from thorflow.settings import CacheSettings, Preprocessing
-from thorflow.storage.bundle import open_bundle
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import DATASET
 
-KIND, VERSION = "dataset", 1
+FINGERPRINT_VERSION = 1
+"""Raising it makes every source a new dataset."""
 INDEX_COLUMNS = ("label", "shard", "offset", "length", "height", "width", "raw")
 
 
 class Split:
-    def __init__(self, index: dict[str, np.ndarray], checksums: list[str], shards: Shards) -> None:
+    def __init__(
+        self, index: dict[str, np.ndarray], checksums: Sequence[str], shards: Shards
+    ) -> None:
         self.labels: np.ndarray = index["label"]
         self._places = np.stack([index[column] for column in INDEX_COLUMNS[1:]], axis=1)
         self._checksums = checksums
@@ -56,44 +59,48 @@ class PreparedDataset:
     ) -> None:
         self._store, self._cache = Folder(store), cache
         self.folder = dataset_folder(self._store, fingerprint)
-        bundle = open_bundle(self.folder, KIND, VERSION)
+        bundle = DATASET.open(self.folder)
         if bundle is None:
             raise CorruptError(f"There is no prepared dataset at {self.folder.url}.")
         self._bundle = bundle
-        self.classes: tuple[str, ...] = tuple(bundle.meta["classes"])
-        self.splits: dict[str, Any] = bundle.meta["splits"]
-        self.columns: dict[str, Any] | None = bundle.meta.get("columns")
-        """Of a table."""
+        self.record = bundle.meta
+        self.classes, self.splits = bundle.meta.classes, bundle.meta.model_dump()["splits"]
+        self.columns = bundle.meta.columns
 
     def shards(self) -> Shards:
         return Shards(self._store, self._cache)
 
     def split(self, name: str) -> Split:
-        if name not in self.splits:
-            raise InputError(f"The dataset at {self.folder.url} has no {name} split.")
-        parts = [
-            safetensors.numpy.load(self._bundle.read(file)) for file in self._index_files(name)
-        ]
-        index = {
-            column: np.concatenate([part[column] for part in parts]) for column in INDEX_COLUMNS
-        }
-        return Split(index, self.splits[name]["shards"], self.shards())
+        index = self._index(name, INDEX_COLUMNS)
+        return Split(index, self.record.splits[name].shards, self.shards())
+
+    def samples(self, split: str) -> Samples:
+        """An image is known by its file's bytes, whatever its name or place."""
+        index = self._index(split, ("file_sha256", "label"))
+        ids = index["file_sha256"][:, :8].copy().view("<u8").ravel()
+        return Samples(ids, index["label"], self.classes)
 
     def preprocessing(self, asked: Preprocessing) -> Preprocessing:
         """A source's mean file takes the place of the default mean."""
-        mean = self._bundle.meta["mean"]
+        mean = self.record.mean
         if mean is None or asked.mean != Preprocessing().mean:
             return asked
-        return asked.model_copy(update={"mean": tuple(mean)})
+        return asked.model_copy(update={"mean": mean})
 
     def check(self) -> None:
         """Raise CorruptError if an index is damaged or a shard is gone. It reads no shard."""
         stored = stored_shards(self._store)
-        for name, split in self.splits.items():
+        for name in self.record.splits:
             for file in self._index_files(name):
                 self._bundle.read(file)
-            if not stored.issuperset(split["shards"]):
-                raise CorruptError(f"A shard of {self.folder.url} is missing.")
+        if not stored >= self.record.shards:
+            raise CorruptError(f"A shard of {self.folder.url} is missing.")
+
+    def _index(self, split: str, columns: Sequence[str]) -> dict[str, np.ndarray]:
+        if split not in self.record.splits:
+            raise InputError(f"The dataset at {self.folder.url} has no {split} split.")
+        parts = [safetensors.numpy.load(self._bundle.read(f)) for f in self._index_files(split)]
+        return {column: np.concatenate([part[column] for part in parts]) for column in columns}
 
     def _index_files(self, split: str) -> list[str]:
         return sorted(fnmatch.filter(self._bundle.files, f"{split}.*.safetensors"))
@@ -115,22 +122,10 @@ def datasets_in(store: Folder) -> set[str]:
     return set((store / "datasets").children())
 
 
-def remove_datasets(store: Folder, fingerprints: Collection[str]) -> None:
-    """With those of their shards that no other dataset has."""
-    if not fingerprints:
-        return
-    others = datasets_in(store).difference(fingerprints)
-    for checksum in _shards_of(store, fingerprints) - _shards_of(store, others):
-        (store / "shards").delete(checksum)
-    for fingerprint in fingerprints:
-        dataset_folder(store, fingerprint).remove()
-
-
-def _shards_of(store: Folder, fingerprints: Collection[str]) -> set[str]:
-    return {
-        checksum
-        for fingerprint in fingerprints
-        if (bundle := open_bundle(dataset_folder(store, fingerprint), KIND, VERSION))
-        for split in bundle.meta["splits"].values()
-        for checksum in split["shards"]
-    }
+def discard_damaged_shards(store: str, fingerprint: str) -> None:
+    """It reads them all. The next preparation writes them anew."""
+    root = Folder(store)
+    if bundle := DATASET.open_if_whole(dataset_folder(root, fingerprint)):
+        for checksum in bundle.meta.shards:
+            if is_damaged(root, checksum):
+                (root / "shards").delete(checksum)

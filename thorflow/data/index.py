@@ -2,25 +2,28 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import safetensors.numpy
 
-from thorflow.data.dataset import INDEX_COLUMNS, KIND, VERSION, dataset_folder, is_whole
+from thorflow.data.dataset import FINGERPRINT_VERSION, INDEX_COLUMNS, dataset_folder, is_whole
 from thorflow.data.journal import PLACE, Journal
 from thorflow.data.listing import Listing
 from thorflow.data.packing import ORDER
 from thorflow.data.sources.catalog import to_node
-from thorflow.storage.bundle import write_bundle
+from thorflow.records.dataset import DatasetRecord, SplitRecord
 from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import DATASET
+from thorflow.storage.relocation import without_store
 
 PART_ROWS = 16384
 
 
-def write_dataset(listing: Listing, journal: Journal, store: Folder) -> tuple[str, dict[str, Any]]:
+def write_dataset(
+    listing: Listing, journal: Journal, store: Folder
+) -> tuple[str, dict[str, SplitRecord]]:
     """Returns its fingerprint, and each split's summary."""
     classes = listing.classes()
     for split in listing.splits:
@@ -31,19 +34,20 @@ def write_dataset(listing: Listing, journal: Journal, store: Folder) -> tuple[st
         )
     splits = {split: _summary(listing, journal, split) for split in listing.splits}
     mean = listing.layout.mean
-    fingerprint = digest([VERSION, classes, mean, {n: s["fingerprint"] for n, s in splits.items()}])
+    contents = {name: split.fingerprint for name, split in splits.items()}
+    fingerprint = digest([FINGERPRINT_VERSION, classes, mean, contents])
     if not is_whole(store.url, fingerprint):  # A running job may be reading the one that is there.
         files = (
             file
             for split, summary in splits.items()
-            for file in _parts(listing, journal, split, classes, summary["shards"])
+            for file in _parts(listing, journal, store, split, classes, summary.shards)
         )
-        meta = {"classes": classes, "mean": mean, "splits": splits}
-        write_bundle(dataset_folder(store, fingerprint), KIND, VERSION, files, meta)
+        record = DatasetRecord(classes=tuple(classes), mean=mean, splits=splits)
+        DATASET.write(dataset_folder(store, fingerprint), files, record)
     return fingerprint, splits
 
 
-def _summary(listing: Listing, journal: Journal, split: str) -> dict[str, Any]:
+def _summary(listing: Listing, journal: Journal, split: str) -> SplitRecord:
     """The fingerprint depends on the images' bytes, classes and order, not on places or times."""
     fingerprint, shards, counts = hashlib.sha256(), dict[str, None](), dict[str, int]()
     query = f"SELECT class, shard, file_sha256 FROM {split}_rows ORDER BY rowid"
@@ -51,16 +55,21 @@ def _summary(listing: Listing, journal: Journal, split: str) -> dict[str, Any]:
         fingerprint.update(checksum + f"{name}\0".encode())
         shards[journal.shards[shard]] = None
         counts[name] = counts.get(name, 0) + 1
-    return {
-        "samples": sum(counts.values()),
-        "per_class": counts,
-        "fingerprint": fingerprint.hexdigest(),
-        "shards": list(shards),
-    }
+    return SplitRecord(
+        samples=sum(counts.values()),
+        per_class=counts,
+        fingerprint=fingerprint.hexdigest(),
+        shards=tuple(shards),
+    )
 
 
 def _parts(
-    listing: Listing, journal: Journal, split: str, classes: list[str], shards: list[str]
+    listing: Listing,
+    journal: Journal,
+    store: Folder,
+    split: str,
+    classes: list[str],
+    shards: Sequence[str],
 ) -> Iterator[tuple[str, bytes]]:
     labels, numbers = (
         {name: index for index, name in enumerate(each)} for each in (classes, shards)
@@ -74,5 +83,8 @@ def _parts(
         )
         yield f"{split}.{part:05}.safetensors", safetensors.numpy.save(columns)
         origins = [listing.catalog.url(to_node(row[3:5])) for row in rows]
-        yield f"{split}.{part:05}.files.json", json.dumps(origins).encode()
+        yield (
+            f"{split}.{part:05}.files.json",
+            json.dumps(without_store(origins, store.url)).encode(),
+        )
         part += 1

@@ -1,7 +1,6 @@
 """Which of a source's files each shard holds. After a change or a kill, only others are read."""
 
 import base64
-import contextlib
 import sqlite3
 from typing import Any
 
@@ -9,13 +8,13 @@ import numpy as np
 
 from thorflow.data.listing import KEY_BYTES
 from thorflow.data.shards import stored_shards
-from thorflow.errors import CorruptError
-from thorflow.storage.document import Format, digest, sha256
+from thorflow.records.dataset import JournalEntry
+from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import JOURNAL_ENTRY
 
 PLACE = ("offset", "length", "height", "width", "raw")
 _ROW = np.dtype([("key", f"V{KEY_BYTES}"), ("file_sha256", "V32"), *((n, "<i4") for n in PLACE)])
-_ENTRY = Format("source", 1)
 
 
 class Journal:
@@ -30,18 +29,18 @@ class Journal:
         self.shards: list[str] = []
         present = stored_shards(store)
         for name in self._folder.children():
-            with contextlib.suppress(CorruptError):
-                if (entry := _ENTRY.read(self._folder, name)) and entry["shard"] in present:
-                    rows = np.frombuffer(base64.b64decode(entry["files"]), _ROW).tolist()
-                    self._insert(entry["shard"], rows)
-                    continue
-            self._folder.delete(name)
+            entry = JOURNAL_ENTRY.read_if_whole(self._folder, name)
+            if entry and entry.shard in present:
+                rows = np.frombuffer(base64.b64decode(entry.files), _ROW).tolist()
+                self._insert(entry.shard, rows)
+            else:
+                self._folder.delete(name)
 
     def add(self, shard: str, rows: list[tuple[Any, ...]]) -> None:
         """Each row has a key, the file's SHA-256 and its `PLACE`."""
         files = np.array(rows, _ROW).tobytes()
-        entry = _ENTRY.encode({"shard": shard, "files": base64.b64encode(files).decode()})
-        self._folder.write(f"{sha256(entry)}.json", entry)
+        entry = JournalEntry(shard=shard, files=base64.b64encode(files).decode())
+        JOURNAL_ENTRY.write(self._folder, f"{digest(entry.model_dump())}.json", entry)
         self._insert(shard, rows)
 
     def _insert(self, shard: str, rows: list[tuple[Any, ...]]) -> None:

@@ -22,6 +22,7 @@ SHARD_BYTES = 64 * 2**20
 SHARD_IMAGES = 4096
 # Training images are stored shuffled, so that any stretch of them is a fair sample.
 ORDER = "CASE split WHEN 'train' THEN lot ELSE 0 END, samples.rowid"
+MISSING, FORBIDDEN = "the file is missing", "permission denied"
 _REMOTE_REQUESTS = 16
 
 
@@ -110,9 +111,9 @@ def _check(catalog: Catalog, node: Node) -> _Image | str:
     except (UnreadableImage, NotImplementedError, *DAMAGE) as error:
         return str(error) or "its archive is damaged"
     except FileNotFoundError:
-        return "the file is missing"
+        return MISSING
     except PermissionError:
-        return "permission denied"
+        return FORBIDDEN
     height, width, _ = pixels.shape
     raw = max(height, width) <= RAW_SIDE
     stored = pixels.tobytes() if raw else data

@@ -8,22 +8,23 @@ from collections.abc import Callable
 from PIL import Image
 
 from thorflow.data.builtin import source_url
-from thorflow.data.dataset import VERSION, PreparedDataset, dataset_folder
+from thorflow.data.dataset import FINGERPRINT_VERSION, PreparedDataset, dataset_folder
 from thorflow.data.images import decode_rgb
 from thorflow.data.index import write_dataset
 from thorflow.data.journal import Journal
 from thorflow.data.listing import Listing, some
-from thorflow.data.packing import pack
+from thorflow.data.packing import FORBIDDEN, MISSING, pack
 from thorflow.data.sources.catalog import Catalog, to_node
 from thorflow.data.sources.samples import is_image, printable
 from thorflow.data.sources.volumes import Files
 from thorflow.errors import CorruptError, InputError
+from thorflow.records.dataset import ListingRecord
 from thorflow.records.preparation import Preparation, Skipped
 from thorflow.settings import SourceSettings
-from thorflow.storage.document import Format, digest
+from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
-
-_SEEN = Format("listing", 1)
+from thorflow.storage.formats import LISTING
+from thorflow.storage.leases import using
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +43,21 @@ def prepare(
         source_url(source, root),
         settings.model_dump(include={*SourceSettings.model_fields}),
     )
-    record = f"{digest([VERSION, url, validation_only, options])}.json"
+    record = f"{digest([FINGERPRINT_VERSION, url, validation_only, options])}.json"
     with contextlib.ExitStack() as cleanup:
         catalog = Catalog(cleanup, hidden=root.url)
         if data := _recall(catalog, root, record):
             log.info("The data is unchanged since it was prepared.")
         else:
             listing = Listing(catalog, url, root, settings, validation_only)
+            # Before any image is read, and again when it is known which ones can be.
+            _skipped(listing, settings.unusable_share)
+            listing.classes()
+            cleanup.enter_context(using(root, datasets=True))
             data = _prepare_listing(listing, root, settings.unusable_share, report)
-            consulted = [(*place, seen) for place, seen in catalog.consulted.items()]
-            content = {"consulted": consulted, "preparation": data.model_dump()}
-            (root / "listings").write(record, _SEEN.encode(content))
+            consulted = tuple((*place, seen) for place, seen in catalog.consulted.items())
+            seen = ListingRecord(preparation=data, consulted=consulted)
+            LISTING.write(root / "listings", record, seen)
     if data.skipped:
         log.warning("Skipped %d file(s): %s", len(data.skipped), _reasons(list(data.skipped)))
     if data.duplicates:
@@ -61,23 +66,23 @@ def prepare(
 
 
 def _recall(catalog: Catalog, store: Folder, record: str) -> Preparation | None:
+    seen = LISTING.read_if_whole(store / "listings", record)
+    if seen is None or not catalog.is_unchanged(seen.consulted):
+        return None
+    # A file that was out of reach while it was read looks no different now that it is back.
+    if any(file.reason.startswith((MISSING, FORBIDDEN)) for file in seen.preparation.skipped):
+        return None
     try:
-        content = _SEEN.read(store / "listings", record)
-        if content is None or not catalog.is_unchanged(content["consulted"]):
-            return None
-        PreparedDataset(store.url, content["preparation"]["fingerprint"]).check()
+        PreparedDataset(store.url, seen.preparation.fingerprint).check()
     except CorruptError as error:
         log.warning("%s Preparing the data again.", error)
         return None
-    return Preparation.model_validate(content["preparation"])
+    return seen.preparation
 
 
 def _prepare_listing(
     listing: Listing, store: Folder, unusable_share: float, report: Callable[[int, int], None]
 ) -> Preparation:
-    # Before any image is read, and again when it is known which ones can be.
-    _skipped(listing, unusable_share)
-    listing.classes()
     journal, total = Journal(listing.database, store, listing.source), listing.count("problem = ''")
     if (read := pack(listing, journal, store, report)) < total:
         log.info("Read %d new or changed files of %d.", read, total)
@@ -85,10 +90,10 @@ def _prepare_listing(
     fingerprint, splits = write_dataset(listing, journal, store)
     return Preparation(
         fingerprint=fingerprint,
-        val_fingerprint=splits["val"]["fingerprint"],
+        val_fingerprint=splits["val"].fingerprint,
         classes=tuple(listing.classes()),
-        train_samples=splits["train"]["samples"] if "train" in splits else 0,
-        val_samples=splits["val"]["samples"],
+        train_samples=splits["train"].samples if "train" in splits else 0,
+        val_samples=splits["val"].samples,
         duplicates=_duplicates(listing) if "train" in splits else 0,
         skipped=tuple(skipped),
         example_image=_example(listing, dataset_folder(store, fingerprint)),

@@ -7,7 +7,6 @@ from collections import OrderedDict, defaultdict
 from pathlib import Path
 
 from thorflow.data.cache import ShardCache
-from thorflow.errors import CorruptError
 from thorflow.settings import CacheSettings
 from thorflow.storage.bundle import read_verified
 from thorflow.storage.document import sha256
@@ -25,6 +24,11 @@ def add_shard(store: Folder, data: bytes) -> str:
 
 def stored_shards(store: Folder) -> set[str]:
     return set((store / "shards").children())
+
+
+def is_damaged(store: Folder, checksum: str) -> bool:
+    data = (store / "shards").read(checksum)
+    return data is not None and sha256(data) != checksum
 
 
 class Shards:
@@ -77,7 +81,4 @@ class Shards:
         return view
 
     def _download(self, checksum: str) -> bytes:
-        try:
-            return read_verified(self._folder.url_of(checksum), checksum)
-        except CorruptError as error:
-            raise CorruptError(f"{error} Delete it, and the next run writes it anew.") from error
+        return read_verified(self._folder.url_of(checksum), checksum)

@@ -7,11 +7,12 @@ import sqlite3
 
 import numpy as np
 
+from thorflow.records.dataset import Holdout
 from thorflow.settings import SourceSettings
-from thorflow.storage.document import Format, digest
+from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import HOLDOUT
 
-_SIDES = Format("sides", 1)
 _PARTS = 16
 
 
@@ -23,7 +24,8 @@ def hold_out(
     folder = store / "sides" / digest([source, share, seed])
     database.execute("CREATE TABLE sides (lot INTEGER PRIMARY KEY, split)")
     for part in range(_PARTS):
-        for split, lots in (_SIDES.read(folder, f"{part}.json") or {}).items():
+        # Without a part its images are dealt anew. The gate leaves out any that change sides.
+        for split, lots in HOLDOUT.read_if_whole(folder, f"{part}.json") or ():
             known = np.frombuffer(base64.b64decode(lots), "<i8").tolist()
             database.executemany("INSERT INTO sides VALUES (?, ?)", ((lot, split) for lot in known))
 
@@ -55,4 +57,4 @@ def hold_out(
             query = "SELECT lot FROM sides WHERE split = ? AND lot % ? = ?"
             rows = np.array(database.execute(query, [split, _PARTS, part]).fetchall(), "<i8")
             content[split] = base64.b64encode(rows.tobytes()).decode()
-        folder.write(f"{part}.json", _SIDES.encode(content))
+        HOLDOUT.write(folder, f"{part}.json", Holdout(**content))

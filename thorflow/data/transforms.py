@@ -7,13 +7,15 @@ import numpy as np
 from PIL import Image
 
 from thorflow.data.images import Encoded, Picture, decode_image
+from thorflow.records.model import ImageInput
 from thorflow.settings import Augmentation, Preprocessing
 
 Box = tuple[float, float, float, float]
+Input = Preprocessing | ImageInput
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
-def evaluation_batch(images: Iterable[Picture], settings: Preprocessing) -> np.ndarray:
+def evaluation_batch(images: Iterable[Picture], settings: Input) -> np.ndarray:
     crops = [np.asarray(_resized(each, _centre(each, settings), settings.size)) for each in images]
     return _normalized(crops, settings)
 
@@ -40,7 +42,7 @@ def training_batch(
     return _normalized(crops, settings)
 
 
-def _centre(image: Picture, settings: Preprocessing) -> Box:
+def _centre(image: Picture, settings: Input) -> Box:
     height, width = _shape(image)
     side = min(height, width) * settings.crop_share
     return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
@@ -100,7 +102,7 @@ def _shape(image: Picture) -> tuple[int, ...]:
     return image.shape[:2] if isinstance(image, np.ndarray) else (image.height, image.width)
 
 
-def _normalized(images: Sequence[np.ndarray], settings: Preprocessing) -> np.ndarray:
+def _normalized(images: Sequence[np.ndarray], settings: Input) -> np.ndarray:
     # A row of pixels at a time: NumPy is slow to broadcast over an axis of three.
     size = settings.size
     mean, std = (

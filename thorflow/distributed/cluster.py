@@ -7,19 +7,19 @@ from typing import Any
 
 from thorflow.distributed.jobs import (
     EvaluateJob,
-    Evaluation,
     ExportJob,
     ImportJob,
     Predictions,
     PredictJob,
     Progress,
     TrainJob,
-    TrainResult,
 )
 from thorflow.distributed.launch import Ranks
 from thorflow.distributed.out_of_memory import SCORING_REMEDY, advising, training_remedy
 from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import RankError
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.run import TrainResult
 
 _ONE_CPU = ClusterPlan(device="CPU", ranks=1)
 _kept: ContextVar[Callable[[ClusterPlan], Ranks] | None] = ContextVar("kept", default=None)

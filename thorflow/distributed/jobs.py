@@ -1,14 +1,16 @@
 """What a supervisor asks of its ranks, and what they answer. All of it travels as JSON."""
 
+import base64
 from typing import Literal
 
-from thorflow.records.columns import Columns
+import numpy as np
+
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.model import ModelRef, StoredFile
 from thorflow.settings import (
     Architecture,
     CacheSettings,
     Execution,
-    ModelSettings,
-    Preprocessing,
     Section,
     Settings,
 )
@@ -21,23 +23,6 @@ class DatasetRef(Section):
     fingerprint: str
 
 
-class ModelRef(Section):
-    """Stored weights, and what it takes to run them."""
-
-    weights_url: str
-    weights_sha256: str
-    model: ModelSettings
-    classes: tuple[str, ...]
-    preprocessing: Preprocessing
-    columns: Columns | None = None
-    """Of a model that reads tables, and has no use for `preprocessing`."""
-
-
-class StoredFile(Section):
-    url: str
-    sha256: str
-
-
 class TrainJob(Section):
     kind: Literal["train"] = "train"
     settings: Settings
@@ -47,19 +32,6 @@ class TrainJob(Section):
     parent: ModelRef | None = None
     """The weights to start from."""
     optimizer_state: StoredFile | None = None
-
-
-class TrainResult(Section):
-    model: ModelRef
-    steps: int
-    ranks: int
-    """Of the last attempt."""
-    train_seconds: float
-    """First step to last, compilation included, over all attempts that left a checkpoint."""
-    waiting_seconds: float = 0.0
-    """The part of the last attempt that went to input and checkpoints."""
-    skipped_steps: int
-    refreshes: int
 
 
 class EvaluateJob(Section):
@@ -75,19 +47,23 @@ class EvaluateJob(Section):
     """Leave out the images of classes that the model lacks, where otherwise they are an error."""
 
 
-class ClassScore(Section):
-    samples: int
-    correct: int
+class Examination(Section):
+    scores: Evaluation
+    outputs: str
+    """Base64 of a float32 for each validation sample, in the split's order.
 
+    For an image it is the index of the model's answer, or -1 if it was left out. For a row it is
+    the logit of the second class.
+    """
 
-class Evaluation(Section):
-    top1: float
-    top5: float
-    loss: float
-    val_samples: int
-    per_class: dict[str, ClassScore]
-    auc: float | None = None
-    """Of a model that reads tables. The gate then goes by it."""
+    @classmethod
+    def of(cls, scores: Evaluation, outputs: np.ndarray) -> "Examination":
+        return cls(
+            scores=scores, outputs=base64.b64encode(outputs.astype("<f4").tobytes()).decode()
+        )
+
+    def output_array(self) -> np.ndarray:
+        return np.frombuffer(base64.b64decode(self.outputs), "<f4")
 
 
 class PredictJob(Section):

@@ -4,12 +4,12 @@ from typing import Any
 
 from mindspore import nn
 
-from thorflow.distributed.jobs import ModelRef
 from thorflow.models.choice import build_network
 from thorflow.models.layers import Layers
 from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.records.columns import Columns
+from thorflow.records.model import ModelRef
 from thorflow.settings import Settings
 from thorflow.tabular.network import TABLES, WideDeep
 from thorflow.training.assemble import step_parts

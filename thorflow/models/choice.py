@@ -9,6 +9,7 @@ from thorflow.kernels import build, operators
 from thorflow.models.layers import Layers
 from thorflow.models.resnet import DESIGNS, ResNet
 from thorflow.models.tuned import TunedLayers
+from thorflow.records.model import Network
 from thorflow.settings import ModelSettings, Precision
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def choose_layers(
     return Layers(ms.bfloat16, float32_batch_norm)
 
 
-def build_network(model: ModelSettings, classes: int, layers: Layers) -> ResNet:
+def build_network(model: ModelSettings | Network, classes: int, layers: Layers) -> ResNet:
     if model.outputs is not None and model.outputs < classes:
         raise InputError(f"model.outputs is {model.outputs}, but the data has {classes} classes")
     return ResNet(DESIGNS[model.name], model.outputs or classes, layers, model.shortcut)

@@ -1,84 +1,108 @@
-"""An alias is the history of its moves. The last one holds."""
+"""An alias is the history of its moves. The last one holds, and sums up those before it."""
 
-from dataclasses import dataclass
-from typing import Literal
+import itertools
+from functools import cached_property
 
-from pydantic import Field
-
-from thorflow.settings import Section
-from thorflow.storage.document import Format, timestamp
+from thorflow.records.registry import AliasSummary, LastMove, Move
+from thorflow.storage.document import timestamp
 from thorflow.storage.entries import Entries
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import LAST_MOVE, MOVE
 
-_MOVE = Format("alias-move", 1)
-
-
-class Shortfall(Section):
-    """The top-1 that successive champions have lost since the best of them."""
-
-    overall: float = 0.0
-    per_class: dict[str, float] = Field(default_factory=dict)
-
-
-class Move(Section):
-    version: int | None
-    reason: str
-    action: Literal["set", "rollback", "lift", "prune"] = "set"
-    by: str = "flow"
-    time: str = Field(default_factory=timestamp)
-    held: bool = False
-    """Only a person may move the alias on."""
-    shortfall: Shortfall = Shortfall()
-    pruned: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True)
-class History:
-    moves: tuple[Move, ...]
-
-    @property
-    def last(self) -> Move:
-        return self.moves[-1] if self.moves else Move(version=None, reason="")
-
-    @property
-    def pruned(self) -> set[int]:
-        return {number for move in self.moves for number in move.pruned}
-
-    def previous(self) -> int | None:
-        """Where a rollback leads. It never returns to a version that was rolled back."""
-        line: list[int] = []
-        for move in self.moves:
-            if move.version is not None and move.action in ("set", "rollback"):
-                if move.action == "rollback":
-                    line = line[: line.index(move.version) if move.version in line else -1]
-                line.append(move.version)
-        gone = {self.last.version, *self.pruned}
-        return next((number for number in reversed(line) if number not in gone), None)
+MOST_ROLLBACKS = 100
+"""In a row, without naming a version."""
+_SPARE = "last.json"
 
 
 class Alias:
     def __init__(self, folder: Folder) -> None:
-        self._entries = Entries(folder, _MOVE)
-        self._known: list[Move] = []
+        self.folder = folder
+        self.entries = Entries(folder, MOVE)
 
     def version(self) -> int | None:
-        last = max(self._entries.numbers(), default=0)
-        return self._entries.read(last)["version"] if last else None
+        return self.state().last.version
 
-    def history(self) -> History:
-        for number in range(len(self._known) + 1, max(self._entries.numbers(), default=0) + 1):
-            self._known.append(Move.model_validate(self._entries.read(number)))
-        return History(tuple(self._known))
+    def state(self) -> "AliasState":
+        return AliasState(self, self.entries.numbers())
 
-    def append(self, seen: History, move: Move) -> bool:
+    def moves(self) -> list[Move]:
+        """All that can be read, the oldest first."""
+        return [move for number in self.entries.numbers() if (move := self.read(number))]
+
+    def read(self, number: int) -> Move | None:
+        """The newest move has a spare copy, since its loss could undo a rollback."""
+        if move := self.entries.read(number):
+            return move
+        spare = LAST_MOVE.read_if_whole(self.folder, _SPARE)
+        return spare.move if spare and spare.number == number else None
+
+    def append(self, seen: "AliasState", move: Move) -> bool:
         """False if the alias has moved since it was `seen`."""
-        return self._entries.create(len(seen.moves) + 1, move.model_dump())
+        summary = _summed(seen.summary, move)
+        return self._create(seen, move.model_copy(update={"summary": summary}))
 
     def raise_to(self, version: int, reason: str) -> None:
         """Point at `version`, unless the alias points at a higher one."""
-        while True:
-            last = max(self._entries.numbers(), default=0)
-            if last and self._entries.read(last)["version"] >= version:
+        while ((seen := self.state()).last.version or 0) < version:
+            if self._create(seen, Move(version=version, reason=reason)):
                 return
-            if self._entries.create(last + 1, Move(version=version, reason=reason).model_dump()):
-                return
+
+    def _create(self, seen: "AliasState", move: Move) -> bool:
+        number, move = seen.number + 1, move.model_copy(update={"time": timestamp()})
+        if not self.entries.create(number, move):
+            return False
+        LAST_MOVE.write(self.folder, _SPARE, LastMove(number=number, move=move))
+        return True
+
+
+class AliasState:
+    """An alias at one moment. It reads no more moves than a question needs."""
+
+    def __init__(self, alias: Alias, numbers: list[int]) -> None:
+        self.number = max(numbers, default=0)
+        self._older = filter(None, map(alias.read, reversed(numbers)))
+        self.last = next(self._older, Move(version=None, reason=""))
+
+    @cached_property
+    def summary(self) -> AliasSummary:
+        """Moves in version 1 of their format have none, so those are added up here."""
+        summary, unsummed = AliasSummary(), []
+        for move in itertools.chain([self.last], self._older):
+            if move.summary is not None:
+                summary = move.summary
+                break
+            unsummed.append(move)
+        for move in reversed(unsummed):
+            summary = _summed(summary, move)
+        return summary
+
+    @cached_property
+    def pruned(self) -> set[int]:
+        return _numbers(self.summary.pruned)
+
+    def predecessors(self) -> list[int]:
+        """Where rollbacks lead, in turn. They never return to a version that was rolled back."""
+        return [n for n in reversed(self.summary.holders) if n != self.last.version]
+
+    def previous(self) -> int | None:
+        return next(iter(self.predecessors()), None)
+
+
+def _summed(before: AliasSummary, move: Move) -> AliasSummary:
+    holders = [number for number in before.holders if number not in move.pruned]
+    if move.version is not None and move.action in ("set", "rollback"):
+        if move.action == "rollback":
+            holders = holders[: holders.index(move.version) if move.version in holders else -1]
+        holders.append(move.version)
+    pruned = _ranges(_numbers(before.pruned) | set(move.pruned)) if move.pruned else before.pruned
+    return AliasSummary(holders=tuple(holders[-MOST_ROLLBACKS - 1 :]), pruned=pruned)
+
+
+def _numbers(ranges: tuple[tuple[int, int], ...]) -> set[int]:
+    return {number for first, last in ranges for number in range(first, last + 1)}
+
+
+def _ranges(numbers: set[int]) -> tuple[tuple[int, int], ...]:
+    firsts = sorted(number for number in numbers if number - 1 not in numbers)
+    lasts = sorted(number for number in numbers if number + 1 not in numbers)
+    return tuple(zip(firsts, lasts, strict=True))

@@ -3,16 +3,29 @@
 import logging
 import re
 
-from thorflow.distributed.jobs import ModelRef, StoredFile
 from thorflow.errors import CorruptError, InputError
-from thorflow.registry.runs import Parent, Run, result_changes
-from thorflow.registry.versions import ALIASES, Registry, resolve_model
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.model import StoredFile
+from thorflow.records.preparation import Preparation
+from thorflow.records.record import Record
+from thorflow.records.run import Parent, Publication, TrainResult
+from thorflow.registry.runs import Run
+from thorflow.registry.versions import ALIASES, ModelVersion, Registry, resolve_model
 from thorflow.settings import Settings
-from thorflow.storage.bundle import Bundle, open_bundle
+from thorflow.settings.stored import NO_EFFECT_ON_WEIGHTS, changes, to_values
+from thorflow.storage.bundle import Bundle, is_verified
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import CHECKPOINT
 from thorflow.storage.provenance import provenance
-from thorflow.training import checkpoints
+from thorflow.training.checkpoints import STATE
 from thorflow.training.trained import OPTIMIZER, WEIGHTS, open_trained
+
+_RESULTS: dict[str, type[Record]] = {
+    "prepare": Preparation,
+    "train": TrainResult,
+    "evaluate": Evaluation,
+    "publish": Publication,
+}
 
 log = logging.getLogger(__name__)
 
@@ -23,63 +36,26 @@ def find_parent(settings: Settings) -> Parent | None:
         if settings.train.frozen_stages:
             raise InputError("train.frozen_stages would keep random weights. Set train.start_from.")
         return None
-    if model in ALIASES:
-        if getattr(Registry(settings.store, settings.name), model).version() is None:
-            log.info("%s has no %s yet, so it starts from new weights.", settings.name, model)
-            if settings.train.frozen_stages:
-                raise InputError(f"train.frozen_stages needs weights, but there is no {model} yet.")
-            return None
-        model = f"{settings.name}@{model}"
-    parent = _checkpoint(model) or _published(model, settings)
-    theirs, ours = (
-        f"{each.name} with shortcuts {each.shortcut}"
-        for each in (parent.model.model, settings.model)
-    )
-    if theirs != ours:
-        raise InputError(
-            f"train.start_from is {parent.title}, a {theirs}, but `model` is a {ours}."
-        )
-    theirs_input, our_input = parent.model.preprocessing, settings.data.preprocessing
-    if (expected := (theirs_input.mean, theirs_input.std)) != (our_input.mean, our_input.std):
-        log.warning("%s expects the mean %s and the std %s.", parent.title, *expected)
+    if model not in ALIASES:
+        parent = _checkpoint(model) or _published(resolve_model(model, settings.store))
+    elif version := _usable_version(Registry(settings.store, settings.name), model):
+        parent = _published(version)
+    elif settings.train.frozen_stages:
+        raise InputError(f"train.frozen_stages needs weights, but there is no {model} yet.")
+    else:
+        log.info("%s has no %s yet, so it starts from new weights.", settings.name, model)
+        return None
+    _check_fit(parent, settings)
     if not settings.train.with_optimizer_state:
         return parent.model_copy(update={"optimizer_state": None})
-    if parent.optimizer_state is None:
-        raise InputError(
-            f"train.with_optimizer_state is set, but {parent.title} has none: it was imported, "
-            "or its run is past its retention."
-        )
+    if not _is_readable(parent.optimizer_state):
+        lack = f"{parent.title} has none: it was imported, or its run is past its retention."
+        if model not in ALIASES:
+            raise InputError(f"train.with_optimizer_state is set, but {lack}")
+        # Only a run can move the alias on, so an error here would come back every night.
+        log.warning("Starting with a new optimizer state, because %s", lack)
+        return parent.model_copy(update={"optimizer_state": None})
     return parent
-
-
-def _published(model: str, settings: Settings) -> Parent:
-    version = resolve_model(model, settings.store)
-    name = version.meta["name"]
-    trained = open_trained(Run(settings.store, name, version.meta["run_id"]).folder)
-    # A restart of that run may have trained other weights since.
-    same = trained and trained.sha256(WEIGHTS) == version.ref.weights_sha256
-    state = _stored(trained, OPTIMIZER) if trained and same else None
-    return Parent(
-        title=str(version),
-        name=name,
-        version=version.number,
-        model=version.ref,
-        optimizer_state=state,
-    )
-
-
-def _checkpoint(url: str) -> Parent | None:
-    if not re.search(r"/checkpoints/[0-9]+/?$", url):
-        return None
-    if (bundle := open_bundle(Folder(url), checkpoints.KIND, checkpoints.VERSION)) is None:
-        raise InputError(f"train.start_from is {url}, but there is no such checkpoint.")
-    state = _stored(bundle, checkpoints.STATE)
-    model = ModelRef(weights_url=state.url, weights_sha256=state.sha256, **bundle.meta["model"])
-    return Parent(title=bundle.folder.url, model=model, optimizer_state=state)
-
-
-def _stored(bundle: Bundle, name: str) -> StoredFile:
-    return StoredFile(url=bundle.url(name), sha256=bundle.sha256(name))
 
 
 def repeated_run(settings: Settings, fingerprint: str) -> Run | None:
@@ -92,16 +68,90 @@ def repeated_run(settings: Settings, fingerprint: str) -> Run | None:
             return None
         if version is None:
             continue
-        run = Run(settings.store, settings.name, version.meta["run_id"])
-        if not run.has_finished("publish"):
+        record, run = version.record, Run(settings.store, settings.name, version.record.run_id)
+        if not (record.settings and record.dataset and run.has_finished("publish")):
             continue
-        before, now = Settings.model_validate(version.meta["settings"]), provenance()
+        ignored = set(NO_EFFECT_ON_WEIGHTS) - {"promotion"}
+        now = provenance()
         same = (
-            version.meta["dataset"]["fingerprint"] == fingerprint
-            and not result_changes(before, settings)
-            and before.promotion == settings.promotion
-            and version.meta["code"]["sha256"] == now["code"]["sha256"]
-            and version.meta["packages"] == now["packages"]
+            record.dataset.fingerprint == fingerprint
+            and not changes(record.settings, to_values(settings), ignored)
+            and record.code.sha256 == now["code"]["sha256"]
+            and record.packages == now["packages"]
         )
-        return run if same else None
+        return run if same and _is_intact(registry, number, run) else None
     return None
+
+
+def _is_intact(registry: Registry, number: int, run: Run) -> bool:
+    """If not, the night trains again, and so replaces what was lost."""
+    try:
+        registry.restored(number)
+    except CorruptError:
+        return False
+    return all(run.result(stage, result_type) for stage, result_type in _RESULTS.items())
+
+
+def _usable_version(registry: Registry, alias: str) -> ModelVersion | None:
+    """The alias's version or, if that is damaged, the newest earlier champion that is not."""
+    if (number := getattr(registry, alias).version()) is None:
+        return None
+    try:
+        return registry.restored(number)
+    except (CorruptError, InputError) as error:
+        log.warning("%s@%s can't be started from. %s", registry.name, alias, error)
+    champions = registry.champion.state()
+    for earlier in [champions.last.version, *champions.predecessors()]:
+        try:
+            if earlier not in (None, number):
+                version = registry.restored(earlier)
+                log.warning("Starting from %s instead.", version)
+                return version
+        except (CorruptError, InputError):
+            continue
+    return None
+
+
+def _check_fit(parent: Parent, settings: Settings) -> None:
+    theirs = f"{parent.model.model.name} with shortcuts {parent.model.model.shortcut}"
+    ours = f"{settings.model.name} with shortcuts {settings.model.shortcut}"
+    if theirs != ours:
+        raise InputError(
+            f"train.start_from is {parent.title}, a {theirs}, but `model` is a {ours}."
+        )
+    their_input, our_input = parent.model.preprocessing, settings.data.preprocessing
+    if (expected := (their_input.mean, their_input.std)) != (our_input.mean, our_input.std):
+        log.warning("%s expects the mean %s and the std %s.", parent.title, *expected)
+
+
+def _published(version: ModelVersion) -> Parent:
+    record = version.record
+    trained = open_trained(Run(version.bundle.folder.store, record.name, record.run_id).folder)
+    # A restart of that run may have trained other weights since.
+    same = trained and trained.sha256(WEIGHTS) == version.ref.weights_sha256
+    return Parent(
+        title=str(version),
+        name=record.name,
+        version=version.number,
+        model=version.ref,
+        optimizer_state=_stored(trained, OPTIMIZER) if trained and same else None,
+    )
+
+
+def _checkpoint(url: str) -> Parent | None:
+    if not re.search(r"/checkpoints/[0-9]+/?$", url):
+        return None
+    bundle = CHECKPOINT.open(Folder(url))
+    if bundle is None or bundle.meta.model is None:
+        raise InputError(f"train.start_from is {url}, but there is no such checkpoint.")
+    state = _stored(bundle, STATE)
+    model = bundle.meta.model.with_weights(state.url, state.sha256)
+    return Parent(title=bundle.folder.url, model=model, optimizer_state=state)
+
+
+def _stored(bundle: Bundle, name: str) -> StoredFile:
+    return StoredFile(url=bundle.url(name), sha256=bundle.sha256(name))
+
+
+def _is_readable(file: StoredFile | None) -> bool:
+    return file is not None and is_verified(file.url, file.sha256)

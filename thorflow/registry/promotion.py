@@ -1,40 +1,52 @@
 """The ways in which `champion` moves: through the gate, or by a person's hand."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from thorflow.distributed.jobs import Evaluation, ModelRef
 from thorflow.errors import CorruptError, InputError
-from thorflow.registry import gate
-from thorflow.registry.aliases import History, Move, Shortfall
+from thorflow.records.registry import Move
+from thorflow.registry.aliases import AliasState
+from thorflow.registry.gate.ancestry import SampleReader, exposure_of
+from thorflow.registry.gate.judge import Contender, Findings, Judge, OutputReader
 from thorflow.registry.versions import ModelVersion, Registry
-from thorflow.settings import PromotionSettings, Section
-
-Scorer = Callable[[ModelRef], Evaluation]
-"""A model's scores on the candidate's validation images, of the classes that the model knows."""
+from thorflow.settings import PromotionSettings
 
 
-class Verdict(Section):
+@dataclass(frozen=True)
+class Verdict:
     promoted: bool
     reason: str
-    champion: int | None = None
+    findings: Findings
+    champion: ModelVersion | None = None
     """The version that the candidate was compared with."""
-    comparison: gate.Comparison | None = None
-    shortfall: Shortfall = Shortfall()
 
 
 def offer(
-    registry: Registry, candidate: ModelVersion, rules: PromotionSettings, score: Scorer
+    registry: Registry,
+    candidate: ModelVersion,
+    rules: PromotionSettings,
+    read: SampleReader,
+    run: OutputReader,
 ) -> Verdict:
     """Make the candidate champion if it passes the gate."""
     while True:
-        seen = registry.champion.history()
+        seen = registry.champion.state()
+        judge = Judge(contender(candidate, read), rules, run)
+        judge.examine_alone()
         if seen.last.version == candidate.number:
-            return Verdict(promoted=True, reason=seen.last.reason)
-        verdict = _judge(registry, seen, candidate, rules, score)
-        move = Move(version=candidate.number, reason=verdict.reason, shortfall=verdict.shortfall)
+            return Verdict(True, seen.last.reason, judge.findings)
+        verdict = _decide(registry, seen, candidate, judge, read)
+        shortfall = verdict.findings.shortfall
+        move = Move(version=candidate.number, reason=verdict.reason, shortfall=shortfall)
         # If another publisher moved the alias meanwhile, theirs is the champion to match.
         if not verdict.promoted or registry.champion.append(seen, move):
             return verdict
+
+
+def contender(version: ModelVersion, read: SampleReader) -> Contender:
+    dataset = version.record.dataset
+    fingerprint = dataset.fingerprint if dataset else None
+    return Contender(version.ref, fingerprint, exposure_of(version, read))
 
 
 def promote(registry: Registry, number: int, by: str) -> Move:
@@ -46,7 +58,7 @@ def promote(registry: Registry, number: int, by: str) -> Move:
 def roll_back(registry: Registry, number: int | None, by: str) -> Move:
     """To the champion before this one, or to `number`, and hold the alias there."""
 
-    def decide(seen: History) -> Move:
+    def decide(seen: AliasState) -> Move:
         if (target := number or seen.previous()) is None:
             raise InputError(f"{registry.name} has no earlier champion to roll back to.")
         reason = f"Rolled back from version {seen.last.version}."
@@ -56,7 +68,7 @@ def roll_back(registry: Registry, number: int | None, by: str) -> Move:
 
 
 def lift_hold(registry: Registry, by: str) -> Move:
-    def decide(seen: History) -> Move:
+    def decide(seen: AliasState) -> Move:
         if not seen.last.held:
             raise InputError(f"No rollback holds the champion of {registry.name}.")
         return Move(version=seen.last.version, action="lift", reason="The hold was lifted.", by=by)
@@ -64,63 +76,58 @@ def lift_hold(registry: Registry, by: str) -> Move:
     return _move_by_hand(registry, decide)
 
 
-def _move_by_hand(registry: Registry, decide: Callable[[History], Move]) -> Move:
+def _move_by_hand(registry: Registry, decide: Callable[[AliasState], Move]) -> Move:
     while True:
-        seen = registry.champion.history()
+        seen = registry.champion.state()
         move = decide(seen)
         if move.version in seen.pruned:
             raise InputError(f"{registry.name}@{move.version} was pruned.")
-        registry.resolve(str(move.version)).verify()
+        registry.restored(move.version or 0)
         if registry.champion.append(seen, move):
             return move
 
 
-def _judge(
-    registry: Registry,
-    seen: History,
-    candidate: ModelVersion,
-    rules: PromotionSettings,
-    score: Scorer,
+def _decide(
+    registry: Registry, seen: AliasState, candidate: ModelVersion, judge: Judge, read: SampleReader
 ) -> Verdict:
-    number = seen.last.version
-    if candidate.number in seen.pruned:
-        return Verdict(promoted=False, reason="It was pruned.")
-    objection = gate.below_floor(candidate.scores, rules)
-    if number is None:
-        return Verdict(promoted=not objection, reason=objection or "There was no champion.")
-    try:
-        champion = registry.version(number)
-        comparison = gate.compare(candidate.scores, _rescore(champion, candidate, score))
-    except (InputError, CorruptError) as error:
-        reason = f"The champion, version {number}, can't be compared: {error}"
-        return Verdict(promoted=False, reason=reason, champion=number)
-    shortfall = gate.add_losses(seen.last.shortfall, comparison, rules)
-    objection = objection or gate.beyond_tolerance(shortfall, rules)
+    findings, champion = judge.findings, None
+    if (number := seen.last.version) is not None:
+        try:
+            champion = registry.restored(number)
+            judge.compare(contender(champion, read), seen.last.shortfall)
+        except (InputError, CorruptError) as error:
+            repair = " `thorflow store check --repair` mends what it can."
+            findings.objections.append(
+                f"The champion, version {number}, can't be compared: {error}"
+                + (repair if isinstance(error, CorruptError) else "")
+            )
     if seen.last.held:
-        objection = (
-            "A rollback holds the champion. "
-            f"To lift it: thorflow models rollback {registry.name} --lift"
+        findings.objections.append(
+            "A rollback holds the champion until "
+            f"`thorflow models rollback {registry.name} --lift`."
         )
-    same_classes = set(candidate.ref.classes) == set(champion.ref.classes)
-    scope = "" if same_classes else f" on the {len(comparison.per_class)} classes that they share"
-    measure = "It scores" if candidate.scores.auc is None else "Its AUC is"
-    figures = (
-        f"{measure} {comparison.overall.candidate:.2%} against the "
-        f"{comparison.overall.champion:.2%} of {champion}{scope}."
-    )
-    return Verdict(
-        promoted=not objection,
-        reason=f"{figures} {objection}" if objection else figures,
-        champion=number,
-        comparison=comparison,
-        shortfall=shortfall,
-    )
+    if not findings.objections and candidate.number in seen.pruned:
+        return Verdict(False, "It was pruned.", findings, champion)
+    sentences = [*_figures(findings, candidate, champion), *findings.objections]
+    if findings.objections:
+        sentences.append(f"`thorflow models promote {candidate}` overrules the gate.")
+    elif number is None:
+        sentences.insert(0, "There was no champion.")
+    return Verdict(not findings.objections, " ".join(sentences), findings, champion)
 
 
-def _rescore(champion: ModelVersion, candidate: ModelVersion, score: Scorer) -> Evaluation:
-    if (champion.ref.columns is None) != (candidate.ref.columns is None):
-        raise InputError("one of the two reads images, and the other tables.")
-    if not set(champion.ref.classes) & set(candidate.scores.per_class):
-        raise InputError("it knows none of the validation classes.")
-    ours, theirs = ((v.meta["dataset"] or {}).get("val_fingerprint") for v in (candidate, champion))
-    return champion.scores if ours == theirs else score(champion.ref)
+def _figures(
+    findings: Findings, candidate: ModelVersion, champion: ModelVersion | None
+) -> list[str]:
+    measure, unit = ("Its AUC is", "rows") if candidate.record.columns else ("It scores", "images")
+    compared = [trial for trial in findings.trials if trial.champion]
+    sentences = []
+    for trial in compared or findings.trials:
+        rival, scope = "", f"{trial.samples:,} {unit} of {trial.data}"
+        if champion and trial.champion:
+            rival = f" against the {trial.champion} of {champion}"
+            ours, theirs = set(candidate.record.classes), set(champion.record.classes)
+            if ours != theirs:
+                scope += f", on the {len(ours & theirs)} classes that they share"
+        sentences.append(f"{measure} {trial.candidate}{rival} on {scope}.")
+    return sentences

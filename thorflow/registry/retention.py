@@ -1,131 +1,126 @@
-"""Removes old versions, checkpoints and datasets, but nothing that an alias or a live run needs."""
+"""Removes old versions, checkpoints and datasets, but nothing that a run or a reader needs."""
 
-from collections.abc import Iterable
+import contextlib
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
-from thorflow.data.dataset import datasets_in, remove_datasets
-from thorflow.registry.aliases import History
-from thorflow.registry.runs import Run, Start, all_runs
-from thorflow.registry.turns import Turns
-from thorflow.registry.versions import Registry, model_names
-from thorflow.settings import RetentionSettings, Section
-from thorflow.storage.document import timestamp
+from thorflow.data.dataset import datasets_in
+from thorflow.data.unused import remove_datasets, remove_orphan_shards, unused_datasets
+from thorflow.records.record import Record
+from thorflow.registry.aliases import AliasState
+from thorflow.registry.needs import Needs, RunStatus
+from thorflow.registry.versions import Registry
+from thorflow.settings import RetentionSettings
+from thorflow.storage import leases
 from thorflow.storage.folder import Folder
 
-# Far more than clocks differ by, or than a store is away.
-_SILENT_TURN = timedelta(hours=6)
 
-
-class Removed(Section):
+class Removed(Record):
     versions: tuple[int, ...] = ()
     runs: tuple[str, ...] = ()
     datasets: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Known:
-    run: Run
-    start: Start
-    finished: bool
-    expired: bool
-    live: bool
-    """Running now, or unfinished and young enough to be continued."""
-
-
 def prune(
     store: str, name: str, rules: RetentionSettings, by: str, *, dry_run: bool = False
 ) -> Removed:
-    holders = _turn_holders(store)
-    runs = _known_runs(store, holders, timedelta(days=rules.unfinished_days))
-    versions, old, datasets = [], [], []
-    if rules.keep_versions:
-        versions = _prune_versions(Registry(store, name), rules.keep_versions, runs, by, dry_run)
-    if rules.keep_runs:
-        own = [known for known in runs if known.run.name == name]
-        kept = [known for known in own if known.finished][-rules.keep_runs :]
-        old = [known for known in own if not (known in kept or known.live or known.expired)]
-        # A run that is still preparing has not said which dataset and shards it will use.
-        if holders <= {(known.run.name, known.run.id) for known in runs}:
-            needed = {k.start.fingerprint for k in runs if k.live or not (k.expired or k in old)}
-            unneeded = {k.start.fingerprint for k in own} - needed - _aliased_datasets(store)
-            datasets = sorted(unneeded & datasets_in(Folder(store)))
-    if not dry_run:
-        for known in old:
-            known.run.expire()
-        remove_datasets(Folder(store), datasets)
+    root, patience = Folder(store), timedelta(days=rules.unfinished_days)
+    guard = contextlib.nullcontext(leases.in_use(root)) if dry_run else leases.removing(root)
+    with guard as in_use:
+        pruning = _Pruning(Registry(store, name), Needs(store, in_use, patience), by, dry_run)
+        versions = pruning.versions(rules.keep_versions) if rules.keep_versions else []
+        runs = pruning.runs(rules.keep_runs) if rules.keep_runs else []
+        datasets = pruning.datasets(runs, patience)
     return Removed(
-        versions=tuple(versions), runs=tuple(k.run.id for k in old), datasets=tuple(datasets)
+        versions=tuple(versions), runs=tuple(each.run.id for each in runs), datasets=tuple(datasets)
     )
 
 
-def _prune_versions(
-    registry: Registry, keep: int, runs: list[_Known], by: str, dry_run: bool
-) -> list[int]:
-    live = [known for known in runs if known.live]
-    parents = [known.start.parent for known in live if known.start.parent]
-    needed = {parent.version for parent in parents if parent.name == registry.name}
-    live_ids = {known.run.id for known in live if known.run.name == registry.name}
-    while True:
-        seen = registry.champion.history()
-        stored = registry.numbers()
-        whole = {n: version for n in stored if (version := registry.find(n))}
-        aliased = {seen.last.version, seen.previous(), registry.latest.version()}
-        doomed = [
-            number
-            for number in [n for n in whole if n not in seen.pruned][:-keep]
-            if number not in needed | aliased and whole[number].meta["run_id"] not in live_ids
-        ]
-        if dry_run:
-            return doomed
-        if not doomed or _announce(registry, seen, doomed, by):
-            break
-    # With those that an earlier prune announced and did not get to.
-    for number in {*doomed, *seen.pruned}.intersection(stored):
-        registry.version_folder(number).remove()
-    return doomed
-
-
-def _announce(registry: Registry, seen: History, numbers: Iterable[int], by: str) -> bool:
+def announce_pruned(registry: Registry, seen: AliasState, numbers: list[int], by: str) -> bool:
     """In the champion's history, so that of a prune and a promotion at once only one wins."""
     changes = {
         "action": "prune",
         "pruned": tuple(numbers),
         "reason": f"Pruned version(s) {', '.join(map(str, numbers))}.",
         "by": by,
-        "time": timestamp(),
     }
     return registry.champion.append(seen, seen.last.model_copy(update=changes))
 
 
-def _turn_holders(store: str) -> set[tuple[str, str]]:
-    turns = {name: Turns(store, name).holder() for name in (Folder(store) / "turns").children()}
-    return {
-        (name, turn[0]) for name, turn in turns.items() if turn and _age(turn[1]) < _SILENT_TURN
-    }
+@dataclass
+class _Pruning:
+    registry: Registry
+    needs: Needs
+    by: str
+    dry_run: bool
 
+    def versions(self, keep: int) -> list[int]:
+        registry = self.registry
+        while True:
+            seen, stored = registry.champion.state(), registry.numbers()
+            # One above `latest` is still being published, and the alias is about to move to it.
+            latest = registry.latest.version() or 0
+            spared = {seen.last.version, seen.previous(), *self.needs.versions_of(registry.name)}
+            whole = [
+                version
+                for number in stored
+                if number not in seen.pruned and (version := registry.find_if_readable(number))
+            ]
+            doomed = [
+                version.number
+                for version in whole[:-keep]
+                if version.number < latest
+                and version.number not in spared
+                and not self.needs.is_live(registry.name, version.record.run_id)
+            ]
+            if self.dry_run:
+                return doomed
+            if not doomed or announce_pruned(registry, seen, doomed, self.by):
+                break
+        # With those that an earlier prune announced and did not get to.
+        for number in {*doomed, *seen.pruned}.intersection(stored):
+            registry.version_folder(number).remove()
+        return doomed
 
-def _known_runs(store: str, holders: set[tuple[str, str]], patience: timedelta) -> list[_Known]:
-    """Of all names, the oldest first."""
-    runs = []
-    for run in all_runs(store):
-        if start := run.start():
-            finished, expired = run.has_finished("publish"), run.is_expired()
-            waiting = not (finished or expired) and _age(start.time) < patience
-            runs.append(
-                _Known(run, start, finished, expired, waiting or (run.name, run.id) in holders)
-            )
-    return sorted(runs, key=lambda known: known.start.time)
+    def runs(self, keep: int) -> list[RunStatus]:
+        own = [each for each in self.needs.runs if each.run.name == self.registry.name]
+        kept = [each for each in own if each.finished][-keep:]
+        old = []
+        for each in own:
+            if each in kept or each.live or each.expired or self.needs.keeps_checkpoints(each.run):
+                continue
+            checkpoints = each.run.folder / "checkpoints"
+            keeps_state = self.needs.keeps_optimizer_state(each.run)
+            if keeps_state and not checkpoints.children():
+                continue
+            old.append(each)
+            if self.dry_run:
+                continue
+            if keeps_state:
+                checkpoints.remove()
+            else:
+                each.run.expire()
+        return old
 
-
-def _aliased_datasets(store: str) -> set[str]:
-    return {
-        version.meta["dataset"]["fingerprint"]
-        for registry in (Registry(store, name) for name in model_names(store))
-        for alias in (registry.champion, registry.latest)
-        if (version := registry.find(alias.version())) and version.meta["dataset"]
-    }
-
-
-def _age(time: str) -> timedelta:
-    return datetime.now(UTC) - datetime.fromisoformat(time)
+    def datasets(self, just_expired: list[RunStatus], patience: timedelta) -> list[str]:
+        if self.needs.someone_may_use_any_dataset():
+            return []
+        store, runs = self.registry.store, self.needs.runs
+        expired = [
+            each
+            for each in runs
+            if (each.expired and not each.live)
+            or (each in just_expired and not self.needs.keeps_optimizer_state(each.run))
+        ]
+        of_other_runs = {each.fingerprint for each in runs if each not in expired}
+        needed = of_other_runs | self.needs.aliased_datasets()
+        stored = datasets_in(store)
+        doomed = ({each.fingerprint for each in expired} - needed) & stored
+        doomed |= unused_datasets(store, stored - needed - doomed, patience)
+        if not self.dry_run:
+            remove_datasets(store, doomed)
+            remove_orphan_shards(store, patience)
+            for each in expired:
+                if each.fingerprint in of_other_runs or each.fingerprint not in stored - doomed:
+                    each.run.retire()
+        return sorted(doomed)

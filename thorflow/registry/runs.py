@@ -1,53 +1,33 @@
 """What a run was started with and which stages it has finished, so that it can be continued."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, get_args
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_args
 
-from pydantic import BaseModel
-
-from thorflow.distributed.jobs import ModelRef, StoredFile
-from thorflow.errors import InputError
-from thorflow.settings import Section, Settings, Stage
-from thorflow.storage.document import Format, timestamp
+from thorflow.errors import CorruptError, InputError
+from thorflow.records.run import Parent, RunMark, RunRecord
+from thorflow.settings import Settings, Stage
+from thorflow.settings.stored import NO_EFFECT_ON_WEIGHTS, changes, to_settings, to_values
+from thorflow.storage.document import timestamp
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import RUN, RUN_MARK, Result, stage_format
 
-_START = Format("run", 1)
-_STAGE = Format("stage", 1)
-_MARK = Format("run-mark", 1)
+RECORD = "run.json"
 _STAGES: tuple[str, ...] = get_args(Stage)[1:]
-# The data may move, since its fingerprint is compared instead.
-_MAY_CHANGE: dict[str, Any] = {
-    "store": True,
-    "run_id": True,
-    "restart_from": True,
-    "skip_unchanged": True,
-    "deadline_minutes": True,
-    "credentials": True,
-    "cluster": True,
-    "checkpoint": True,
-    "promotion": True,
-    "retention": True,
-    "data": {"source", "unusable_share"},
-}
-
-Result = TypeVar("Result", bound=BaseModel)
 
 
-class Parent(Section):
-    """The published model, or the checkpoint, whose weights a run starts from."""
+@dataclass(frozen=True)
+class Start:
+    """A run's record, for one who is about to continue it."""
 
-    title: str
-    name: str | None = None
-    version: int | None = None
-    model: ModelRef
-    optimizer_state: StoredFile | None = None
-
-
-class Start(Section):
-    settings: Settings
+    run_id: str
+    values: dict[str, Any]
     fingerprint: str
-    time: str = "2000-01-01T00:00:00+00:00"
-    parent: Parent | None = None
+    parent: Parent | None
+
+    @property
+    def settings(self) -> Settings:
+        return to_settings(self.values, f"The run {self.run_id}")
 
 
 class Run:
@@ -55,6 +35,7 @@ class Run:
         self.store, self.name, self.id = store, name, run_id
         self.folder = Folder(store) / "runs" / name / run_id
         self._stages = self.folder / "stages"
+        self._retired = _retired_folder(store, name)
 
     @classmethod
     def of(cls, settings: Settings) -> "Run":
@@ -62,32 +43,47 @@ class Run:
             raise ValueError("A run needs a run_id.")
         return cls(settings.store, settings.name, settings.run_id)
 
+    def record(self) -> RunRecord | None:
+        """None if it has not begun, or if its record is damaged."""
+        return RUN.read_if_whole(self.folder, RECORD)
+
     def start(self) -> Start | None:
-        content = _START.read(self.folder, "run.json")
-        return None if content is None else Start.model_validate(content)
+        try:
+            record = RUN.read(self.folder, RECORD)
+        except CorruptError as error:
+            raise CorruptError(
+                f"{error} Without it the run {self.id} can't be continued. Give another run_id, "
+                "or set restart_from=scratch."
+            ) from error
+        if record is None:
+            return None
+        return Start(self.id, record.settings, record.fingerprint, record.parent)
 
     def parent(self) -> Parent | None:
-        start = self.start()
-        return start.parent if start else None
+        record = self.record()
+        return record.parent if record else None
 
     def begin(self, settings: Settings, fingerprint: str, parent: Parent | None = None) -> None:
         """Start the run, or check that continuing it leaves its result as it would have been."""
-        start = Start(settings=settings, fingerprint=fingerprint, time=timestamp(), parent=parent)
-        self.folder.create("run.json", _START.encode(start.model_dump()))
+        record = RunRecord(
+            settings=to_values(settings), fingerprint=fingerprint, time=timestamp(), parent=parent
+        )
+        RUN.create(self.folder, RECORD, record)
         self.check(settings, fingerprint)
         if not self.has_finished("publish"):
+            self._retired.delete(f"{self.id}.json")
             self.folder.delete("expired.json")
 
     def check(self, settings: Settings, fingerprint: str | None = None) -> None:
         if (first := self.start()) is None:
             return
-        changes = result_changes(first.settings, settings)
+        changed = list(map(str, changes(first.values, to_values(settings), NO_EFFECT_ON_WEIGHTS)))
         if fingerprint not in (None, first.fingerprint):
-            changes.append("the images in data.source")
-        if changes:
+            changed.append("the images in data.source")
+        if changed:
             raise InputError(
                 f"The run {self.id} can't be continued, because this would change its result: "
-                f"{'; '.join(changes)}. Undo that, give another run_id, or set "
+                f"{'; '.join(changed)}. Undo that, give another run_id, or set "
                 "restart_from=scratch."
             )
 
@@ -95,14 +91,18 @@ class Run:
         return f"{stage}.json" in self._stages.children()
 
     def result(self, stage: str, result_type: type[Result]) -> Result | None:
-        recorded = _STAGE.read(self._stages, f"{stage}.json")
-        return None if recorded is None else result_type.model_validate(recorded)
+        """None also if its record is damaged, so that the stage is done again."""
+        return stage_format(result_type).read_if_whole(self._stages, f"{stage}.json")
 
     def once(self, stage: str, result_type: type[Result], work: Callable[[], Result]) -> Result:
         """The stage's recorded result. Without one, do the work and record that."""
         while (result := self.result(stage, result_type)) is None:
-            self._stages.create(f"{stage}.json", _STAGE.encode(work().model_dump()))
+            self.forget(stage)
+            stage_format(result_type).create(self._stages, f"{stage}.json", work())
         return result
+
+    def forget(self, stage: str) -> None:
+        self._stages.delete(f"{stage}.json")
 
     def restart(self, stage: Stage, request: str) -> bool:
         """Forget `stage` and all after it, once for each `request`: its retries go on."""
@@ -121,12 +121,12 @@ class Run:
             )
         # From the last stage back, so that a stop halfway leaves a run that can be continued.
         for name in reversed(forgotten):
-            self._stages.delete(f"{name}.json")
+            self.forget(name)
             if name == "train":
                 self._remove_weights()
         if "prepare" in forgotten:
-            self.folder.delete("run.json")
-        restarts.write(f"{request}.json", _MARK.encode({"stage": stage, "time": timestamp()}))
+            self.folder.delete(RECORD)
+        RUN_MARK.write(restarts, f"{request}.json", RunMark(stage=stage, time=timestamp()))
         return True
 
     def is_expired(self) -> bool:
@@ -135,31 +135,28 @@ class Run:
     def expire(self) -> None:
         """Remove its checkpoints and weights. Its small records stay."""
         if not self.has_finished("publish"):
-            for stage in ("evaluate", "train"):
-                self._stages.delete(f"{stage}.json")
+            self.forget("evaluate")
+            self.forget("train")
         self._remove_weights()
-        self.folder.write("expired.json", _MARK.encode({"time": timestamp()}))
+        RUN_MARK.write(self.folder, "expired.json", RunMark(time=timestamp()))
+
+    def retire(self) -> None:
+        """Nothing of it is left to remove, so no later prune needs to read its records."""
+        RUN_MARK.write(self._retired, f"{self.id}.json", RunMark(time=timestamp()))
 
     def _remove_weights(self) -> None:
-        for name in ("trained", "checkpoints"):
+        for name in ("outputs", "trained", "checkpoints"):
             (self.folder / name).remove()
 
 
-def all_runs(store: str) -> list[Run]:
-    root = Folder(store) / "runs"
-    return [Run(store, name, run) for name in root.children() for run in (root / name).children()]
+def all_runs(store: str, *, with_retired: bool = True) -> list[Run]:
+    root, runs = Folder(store) / "runs", []
+    for name in root.children():
+        retired = set() if with_retired else set(_retired_folder(store, name).children())
+        ids = [run_id for run_id in (root / name).children() if f"{run_id}.json" not in retired]
+        runs += [Run(store, name, run_id) for run_id in ids]
+    return runs
 
 
-def result_changes(before: Settings, now: Settings) -> list[str]:
-    """The settings that differ and would give other weights, as text."""
-    return list(
-        _changes(before.model_dump(exclude=_MAY_CHANGE), now.model_dump(exclude=_MAY_CHANGE))
-    )
-
-
-def _changes(before: dict[str, Any], now: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in now.items():
-        if isinstance(value, dict) and value.keys() == before[key].keys():
-            yield from _changes(before[key], value, f"{prefix}{key}.")
-        elif value != before[key]:
-            yield f"{prefix}{key} was {before[key]} and is now {value}"
+def _retired_folder(store: str, name: str) -> Folder:
+    return Folder(store) / "retired" / name

@@ -2,26 +2,25 @@
 
 import contextlib
 import logging
-import os
-import socket
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
-
-import psutil
+from datetime import UTC, datetime
 
 from thorflow.errors import InputError, StoppedError
-from thorflow.storage.document import Format, timestamp
-from thorflow.storage.entries import Entries
+from thorflow.records.registry import Beat, TurnRecord
+from thorflow.storage.document import age, timestamp
+from thorflow.storage.entries import Entries, entry_name
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import BEAT, TURN
+from thorflow.storage.leases import ABANDONED
+from thorflow.storage.processes import has_died, this_process
 
 BEAT_SECONDS = 5.0
 STALE_SECONDS = 60.0
 """By the waiter's own clock, so machines need not agree on the time."""
 
-_TURN = Format("turn", 1)
-_BEAT = Format("turn-beat", 1)
+_KEPT_TURNS = 8
 
 log = logging.getLogger(__name__)
 
@@ -30,50 +29,62 @@ class Turns:
     def __init__(self, store: str, name: str) -> None:
         self.name = name
         self.folder = Folder(store) / "turns" / name
-        self.entries = Entries(self.folder, _TURN)
+        self.entries = Entries(self.folder, TURN)
 
     def take(self, run_id: str, check: Callable[[], None] = lambda: None) -> "Turn":
         """Waits until the last turn has ended. `check` can end the wait by raising."""
-        entry = {"run_id": run_id, "machine": _machine(), "pid": os.getpid()}
+        entry = TurnRecord(run_id=run_id, **dict(this_process()))
         while True:
-            last = max(self.entries.numbers(), default=0)
-            if last:
-                self._wait_for_end(last, check)
-            if self.entries.create(last + 1, entry):
+            number = self.entries.last_number() + 1
+            if number > 1:
+                self._wait_for_end(number - 1, check)
+            # After a long sleep, the number may be free only because old turns are removed.
+            if self.entries.create(number, entry) and self.entries.last_number() == number:
                 break
-        if self.entries.create(last + 1, entry):
+        if self.entries.create(number, entry):
             raise InputError(
                 f"{self.folder.url} lets two writers create the same file, so runs could overwrite "
                 "each other. An S3 server must honour If-None-Match."
             )
-        return Turn(self, last + 1)
+        self._remove_up_to(number - _KEPT_TURNS)
+        return Turn(self, number)
 
     def holder(self) -> tuple[str, str] | None:
         """The run whose turn has not been handed back, and the time of its last beat."""
-        last = max(self.entries.numbers(), default=0)
-        beat = self._beat(last)
-        if not last or beat.get("ended") or _has_died(entry := self.entries.read(last)):
+        number = self.entries.last_number()
+        entry, beat = self.entries.read(number), self._beat(number)
+        if entry is None or has_died(entry) or (beat and beat.ended):
             return None
-        return entry["run_id"], beat.get("time") or timestamp()
+        if beat:
+            return entry.run_id, beat.time
+        began = datetime.now(UTC) - self.folder.age(entry_name(number))
+        return entry.run_id, began.isoformat()
 
     def _wait_for_end(self, number: int, check: Callable[[], None]) -> None:
-        entry = self.entries.read(number)
-        seen, since = None, time.monotonic()
-        while not (beat := self._beat(number)).get("ended") and not _has_died(entry):
-            if seen is None:
-                log.info(
-                    "Waiting for run %s, which has the turn of %s.", entry["run_id"], self.name
-                )
-            if beat != seen:
-                seen, since = beat, time.monotonic()
-            elif time.monotonic() - since > STALE_SECONDS:
-                log.warning("Run %s gives no sign of life. Taking its turn.", entry["run_id"])
-                return
+        entry, beat = self.entries.read(number), self._beat(number)
+        holder = entry.run_id if entry else "of unknown id"
+        since, announced = time.monotonic(), False
+        while not ((beat and beat.ended) or (entry and has_died(entry))):
+            if not announced:
+                log.info("Waiting for run %s, which has the turn of %s.", holder, self.name)
+            announced = True
             check()
             time.sleep(BEAT_SECONDS / 5)
+            seen, beat = beat, self._beat(number)
+            if beat != seen:
+                since = time.monotonic()
+            elif time.monotonic() - since > STALE_SECONDS:
+                log.warning("Run %s gives no sign of life. Taking its turn.", holder)
+                return
 
-    def _beat(self, number: int) -> dict[str, Any]:
-        return _BEAT.read(self.folder, _beat_name(number)) or {}
+    def _beat(self, number: int) -> Beat | None:
+        """A damaged one is no sign of life: a holder that lives soon writes another."""
+        return BEAT.read_if_whole(self.folder, _beat_name(number))
+
+    def _remove_up_to(self, last: int) -> None:
+        for name in self.folder.children():
+            if (number := name.partition(".")[0]).isdecimal() and int(number) <= last:
+                self.folder.delete(name)
 
 
 class Turn:
@@ -94,7 +105,7 @@ class Turn:
 
     def confirm(self) -> None:
         """The same, after asking the store."""
-        self._replaced |= self._turns.entries.exists(self._number + 1)
+        self._replaced |= self._turns.entries.last_number() > self._number
         self.check()
 
     def end(self) -> None:
@@ -112,26 +123,15 @@ class Turn:
             self._ended.wait(BEAT_SECONDS)
 
     def _write_beat(self, ended: bool) -> None:
-        beat = _BEAT.encode({"time": timestamp(), "ended": ended})
-        self._turns.folder.write(_beat_name(self._number), beat)
+        beat = Beat(time=timestamp(), ended=ended)
+        BEAT.write(self._turns.folder, _beat_name(self._number), beat)
+
+
+def running_runs(store: str) -> set[tuple[str, str]]:
+    """The name and id of each run that has a turn."""
+    turns = {name: Turns(store, name).holder() for name in (Folder(store) / "turns").children()}
+    return {(name, turn[0]) for name, turn in turns.items() if turn and age(turn[1]) < ABANDONED}
 
 
 def _beat_name(number: int) -> str:
     return f"{number:06}.beat.json"
-
-
-def _machine() -> str:
-    """Containers can share a host name, but not their process ids."""
-    try:
-        return f"{socket.gethostname()} {psutil.boot_time():.0f} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return socket.gethostname()
-
-
-def _has_died(entry: dict[str, Any]) -> bool:
-    if entry["machine"] != _machine():
-        return False
-    try:
-        return psutil.Process(entry["pid"]).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True

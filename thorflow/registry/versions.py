@@ -1,59 +1,55 @@
 """Published models: immutable numbered versions, and aliases that point at them."""
 
+import contextlib
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from thorflow.distributed.jobs import Evaluation, ModelRef
-from thorflow.errors import InputError
+from thorflow.errors import CorruptError, InputError
+from thorflow.records.model import ModelRecord, ModelRef, Provenance
+from thorflow.records.registry import Claim
 from thorflow.registry.aliases import Alias
+from thorflow.registry.claims import Claims
 from thorflow.settings import SAFE_NAME
-from thorflow.storage.bundle import MANIFEST, Bundle, open_bundle, read_verified, write_bundle
-from thorflow.storage.document import Format, timestamp
-from thorflow.storage.entries import Entries
+from thorflow.storage.bundle import MANIFEST, SPARE_MANIFEST, Bundle, read_verified
+from thorflow.storage.document import timestamp, warn_of_damage
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import MODEL, TRAINED
+from thorflow.storage.leases import using
 
 ALIASES = ("latest", "champion")
-_KIND, _VERSION = "model", 1
-_WEIGHTS = "weights.safetensors"
-_CLAIM = Format("version-claim", 1)
+WEIGHTS = "weights.safetensors"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ModelVersion:
-    bundle: Bundle
+    bundle: Bundle[ModelRecord]
 
     @property
-    def meta(self) -> Mapping[str, Any]:
+    def record(self) -> ModelRecord:
         return self.bundle.meta
 
     @property
+    def meta(self) -> Mapping[str, Any]:
+        return self.record.model_dump()
+
+    @property
     def number(self) -> int:
-        return self.meta["version"]
+        return self.record.version
 
     @property
     def ref(self) -> ModelRef:
-        return ModelRef(
-            weights_url=self.bundle.url(_WEIGHTS),
-            weights_sha256=self.bundle.sha256(_WEIGHTS),
-            model=self.meta["model"],
-            classes=self.meta["classes"],
-            preprocessing=self.meta["preprocessing"],
-            columns=self.meta["columns"],
-        )
-
-    @property
-    def scores(self) -> Evaluation:
-        return Evaluation.model_validate(self.meta["metrics"])
+        return self.record.with_weights(self.bundle.url(WEIGHTS), self.bundle.sha256(WEIGHTS))
 
     def verify(self) -> None:
-        """Raises CorruptError unless each file is there and agrees with its checksum."""
-        for name in self.bundle.files:
-            self.bundle.read(name)
+        self.bundle.verify()
 
     def __str__(self) -> str:
-        return f"{self.meta['name']}@{self.number}"
+        return f"{self.record.name}@{self.number}"
 
 
 class Registry:
@@ -62,47 +58,78 @@ class Registry:
     def __init__(self, store: str, name: str) -> None:
         if not re.fullmatch(SAFE_NAME, name):
             raise InputError(f"{name!r} is not a model's name.")
-        self.name = name
-        self._store = Folder(store)
-        self._folder = self._store / "models" / name
-        self.latest = Alias(self._folder / "aliases" / "latest")
-        self.champion = Alias(self._folder / "aliases" / "champion")
+        self.name, self.store = name, Folder(store)
+        self.folder = self.store / "models" / name
+        self.claims = Claims(self.folder)
+        self.latest = Alias(self.folder / "aliases" / "latest")
+        self.champion = Alias(self.folder / "aliases" / "champion")
 
-    def publish(self, run_id: str, model: ModelRef, record: Mapping[str, Any]) -> ModelVersion:
+    def publish(
+        self,
+        run_id: str,
+        model: ModelRef,
+        provenance: Provenance,
+        files: Mapping[str, bytes] | None = None,
+    ) -> ModelVersion:
         """Store the model under the next number, or under the one that this run already has."""
-        number = self._claim({"run_id": run_id, "weights_sha256": model.weights_sha256})
+        owner = Claim(run_id=run_id, weights_sha256=model.weights_sha256)
+        number = self.claims.take(owner, max(self.numbers(), default=0), self.is_pruned)
         folder = self.version_folder(number)
-        bundle = open_bundle(folder, _KIND, _VERSION)
+        bundle = MODEL.open_if_whole(folder)
         if bundle is None:
-            meta = {
-                "name": self.name,
-                "version": number,
-                "run_id": run_id,
-                "created": timestamp(),
-                **model.model_dump(include={"model", "classes", "preprocessing", "columns"}),
-                **record,
-            }
+            record = ModelRecord(
+                name=self.name,
+                version=number,
+                run_id=run_id,
+                created=timestamp(),
+                **dict(model.spec()),
+                **dict(provenance),
+            )
             weights = read_verified(model.weights_url, model.weights_sha256)
-            bundle = write_bundle(folder, _KIND, _VERSION, {_WEIGHTS: weights}, meta)
+            bundle = MODEL.write(folder, {WEIGHTS: weights, **(files or {})}, record, spare=True)
         self.latest.raise_to(number, "It was published.")
         return ModelVersion(bundle)
 
     def numbers(self) -> list[int]:
         """Of the versions, and of those whose publishing has not ended."""
-        names = (self._folder / "versions").children()
+        names = (self.folder / "versions").children()
         return sorted(int(name) for name in names if name.isdecimal())
 
+    def is_pruned(self, number: int) -> bool:
+        return number in self.champion.state().pruned
+
     def version_folder(self, number: int) -> Folder:
-        return self._folder / "versions" / str(number)
+        return self.folder / "versions" / str(number)
 
     def find(self, number: int | None) -> ModelVersion | None:
-        bundle = open_bundle(self.version_folder(number), _KIND, _VERSION) if number else None
+        bundle = MODEL.open(self.version_folder(number)) if number else None
         return ModelVersion(bundle) if bundle else None
 
+    def find_if_readable(self, number: int | None) -> ModelVersion | None:
+        try:
+            return _open_version(self.version_folder(number)) if number else None
+        except CorruptError as error:
+            warn_of_damage(str(error))
+            return None
+
     def version(self, number: int) -> ModelVersion:
-        if version := self.find(number):
+        if version := _open_version(self.version_folder(number)):
             return version
         raise self.absent(str(number))
+
+    def restored(self, number: int) -> ModelVersion:
+        """With sound weights, which are put back from its run if need be."""
+        version, folder = self.version(number), self.version_folder(number)
+        try:
+            version.bundle.read(WEIGHTS)
+        except CorruptError:
+            run = self.store / "runs" / self.name / version.record.run_id
+            trained = TRAINED.open_if_whole(run / "trained")
+            if trained is None or trained.sha256(WEIGHTS) != version.bundle.sha256(WEIGHTS):
+                raise
+            folder.write(version.bundle.url(WEIGHTS).rpartition("/")[2], trained.read(WEIGHTS))
+            log.warning("The weights of %s were damaged, and are restored from its run.", version)
+        return version
 
     def resolve(self, selector: str) -> ModelVersion:
         if re.fullmatch(r"[0-9]{1,9}", selector):
@@ -116,27 +143,26 @@ class Registry:
             raise self.absent(selector)
         return self.version(number)
 
-    def _claim(self, owner: dict[str, str]) -> int:
-        claims = Entries(self._folder / "claims", _CLAIM)
-        while True:
-            numbers = claims.numbers()
-            own = next((n for n in reversed(numbers) if claims.read(n) == owner), None)
-            if own and own not in self.champion.history().pruned:
-                return own
-            number = max(numbers, default=0) + 1
-            if claims.create(number, owner):
-                return number
-
     def absent(self, selector: str) -> InputError:
-        if selector.isdecimal() and int(selector) in self.champion.history().pruned:
+        if selector.isdecimal() and self.is_pruned(int(selector)):
             hint = "It was pruned."
         elif latest := self.latest.version():
             hint = f"Its latest version is {latest}."
-        elif names := model_names(self._store.url):
+        elif names := model_names(self.store.url):
             hint = f"The store has: {', '.join(names)}."
         else:
             hint = "That store has no models. Is it the right one?"
-        return InputError(f"There is no {self.name}@{selector} in {self._store.url}. {hint}")
+        return InputError(f"There is no {self.name}@{selector} in {self.store.url}. {hint}")
+
+
+def _open_version(folder: Folder) -> ModelVersion | None:
+    try:
+        bundle = MODEL.open(folder)
+    except CorruptError as error:
+        if (bundle := MODEL.open(folder, SPARE_MANIFEST)) is None:
+            raise
+        warn_of_damage(str(error))
+    return ModelVersion(bundle) if bundle else None
 
 
 def model_names(store: str) -> list[str]:
@@ -153,10 +179,26 @@ def resolve_model(model: str, store: str) -> ModelVersion:
         if not folder.filesystem.exists(folder.path):
             raise InputError(f"The model {folder.url} does not exist.")
         folder = Folder(folder.url.rpartition("/")[0])
-    bundle = open_bundle(folder, _KIND, _VERSION)
-    if bundle is None:
+    its_store = re.sub(r"/models/[^/]+/versions/[0-9]+$", "", folder.url)
+    version = _open_version(Folder(folder.url, its_store))
+    if version is None:
         raise InputError(
             f"{model} is not a published model. "
             "Give NAME@latest, NAME@champion, NAME@VERSION, or the URL of a version."
         )
-    return ModelVersion(bundle)
+    return version
+
+
+@contextlib.contextmanager
+def using_model(model: str, store: str) -> Iterator[ModelVersion]:
+    """The same, and no prune removes the version until the block ends."""
+    while True:
+        version = resolve_model(model, store)
+        folder = version.bundle.folder
+        if folder.store == folder.url:  # A copy outside any store.
+            yield version
+            return
+        with using(Folder(folder.store), version=str(version)):
+            if MANIFEST in folder.children():
+                yield version
+                return

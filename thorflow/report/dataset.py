@@ -8,8 +8,9 @@ from PIL import Image, ImageOps
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.records.preparation import Preparation
-from thorflow.report.content import Report, Table
+from thorflow.report.content import Report
 from thorflow.report.files import PAGE
+from thorflow.report.table import Table
 from thorflow.report.templates import render
 
 _SHOWN_IMAGES = 32

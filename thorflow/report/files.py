@@ -1,13 +1,11 @@
 """A report's files beside the model: a self-contained page, and events for TensorBoard."""
 
-import tempfile
-from pathlib import Path
-
 from tensorboardX import SummaryWriter
 
 from thorflow.report.content import Report
 from thorflow.report.templates import render
 from thorflow.storage.folder import Folder
+from thorflow.storage.scratch import scratch_folder
 
 PAGE = "report.html"
 # TensorBoard finds its files by the word tfevents.
@@ -24,10 +22,10 @@ def write_report(folder: Folder, report: Report) -> str:
 def _events(report: Report) -> bytes:
     curves = {chart.tag: chart.points for chart in report.charts}
     curves |= {tag: [point] for tag, point in report.finals.items()}
-    with tempfile.TemporaryDirectory() as scratch:
-        with SummaryWriter(scratch) as writer:
+    with scratch_folder() as scratch:
+        with SummaryWriter(str(scratch)) as writer:
             for tag, points in curves.items():
                 for step, value in points:
                     writer.add_scalar(tag, value, step)
-        (file,) = Path(scratch).iterdir()
+        (file,) = scratch.iterdir()
         return file.read_bytes()

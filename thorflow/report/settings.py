@@ -3,7 +3,8 @@
 import json
 
 from thorflow.recipes.keys import by_key
-from thorflow.report.content import Report, Table
+from thorflow.report.content import Report
+from thorflow.report.table import Table
 from thorflow.settings import Settings
 
 

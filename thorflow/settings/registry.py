@@ -7,11 +7,21 @@ from thorflow.settings.section import Section, Share
 
 class PromotionSettings(Section):
     floor: Share | None = None
-    """Lowest top-1 or AUC of a champion. By default it must beat guessing."""
+    """Lowest top-1 or AUC of a champion. By default its whole interval must be above guessing."""
     tolerance: Share = 0.005
     """Top-1 or AUC that champions may lose, all together, since the best of them."""
     class_tolerance: Share | None = None
     """The same for each class."""
+    new_class_tolerance: Share = 0.03
+    """Share of the old classes' images that a candidate may mistake for its new classes."""
+    dropped_classes: tuple[str, ...] = ()
+    """Classes of the champion that a candidate may lack."""
+    max_shrinkage: Share = 0.2
+    """Share of the champion's data that may be lost. One class may lose a half, if that is more."""
+    min_samples: int = Field(30, ge=1)
+    """Fewer different validation samples that were not trained on are no evidence."""
+    min_class_coverage: Share = 0.66
+    """Share of the classes that the validation data must have samples of."""
 
 
 class RetentionSettings(Section):

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 from thorflow.errors import CorruptError
-from thorflow.storage.document import Format, sha256
+from thorflow.storage.document import Content, Schema, sha256, warn_of_damage
 from thorflow.storage.folder import Folder
 from thorflow.storage.urls import locate
 
-MANIFEST = "manifest.json"
+MANIFEST, SPARE_MANIFEST = "manifest.json", "spare-manifest.json"
 
 
 @dataclass(frozen=True)
-class Bundle:
+class Bundle(Generic[Content]):
     folder: Folder
     files: Mapping[str, Mapping[str, Any]]
-    meta: Mapping[str, Any]
+    meta: Content
 
     def url(self, name: str) -> str:
         return self.folder.url_of(_object_name(name, self.sha256(name)))
@@ -27,26 +27,47 @@ class Bundle:
     def read(self, name: str) -> bytes:
         return read_verified(self.url(name), self.sha256(name))
 
-
-def write_bundle(
-    folder: Folder,
-    kind: str,
-    version: int,
-    files: Mapping[str, bytes] | Iterable[tuple[str, bytes]],
-    meta: Mapping[str, Any],
-) -> Bundle:
-    entries = {}
-    for name, data in files.items() if isinstance(files, Mapping) else files:
-        checksum = sha256(data)
-        folder.write(_object_name(name, checksum), data)
-        entries[name] = {"sha256": checksum, "bytes": len(data)}
-    folder.write(MANIFEST, Format(kind, version).encode({"files": entries, "meta": dict(meta)}))
-    return Bundle(folder, entries, meta)
+    def verify(self) -> None:
+        """Raises CorruptError unless each file is there and agrees with its checksum."""
+        for name in self.files:
+            self.read(name)
 
 
-def open_bundle(folder: Folder, kind: str, version: int) -> Bundle | None:
-    manifest = Format(kind, version).read(folder, MANIFEST)
-    return None if manifest is None else Bundle(folder, manifest["files"], manifest["meta"])
+class BundleFormat(Schema[Content]):
+    def open(self, folder: Folder, manifest: str = MANIFEST) -> Bundle[Content] | None:
+        """None if there is no manifest."""
+        if (found := self.envelope.read(folder, manifest)) is None:
+            return None
+        content, version = found
+        meta = self.from_stored(content["meta"], version, folder, manifest)
+        return Bundle(folder, content["files"], meta)
+
+    def open_if_whole(self, folder: Folder) -> Bundle[Content] | None:
+        """Its manifest, that is. The files are verified when they are read."""
+        try:
+            return self.open(folder)
+        except CorruptError as error:
+            warn_of_damage(str(error))
+            return None
+
+    def write(
+        self,
+        folder: Folder,
+        files: Mapping[str, bytes] | Iterable[tuple[str, bytes]],
+        meta: Content,
+        spare: bool = False,
+    ) -> Bundle[Content]:
+        """With `spare`, a second manifest is kept, from which a damaged one can be restored."""
+        entries = {}
+        for name, data in files.items() if isinstance(files, Mapping) else files:
+            checksum = sha256(data)
+            folder.write(_object_name(name, checksum), data)
+            entries[name] = {"sha256": checksum, "bytes": len(data)}
+        manifest = self.envelope.encode({"files": entries, "meta": self.to_stored(meta, folder)})
+        if spare:
+            folder.write(SPARE_MANIFEST, manifest)
+        folder.write(MANIFEST, manifest)
+        return Bundle(folder, entries, meta)
 
 
 def read_verified(url: str, checksum: str) -> bytes:
@@ -58,6 +79,14 @@ def read_verified(url: str, checksum: str) -> bytes:
     if sha256(data) != checksum:
         raise CorruptError(f"{url} is damaged: it differs from its checksum.")
     return data
+
+
+def is_verified(url: str, checksum: str) -> bool:
+    try:
+        read_verified(url, checksum)
+    except CorruptError:
+        return False
+    return True
 
 
 def _object_name(name: str, checksum: str) -> str:

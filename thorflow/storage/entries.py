@@ -1,16 +1,14 @@
 """Numbered entries made by exclusive create, so that of two writers only one gets a number."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from typing import Generic
 
-from thorflow.errors import CorruptError
-from thorflow.storage.document import Format
+from thorflow.storage.document import Content, DocumentFormat
 from thorflow.storage.folder import Folder
 
 
-class Entries:
-    def __init__(self, folder: Folder, entry_format: Format) -> None:
+class Entries(Generic[Content]):
+    def __init__(self, folder: Folder, entry_format: DocumentFormat[Content]) -> None:
         self._folder = folder
         self._format = entry_format
 
@@ -18,19 +16,21 @@ class Entries:
         names = self._folder.children()
         return sorted(int(name[:-5]) for name in names if re.fullmatch(r"\d{6,}\.json", name))
 
-    def read(self, number: int) -> dict[str, Any]:
-        content = self._format.read(self._folder, _name(number))
-        if content is None:
-            raise CorruptError(f"{self._folder.url_of(_name(number))} is missing.")
-        return content
+    def last_number(self) -> int:
+        """0 if there is none."""
+        return max(self.numbers(), default=0)
 
-    def exists(self, number: int) -> bool:
-        return self._folder.read(_name(number)) is not None
+    def read(self, number: int) -> Content | None:
+        """None if it is gone or damaged: no one entry may stop those who come after it."""
+        return self._format.read_if_whole(self._folder, entry_name(number))
 
-    def create(self, number: int, content: Mapping[str, Any]) -> bool:
+    def create(self, number: int, content: Content) -> bool:
         """False if another writer took the number first."""
-        return self._folder.create(_name(number), self._format.encode(content))
+        return self._format.create(self._folder, entry_name(number), content)
+
+    def delete(self, number: int) -> None:
+        self._folder.delete(entry_name(number))
 
 
-def _name(number: int) -> str:
+def entry_name(number: int) -> str:
     return f"{number:06}.json"

@@ -7,6 +7,7 @@ import posixpath
 import re
 import uuid
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from thorflow.errors import InputError, StoreError
@@ -15,14 +16,21 @@ from thorflow.storage.urls import is_local, locate
 _PARTIAL = ".partial-"
 
 
+def is_partial(path: str) -> bool:
+    """Whether it is a file that is being written, or whose writer was killed."""
+    return posixpath.basename(path).startswith(_PARTIAL)
+
+
 class Folder:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, store: str | None = None) -> None:
         self.filesystem, self.path = locate(url)
         self.is_local = is_local(self.filesystem)
         self.url: str = self.path if self.is_local else url.removesuffix("/")
+        self.store = store or self.url
+        """The folder from which this one was reached. Records name files relative to it."""
 
     def __truediv__(self, name: str) -> "Folder":
-        return Folder(self.url_of(name))
+        return Folder(self.url_of(name), self.store)
 
     def __repr__(self) -> str:
         return f"Folder({self.url!r})"
@@ -52,7 +60,7 @@ class Folder:
         names = {
             posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != self.path
         }
-        return sorted(name for name in names if not name.startswith(_PARTIAL))
+        return sorted(name for name in names if not is_partial(name))
 
     def read(self, name: str) -> bytes | None:
         """The file's bytes, or None if it is absent."""
@@ -60,6 +68,28 @@ class Folder:
             return self.filesystem.cat_file(f"{self.path}/{name}")
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def age(self, name: str) -> timedelta:
+        """Since the file was written. One that is gone, or whose time is unknown, is new."""
+        try:
+            written = self.filesystem.modified(f"{self.path}/{name}")
+        except (FileNotFoundError, NotImplementedError):
+            return timedelta(0)
+        return datetime.now(UTC) - written.astimezone(UTC)
+
+    def files(self) -> list[str]:
+        """The paths of all files below it, from it. Half-written ones are among them."""
+        found = self.filesystem.find(self.path)
+        return sorted(posixpath.relpath(path, self.path) for path in found if path != self.path)
+
+    def whole_files(self) -> list[str]:
+        return [path for path in self.files() if not is_partial(path)]
+
+    def remove_partials(self, older_than: timedelta = timedelta(0)) -> None:
+        """What killed writers have left, anywhere below it. An object store has none."""
+        for path in filter(is_partial, self.files() if self.is_local else ()):
+            if self.age(path) >= older_than:
+                self.delete(path)
 
     def write(self, name: str, data: bytes) -> None:
         if self.is_local:
@@ -93,7 +123,7 @@ class Folder:
                 self.filesystem.rm_file(path)
         if self.is_local:
             for path in sorted({*found, self.path} - {*files}, reverse=True):
-                with contextlib.suppress(FileNotFoundError):
+                with contextlib.suppress(OSError):  # Another process may have written there since.
                     os.rmdir(path)
 
     def _upload(self, name: str, data: bytes, mode: str) -> None:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
-from thorflow.distributed.jobs import ModelRef
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns
+from thorflow.records.model import ModelRef
 from thorflow.tabular.columns import plain
 from thorflow.tabular.prepare import SHARD_ROWS
 from thorflow.tabular.rows import code, record_type
@@ -49,7 +49,7 @@ def features(
     buckets = np.where(missing, 2**31, np.floor(standard / _BUCKET)).astype(np.int64) % 2**32
     values = np.concatenate([buckets.astype(np.uint64), categories], 1, dtype=np.uint64)
     fields = np.array([code(plain(n)) for n in (*wanted.numeric, *wanted.categorical)], np.uint64)
-    ids = _mixed(fields << np.uint64(32) | values) % np.uint64(model.model.wide_deep.rows)
+    ids = mixed(fields << np.uint64(32) | values) % np.uint64(model.model.wide_deep.rows)
     dense = [
         standard.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS),
         missing,
@@ -61,11 +61,14 @@ def features(
 def _places(wanted: tuple[str, ...], stored: tuple[str, ...]) -> list[int]:
     places = {plain(name): place for place, name in enumerate(stored)}
     if absent := [name for name in wanted if plain(name) not in places]:
-        raise InputError(f"The data lacks the model's {', '.join(absent)}, or has another kind.")
+        raise InputError(
+            f"The data lacks the model's {', '.join(absent)}, or has numbers there for categories "
+            "or the reverse. data.table.categorical makes a column a category."
+        )
     return [places[plain(name)] for name in wanted]
 
 
-def _mixed(keys: np.ndarray) -> np.ndarray:
+def mixed(keys: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser. Published models depend on it."""
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(multiplier)

@@ -7,10 +7,10 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-from thorflow.distributed.jobs import ModelRef
 from thorflow.models.layers import Dense
 from thorflow.models.parameters import overwrite
 from thorflow.models.primitives import cast
+from thorflow.records.model import ModelRef
 
 TABLES = {"wide.rows": "wide.table", "deep.rows": "deep.table"}
 """The parameters that hold a batch's rows, and the names of their tables."""

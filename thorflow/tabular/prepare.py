@@ -8,24 +8,25 @@ from collections.abc import Callable
 
 import numpy as np
 
-from thorflow.data.dataset import KIND, VERSION, dataset_folder, is_whole
+from thorflow.data.dataset import dataset_folder, is_whole
 from thorflow.data.left_out import LeftOut, log_skipped
 from thorflow.data.shards import add_shard
 from thorflow.data.sources.samples import split_in
-from thorflow.errors import CorruptError, InputError
+from thorflow.errors import InputError
 from thorflow.records.columns import Columns
+from thorflow.records.dataset import DatasetRecord, TableListing
 from thorflow.records.preparation import Preparation, Skipped
 from thorflow.settings import DataSettings
-from thorflow.storage.bundle import write_bundle
-from thorflow.storage.document import Format, digest
+from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import DATASET, TABLE_LISTING
+from thorflow.storage.leases import using
 from thorflow.storage.urls import locate
 from thorflow.tabular.columns import recognise_columns
 from thorflow.tabular.forms import describe, with_forms
 from thorflow.tabular.rows import Row, as_records, read_rows
 
 SHARD_ROWS = 32_768
-_SEEN = Format("table-listing", 1)
 # Part of a listing's key. Raise it when files come to be read differently.
 _READER_VERSION = 2
 _TABLE = re.compile(r"[^.].*\.((csv|tsv|txt|data|test)(\.(gz|bz2|xz))?|parquet)", re.IGNORECASE)
@@ -79,26 +80,22 @@ def prepare_table(
         names = ["val"] if columns else ["train", "val"]
         columns = columns or _recognise(files, settings, check)
         splits = {name: _Split(root, columns) for name in names}
-        skipped = _read(files, columns, splits, settings, check)
-        skipped += tuple(Skipped(path=url, reason="its name has no split") for url in unused)
-        data = _write(root, columns, splits, source, skipped, example=list(files)[-1])
-        (root / "listings").write(
-            record, _SEEN.encode({"stamps": stamps, "preparation": data.model_dump()})
+        with using(root, datasets=True):
+            skipped = _read(files, columns, splits, settings, check)
+            skipped += tuple(Skipped(path=url, reason="its name has no split") for url in unused)
+            data = _write(root, columns, splits, source, skipped, example=list(files)[-1])
+        TABLE_LISTING.write(
+            root / "listings", record, TableListing(preparation=data, stamps=stamps)
         )
     log_skipped(data.skipped)
     return data
 
 
 def _recall(store: Folder, record: str, stamps: dict[str, str]) -> Preparation | None:
-    try:
-        seen = _SEEN.read(store / "listings", record)
-    except CorruptError as error:
-        log.warning("%s Preparing the data again.", error)
-        return None
-    if not seen or seen["stamps"] != stamps:
-        return None
-    data = Preparation.model_validate(seen["preparation"])
-    return data if is_whole(store.url, data.fingerprint) else None
+    seen = TABLE_LISTING.read_if_whole(store / "listings", record)
+    if seen and seen.stamps == stamps and is_whole(store.url, seen.preparation.fingerprint):
+        return seen.preparation
+    return None
 
 
 def _recognise(
@@ -201,7 +198,7 @@ def _write(
         columns = columns.model_copy(update=scales)
     classes = sorted(splits["val"].classes)
     meta = {"classes": classes, "splits": described, "columns": columns.model_dump(), "mean": None}
-    write_bundle(dataset_folder(store, digest(meta)), KIND, VERSION, {}, meta)
+    DATASET.write(dataset_folder(store, digest(meta)), {}, DatasetRecord.model_validate(meta))
     return Preparation.model_validate(
         {
             "fingerprint": digest(meta),

@@ -10,17 +10,12 @@ from scipy.special import expit
 from thorflow.data.dataset import PreparedDataset
 from thorflow.distributed.exchange import sum_arrays, world
 from thorflow.distributed.heartbeat import heart
-from thorflow.distributed.jobs import (
-    ClassScore,
-    EvaluateJob,
-    Evaluation,
-    ModelRef,
-    Predictions,
-    PredictJob,
-)
+from thorflow.distributed.jobs import EvaluateJob, Examination, Predictions, PredictJob
 from thorflow.errors import DivergedError, InputError
 from thorflow.models.parameters import overwrite
 from thorflow.records.columns import Columns
+from thorflow.records.evaluation import ClassScore, Evaluation
+from thorflow.records.model import ModelRef
 from thorflow.settings import Execution
 from thorflow.tabular.features import Records, features, labels_of
 from thorflow.tabular.network import TABLES, WideDeep
@@ -56,7 +51,7 @@ class _Model:
         return logits.copy()
 
 
-def row_scorer(job: EvaluateJob, dataset: PreparedDataset) -> Callable[[Weights], Evaluation]:
+def row_scorer(job: EvaluateJob, dataset: PreparedDataset) -> Callable[[Weights], Examination]:
     from sklearn.metrics import roc_auc_score  # It takes a second to import.
 
     records, classes = Records(dataset, "val"), job.model.classes
@@ -67,7 +62,7 @@ def row_scorer(job: EvaluateJob, dataset: PreparedDataset) -> Callable[[Weights]
         )
     (rank, ranks), model = world(), _Model(job.model, job.execution)
 
-    def score(weights: Weights) -> Evaluation:
+    def score(weights: Weights) -> Examination:
         model.load(weights)
         own = np.zeros((2, records.count), np.float32)
         for start in range(rank * _BATCH, records.count, ranks * _BATCH):
@@ -76,7 +71,7 @@ def row_scorer(job: EvaluateJob, dataset: PreparedDataset) -> Callable[[Weights]
             own[:, positions] = model.logits(batch, records.columns), labels_of(batch, classes)
         logits, labels = sum_arrays([own])[0].astype(np.float64)
         right = (logits > 0) == labels
-        return Evaluation(
+        evaluation = Evaluation(
             auc=roc_auc_score(labels, logits),
             top1=right.mean(),
             top5=1,
@@ -89,6 +84,7 @@ def row_scorer(job: EvaluateJob, dataset: PreparedDataset) -> Callable[[Weights]
                 for n, name in enumerate(classes)
             },
         )
+        return Examination.of(evaluation, logits)
 
     return score
 

@@ -11,11 +11,11 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import ahead
 from thorflow.data.order import SampleOrder
 from thorflow.distributed.exchange import world
-from thorflow.distributed.jobs import ModelRef
 from thorflow.errors import InputError
 from thorflow.optim import rules
 from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
+from thorflow.records.model import ModelRef
 from thorflow.settings import OptimizerName, OptimizerSettings, Settings
 from thorflow.tabular.features import Records, features, labels_of
 from thorflow.tabular.network import TABLES, WideDeep

@@ -3,22 +3,23 @@
 import logging
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import safetensors.numpy
 
 from thorflow.errors import CorruptError
-from thorflow.storage.bundle import MANIFEST, open_bundle, write_bundle
+from thorflow.records.model import ModelSpec
+from thorflow.records.record import Record
+from thorflow.records.run import CheckpointRecord
+from thorflow.storage.bundle import MANIFEST
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import CHECKPOINT, CHECKPOINT_PART
 from thorflow.training.history import FILE as HISTORY
 from thorflow.training.history import History
 
 log = logging.getLogger(__name__)
 
-KIND, VERSION = "checkpoint", 1
-_PART_KIND = "checkpoint-part"
 STATE = "state.safetensors"
 MOST_FAILURES_IN_A_ROW = 2
 
@@ -31,8 +32,8 @@ class Checkpoint:
     history: History | None = None
     parts: int = 0
     """How many ranks left state of their own beside it."""
-    model: dict[str, Any] = field(default_factory=dict)
-    """What it takes to run the weights."""
+    model: ModelSpec | None = None
+    arithmetic: str | None = None
 
 
 class Checkpoints:
@@ -45,24 +46,23 @@ class Checkpoints:
     def newest(self, at_most: float = math.inf) -> Checkpoint | None:
         for step in reversed([step for step in self._steps() if step <= at_most]):
             try:
-                if bundle := open_bundle(self._at(step), KIND, VERSION):
+                if bundle := CHECKPOINT.open(self._at(step)):
                     state = safetensors.numpy.load(bundle.read(STATE))
-                    seconds, parts = bundle.meta["train_seconds"], bundle.meta["parts"]
-                    return Checkpoint(step, seconds, state, History.of(bundle), parts)
+                    return Checkpoint(state=state, history=History.of(bundle), **dict(bundle.meta))
             except CorruptError as error:
                 log.warning("Passing over the checkpoint of step %d: %s", step, error)
         return None
 
     def read_part(self, step: int, rank: int) -> dict[str, np.ndarray]:
         folder = self._at(step) / f"rank-{rank}"
-        if (bundle := open_bundle(folder, _PART_KIND, VERSION)) is None:
+        if (bundle := CHECKPOINT_PART.open(folder)) is None:
             raise CorruptError(f"{folder.url} is missing.")
         return safetensors.numpy.load(bundle.read(STATE))
 
     def write_part(self, step: int, rank: int, state: dict[str, np.ndarray]) -> None:
         """All parts must be written before `save`, whose manifest then stands for them too."""
         files = {STATE: safetensors.numpy.save(state)}
-        write_bundle(self._at(step) / f"rank-{rank}", _PART_KIND, VERSION, files, {})
+        CHECKPOINT_PART.write(self._at(step) / f"rank-{rank}", files, Record())
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Returns at once, unless the last checkpoint is still being written."""
@@ -85,9 +85,8 @@ class Checkpoints:
 
     def _write(self, checkpoint: Checkpoint, files: dict[str, bytes]) -> None:
         files[STATE] = safetensors.numpy.save(checkpoint.state)
-        meta: dict[str, Any] = {"step": checkpoint.step, "train_seconds": checkpoint.train_seconds}
-        meta |= {"parts": checkpoint.parts, "model": checkpoint.model}
-        write_bundle(self._at(checkpoint.step), KIND, VERSION, files, meta)
+        record = CheckpointRecord.model_validate(checkpoint)
+        CHECKPOINT.write(self._at(checkpoint.step), files, record)
         # Later ones are damaged, or this attempt would have resumed from them: they don't count.
         earlier = [step for step in self._steps() if step <= checkpoint.step]
         # Nor does one that was cut short, or it would push out the whole one before it.

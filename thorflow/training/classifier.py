@@ -8,10 +8,10 @@ import safetensors.numpy
 from mindspore import Tensor
 from scipy.special import log_softmax
 
-from thorflow.distributed.jobs import ModelRef
 from thorflow.errors import DivergedError
 from thorflow.models.choice import build_network, choose_layers
 from thorflow.models.parameters import overwrite
+from thorflow.records.model import ModelRef
 from thorflow.settings import Execution
 from thorflow.storage.bundle import read_verified
 from thorflow.training.runtime import compiled

@@ -1,6 +1,7 @@
 """A rank's evaluation job. Each validation image goes to exactly one rank."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +10,24 @@ from thorflow.data.loader import ahead
 from thorflow.data.transforms import evaluation_batch
 from thorflow.distributed.exchange import sum_arrays, world
 from thorflow.distributed.heartbeat import heart
-from thorflow.distributed.jobs import ClassScore, EvaluateJob, Evaluation
+from thorflow.distributed.jobs import EvaluateJob, Examination
 from thorflow.errors import InputError
+from thorflow.records.evaluation import ClassScore, Evaluation
 from thorflow.tabular.scoring import row_scorer
 from thorflow.training.classifier import Classifier, stored_weights, top_five
 
-Scorer = Callable[[Mapping[str, np.ndarray]], Evaluation]
+Scorer = Callable[[Mapping[str, np.ndarray]], Examination]
 
 
 def evaluate(job: EvaluateJob) -> Evaluation:
-    return make_scorer(job)(stored_weights(job.model))
+    return make_scorer(job)(stored_weights(job.model)).scores
+
+
+def examine(job: dict[str, Any]) -> dict[str, Any] | None:
+    """From JSON to JSON. All ranks have the same result, and it is large, so only one sends it."""
+    parsed = EvaluateJob.model_validate(job)
+    result = make_scorer(parsed)(stored_weights(parsed.model))
+    return result.model_dump() if world()[0] == 0 else None
 
 
 def make_scorer(job: EvaluateJob) -> Scorer:
@@ -46,12 +55,15 @@ def _image_scorer(job: EvaluateJob, dataset: PreparedDataset) -> Scorer:
     def make(indices: np.ndarray) -> np.ndarray:
         return evaluation_batch(map(split.image, indices.tolist()), job.model.preprocessing)
 
-    def score(weights: Mapping[str, np.ndarray]) -> Evaluation:
+    def score(weights: Mapping[str, np.ndarray]) -> Examination:
         classifier.load(weights)
         totals = np.zeros((4, len(classes)))
+        answers = np.zeros(len(labels), np.float32)  # From 1, so that the ranks' parts add up.
         for indices, inputs in zip(batches, ahead(make, batches), strict=True):
             scores, truth = classifier.log_probabilities(inputs), labels[indices]
-            hits = top_five(scores) == truth[:, None]
+            best = top_five(scores)
+            answers[indices] = best[:, 0] + 1
+            hits = best == truth[:, None]
             losses = -scores[np.arange(len(truth)), truth]
             for total, values in zip(totals, (1, hits[:, 0], hits.any(1), losses), strict=True):
                 np.add.at(total, truth, values)
@@ -59,7 +71,7 @@ def _image_scorer(job: EvaluateJob, dataset: PreparedDataset) -> Scorer:
         # Counted by class, where float32 is exact up to 16 million images.
         samples, top1, top5, loss = sum_arrays([totals])[0].astype(np.float64)
         count = int(samples.sum())
-        return Evaluation(
+        evaluation = Evaluation(
             top1=top1.sum() / count,
             top5=top5.sum() / count,
             loss=loss.sum() / count,
@@ -70,5 +82,6 @@ def _image_scorer(job: EvaluateJob, dataset: PreparedDataset) -> Scorer:
                 if samples[index]
             },
         )
+        return Examination.of(evaluation, sum_arrays([answers])[0] - 1)
 
     return score

@@ -15,14 +15,15 @@ from typing import Any
 from thorflow.distributed.exchange import world
 from thorflow.distributed.plan import GRAPHS_VARIABLE
 from thorflow.errors import ThorflowError
-from thorflow.storage.bundle import open_bundle, write_bundle
+from thorflow.records.record import Record
+from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
 from thorflow.storage.provenance import provenance
 from thorflow.storage.user_cache import cache_root, describe_unwritable
 
 KEPT_ENTRIES = 64
-_KIND, _VERSION = "graphs", 1
+_GRAPHS = BundleFormat("graphs", Record)
 _ENABLE = "MS_COMPILER_CACHE_ENABLE"
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ def reused_graphs(job: Any) -> Iterator[Callable[[], None]]:
             files = {file.name: file.read_bytes() for file in own.iterdir()}
             if files != known:
                 cache.mkdir(parents=True, exist_ok=True)
-                write_bundle(entry, _KIND, _VERSION, files, {})
+                _GRAPHS.write(entry, files, Record())
         except (OSError, ThorflowError) as error:  # Without a cache it is only slower.
             if not has_warned:
                 log.warning(
@@ -72,7 +73,7 @@ def reused_graphs(job: Any) -> Iterator[Callable[[], None]]:
 
 def _fetch(entry: Folder) -> dict[str, bytes]:
     with contextlib.suppress(OSError, ThorflowError):
-        if bundle := open_bundle(entry, _KIND, _VERSION):
+        if bundle := _GRAPHS.open(entry):
             files = {name: bundle.read(name) for name in bundle.files}
             log.info("Reusing compiled graphs")
             return files

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import safetensors.numpy
 
-from thorflow.distributed.jobs import Evaluation
+from thorflow.records.evaluation import Evaluation
 from thorflow.storage.bundle import Bundle
 
 FILE = "history.safetensors"

@@ -5,8 +5,8 @@ import logging
 import numpy as np
 import safetensors.numpy
 
-from thorflow.distributed.jobs import ModelRef, StoredFile
 from thorflow.errors import InputError
+from thorflow.records.model import ModelRef, StoredFile
 from thorflow.storage.bundle import read_verified
 from thorflow.training.step import State, TrainStep
 

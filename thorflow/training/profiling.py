@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from mindspore import profiler
 from thorflow.distributed.heartbeat import heart
 from thorflow.settings import ProfileSettings
 from thorflow.storage.folder import Folder
+from thorflow.storage.scratch import scratch_folder
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Recorder:
     def _start(self) -> None:
         heart.expect_delay()
         self._recording = stack = ExitStack()
-        work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        work = stack.enter_context(scratch_folder())
         stack.callback(self._store, work)
         kinds = profiler.ProfilerActivity
         own = {"Ascend": [kinds.NPU], "GPU": [kinds.GPU]}.get(

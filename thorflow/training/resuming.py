@@ -3,12 +3,12 @@
 import logging
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from thorflow.distributed.exchange import gather, world
 from thorflow.errors import CorruptError
+from thorflow.records.model import ModelSpec
 from thorflow.training.checkpoints import MOST_FAILURES_IN_A_ROW, Checkpoint, Checkpoints
 from thorflow.training.history import History
 from thorflow.training.step import State, TrainStep
@@ -17,8 +17,11 @@ log = logging.getLogger(__name__)
 
 
 class Saver:
-    def __init__(self, step: TrainStep, checkpoints: Checkpoints, model: dict[str, Any]) -> None:
+    def __init__(
+        self, step: TrainStep, checkpoints: Checkpoints, model: ModelSpec, arithmetic: str
+    ) -> None:
         self._step, self._checkpoints, self._model = step, checkpoints, model
+        self._arithmetic = arithmetic
         self._failures = 0
 
     def save(self, seconds: float, history: History) -> None:
@@ -26,7 +29,9 @@ class Saver:
         step, (rank, ranks) = self._step, world()
         parts = ranks if step.has_own_state() else 0
         if (not parts or self._write_parts()) and rank == 0:
-            checkpoint = Checkpoint(step.steps, seconds, step.state(), history, parts, self._model)
+            checkpoint = Checkpoint(
+                step.steps, seconds, step.state(), history, parts, self._model, self._arithmetic
+            )
             self._checkpoints.save(checkpoint)
 
     def wait(self) -> bool:

@@ -13,12 +13,15 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.order import SampleOrder
 from thorflow.distributed.exchange import sum_arrays, world
 from thorflow.distributed.heartbeat import heart
-from thorflow.distributed.jobs import EvaluateJob, ModelRef, Progress, TrainJob, TrainResult
+from thorflow.distributed.jobs import EvaluateJob, Progress, TrainJob
 from thorflow.kernels.build import library
 from thorflow.optim.schedules import run_length
+from thorflow.records.model import ModelRef, TrainingCounts
+from thorflow.records.run import TrainResult
 from thorflow.settings import Settings
 from thorflow.storage.folder import Folder
 from thorflow.tabular.workload import Rows
+from thorflow.training.arithmetic import describe_arithmetic, warn_of_other_arithmetic
 from thorflow.training.checkpoints import Checkpoints
 from thorflow.training.evaluate import make_scorer
 from thorflow.training.feeding import as_tensors, sunk
@@ -44,8 +47,8 @@ def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
     bundle = open_trained(folder)
     if bundle is None:
         raise OSError(f"This rank can't see {folder.url}; all ranks must share the store")
-    weights = {"weights_url": bundle.url(WEIGHTS), "weights_sha256": bundle.sha256(WEIGHTS)}
-    return TrainResult(model=work.model.model_copy(update=weights), **bundle.meta)
+    model = work.model.with_weights(bundle.url(WEIGHTS), bundle.sha256(WEIGHTS))
+    return TrainResult(model=model, **bundle.meta.model_dump())
 
 
 def _run(job: TrainJob, work: Workload, report: Callable[[Progress], None]) -> Loop:
@@ -54,15 +57,15 @@ def _run(job: TrainJob, work: Workload, report: Callable[[Progress], None]) -> L
     order = SampleOrder(work.samples, batch_size, settings.seed, settings.data.shuffle_window)
     length = run_length(settings, order)
     step, checkpoints = work.build(length), Checkpoints(folder / "checkpoints", saving.keep)
-    saver = Saver(
-        step, checkpoints, work.model.model_dump(exclude={"weights_url", "weights_sha256"})
-    )
+    arithmetic = describe_arithmetic(settings, step)
+    saver = Saver(step, checkpoints, work.model.spec(), arithmetic)
     intervals = [saving.every_steps, *([length.steps_per_epoch] if saving.each_epoch else [])]
     loop = Loop(
         step, length.steps, batch_size, report, saver, intervals, History.empty(length.steps)
     )
     if checkpoint := resume(step, checkpoints):
         loop.seconds, loop.history = checkpoint.train_seconds, checkpoint.history or loop.history
+        warn_of_other_arithmetic(checkpoint.arithmetic, arithmetic)
     elif job.parent:
         inherit(step, work.model, job.parent, settings.train.new_head, job.optimizer_state)
     del checkpoint
@@ -94,7 +97,7 @@ def _scoring(job: TrainJob, model: ModelRef, loop: Loop, epoch_steps: int) -> Ca
     def score(steps: int) -> None:
         if steps and steps % epoch_steps == 0 and not loop.history.has_scores(steps):
             heart.expect_delay()
-            loop.history.add_scores(steps, scores := scorer(loop.step.weights()))
+            loop.history.add_scores(steps, scores := scorer(loop.step.weights()).scores)
             figures = f"top-1 {scores.top1:.2%}, top-5 {scores.top5:.2%}"
             log.info(
                 "Epoch %d: %s",
@@ -122,12 +125,12 @@ def _store(loop: Loop, folder: Folder) -> None:
     step, (rank, ranks) = loop.step, world()
     weights, state = step.weights(), step.optimizer_state()
     if rank == 0:
-        meta = {
-            "steps": step.steps,
-            "ranks": ranks,
-            "train_seconds": loop.seconds,
-            "waiting_seconds": loop.waiting_seconds,
-            "skipped_steps": int(read(step.loss_scale.skipped)),
-            "refreshes": step.optimizer.refreshes,
-        }
-        write_trained(folder, weights, state, loop.history, meta)
+        counts = TrainingCounts(
+            steps=step.steps,
+            ranks=ranks,
+            train_seconds=loop.seconds,
+            waiting_seconds=loop.waiting_seconds,
+            skipped_steps=int(read(step.loss_scale.skipped)),
+            refreshes=step.optimizer.refreshes,
+        )
+        write_trained(folder, weights, state, loop.history, counts)

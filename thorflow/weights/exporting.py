@@ -10,12 +10,13 @@ import safetensors.numpy
 from mindspore import Tensor, nn
 from scipy.special import log_softmax
 
-from thorflow.distributed.jobs import ExportJob, ModelRef
+from thorflow.distributed.jobs import ExportJob
 from thorflow.errors import CorruptError
 from thorflow.models.choice import build_network
 from thorflow.models.layers import Layers
 from thorflow.models.parameters import overwrite
 from thorflow.models.resnet import ResNet
+from thorflow.records.model import ModelRef
 from thorflow.training.classifier import Classifier, stored_weights
 from thorflow.weights.importing import read_weights
 from thorflow.weights.names import mindspore_name, our_name

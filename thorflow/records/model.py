@@ -1,0 +1,111 @@
+"""What it takes to run a model, and the record of a published one."""
+
+from typing import Any
+
+from thorflow.records.columns import Columns
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.record import Record
+
+
+class WideDeepShape(Record):
+    rows: int
+    width: int
+    hidden: tuple[int, ...]
+    tables: str
+
+
+class Network(Record):
+    name: str
+    outputs: int | None
+    zero_init_residual: bool
+    shortcut: str
+    wide_deep: WideDeepShape
+
+
+class ImageInput(Record):
+    """How an image becomes the network's input."""
+
+    size: int
+    crop_share: float
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+class ModelSpec(Record):
+    """All that it takes to run a model, but its weights."""
+
+    model: Network
+    classes: tuple[str, ...]
+    preprocessing: ImageInput
+    columns: Columns | None = None
+    """Of a model that reads tables, and has no use for `preprocessing`."""
+
+    def with_weights(self, url: str, sha256: str) -> "ModelRef":
+        return ModelRef(weights_url=url, weights_sha256=sha256, **self.spec().model_dump())
+
+    def spec(self) -> "ModelSpec":
+        return ModelSpec(**self.model_dump(include=set(ModelSpec.model_fields)))
+
+
+class ModelRef(ModelSpec):
+    weights_url: str
+    weights_sha256: str
+
+
+class StoredFile(Record):
+    url: str
+    sha256: str
+
+
+class TrainingCounts(Record):
+    steps: int
+    ranks: int
+    """Of the last attempt."""
+    train_seconds: float
+    """First step to last, compilation included, over all attempts that left a checkpoint."""
+    waiting_seconds: float = 0.0
+    """The part of the last attempt that went to input and checkpoints."""
+    skipped_steps: int
+    refreshes: int
+
+
+class Training(TrainingCounts):
+    device: str
+    standard_operators: bool
+
+
+class DatasetSummary(Record):
+    fingerprint: str
+    val_fingerprint: str
+    train_samples: int
+    val_samples: int
+    duplicates: int
+
+
+class Code(Record):
+    version: str
+    commit: str | None
+    sha256: str
+
+
+class Provenance(Record):
+    """How a model was made. An imported one has `imported`, and nothing from `metrics` on."""
+
+    code: Code
+    packages: dict[str, str]
+    imported: StoredFile | None = None
+    metrics: Evaluation | None = None
+    training: Training | None = None
+    recipe: str | None = None
+    settings: dict[str, Any] | None = None
+    """Plain values, so that a version opens whatever has become of a setting since."""
+    dataset: DatasetSummary | None = None
+    parent: str | None = None
+    flow_run_id: str | None = None
+
+
+class ModelRecord(Provenance, ModelSpec):
+    name: str
+    version: int
+    run_id: str
+    created: str

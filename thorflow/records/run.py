@@ -1,0 +1,54 @@
+"""What a run leaves in the store."""
+
+from typing import Any
+
+from thorflow.records.model import ModelRef, ModelSpec, StoredFile, TrainingCounts
+from thorflow.records.record import Record
+
+
+class Parent(Record):
+    """The published model, or the checkpoint, whose weights a run starts from."""
+
+    title: str
+    name: str | None = None
+    version: int | None = None
+    model: ModelRef
+    optimizer_state: StoredFile | None = None
+
+
+class RunRecord(Record):
+    settings: dict[str, Any]
+    """Plain values, so that a run opens whatever has become of a setting since."""
+    fingerprint: str
+    time: str
+    parent: Parent | None = None
+
+
+class RunMark(Record):
+    """When a run expired, or when it was restarted and from which stage."""
+
+    time: str
+    stage: str | None = None
+
+
+class CheckpointRecord(Record):
+    step: int
+    train_seconds: float
+    parts: int
+    """How many ranks left state of their own beside it."""
+    model: ModelSpec | None
+    arithmetic: str | None = None
+    """What computed the steps so far: the device, its kernels and their precision."""
+
+
+class TrainResult(TrainingCounts):
+    model: ModelRef
+
+
+class Publication(Record):
+    version: int
+    model_url: str
+    weights_url: str
+    report_url: str
+    promoted: bool
+    promotion_reason: str

@@ -1,0 +1,1 @@
+"""`thorflow store check`: finds damage, orphans and leftovers, and repairs them."""

@@ -1,0 +1,1 @@
+"""Whether a candidate has been shown to be as good as the champion."""

@@ -1,0 +1,54 @@
+"""A score with its 95% confidence interval."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from thorflow.records.record import Record
+
+_Z = 1.959964
+_HALVINGS = 50
+
+
+class Score(Record):
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.2%} ({self.low:.1%} to {self.high:.1%})"
+
+
+def share(value: float, samples: int) -> Score:
+    """With Wilson's interval."""
+    return _with_interval(value, lambda p: p * (1 - p) / samples)
+
+
+def auc(positive: np.ndarray, logits: np.ndarray) -> Score:
+    """With Newcombe's interval (2006), which stays wide where one class has few samples."""
+    ones, zeros = logits[positive], np.sort(logits[~positive])
+    below, up_to = np.searchsorted(zeros, ones, "left"), np.searchsorted(zeros, ones, "right")
+    pairs = len(ones) * len(zeros)
+
+    def variance(p: float) -> float:
+        spread = (1 - p) / (2 - p) + p / (1 + p)
+        return p * (1 - p) * (1 + (len(logits) / 2 - 1) * spread) / pairs
+
+    return _with_interval(float((below + up_to).sum() / (2 * pairs)), variance)
+
+
+def _with_interval(value: float, variance: Callable[[float], float]) -> Score:
+    """The interval holds each true value from which the observed one is within Z deviations."""
+
+    def edge(outside: float) -> float:
+        inside = value
+        for _ in range(_HALVINGS):
+            middle = (inside + outside) / 2
+            if abs(middle - value) <= _Z * math.sqrt(variance(middle)):
+                inside = middle
+            else:
+                outside = middle
+        return inside
+
+    return Score(value=value, low=edge(0), high=edge(1))

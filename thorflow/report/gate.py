@@ -1,0 +1,85 @@
+"""A report's part on the gate: the scores that decided, and what differs from the champion."""
+
+from collections.abc import Iterator
+
+from thorflow.records.model import ModelRecord
+from thorflow.registry.gate.changes import DataChanges
+from thorflow.registry.gate.trials import Trial
+from thorflow.registry.promotion import Verdict
+from thorflow.report.table import SHOWN_CLASSES, Table
+from thorflow.settings.stored import changes
+
+_OF_ONE_RUN = ("store", "run_id", "restart_from", "skip_unchanged")
+_SHOWN_DATA_CLASSES = 30
+
+
+def gate_tables(record: ModelRecord, verdict: Verdict, unit: str) -> Iterator[Table]:
+    findings = verdict.findings
+    rival = f"Version {verdict.champion.number}" if verdict.champion else "Champion"
+    compared = [trial for trial in findings.trials if trial.champion]
+    if findings.trials:
+        yield _scores(
+            compared or findings.trials, "AUC" if record.columns else "top-1", rival, unit
+        )
+    for trial in compared:
+        yield _by_class(trial, rival)
+    if findings.data_changes:
+        yield _data_changes(findings.data_changes, rival, unit)
+    if verdict.champion:
+        yield _other_changes(verdict.champion.record, record, rival)
+
+
+def _scores(trials: list[Trial], metric: str, rival: str, unit: str) -> Table:
+    rows = [
+        (
+            f"{trial.samples:,} {unit} of {trial.data}"
+            + (f", leaving out {trial.left_out:,}" if trial.left_out else ""),
+            str(trial.candidate),
+            str(trial.champion or "not scored"),
+        )
+        for trial in trials
+    ]
+    title = f"The gate's {metric}, with 95% confidence intervals"
+    return Table(title, ("On", "This version", rival), rows)
+
+
+def _by_class(trial: Trial, rival: str) -> Table:
+    losers = sorted((trial.per_class or {}).items(), key=lambda item: -item[1].loss)
+    rows = [
+        (name, f"{pair.candidate:.1%}", f"{pair.champion:.1%}", f"{0 - 100 * pair.loss:+.1f}")
+        for name, pair in losers[:SHOWN_CLASSES]
+    ]
+    title = f"By class on {trial.data}, the largest losses first"
+    return Table(title, ("Class", "This version", rival, "Points"), rows)
+
+
+def _data_changes(changed: DataChanges, rival: str, unit: str) -> Table:
+    rows = [
+        (name, f"{counts.now:,}", f"{counts.before:,}", f"{counts.now - counts.before:+,}")
+        for name, counts in changed.largest_first()[:_SHOWN_DATA_CLASSES]
+    ]
+    title = (
+        f"The data: {changed.added:,} {unit} added, {changed.removed:,} removed and "
+        f"{changed.relabelled:,} relabelled"
+    )
+    return Table(title, ("Class", "This version", rival, "Change"), rows)
+
+
+def _other_changes(theirs: ModelRecord, ours: ModelRecord, rival: str) -> Table:
+    head = ("What", "This version", rival)
+    if theirs.settings is None or ours.settings is None:
+        return Table("What else differs", head, [("Origin", "trained", "imported")])
+    rows = [
+        (change.key, str(change.now), str(change.before))
+        for change in changes(theirs.settings, ours.settings, _OF_ONE_RUN)
+    ]
+    others = {
+        "Recipe": (ours.recipe, theirs.recipe or ours.recipe),
+        "First weights": (ours.parent or "new", theirs.parent or "new"),
+        "Thorflow's code": (ours.code.sha256[:12], theirs.code.sha256[:12]),
+        **{name: (ours.packages[name], theirs.packages.get(name)) for name in ours.packages},
+    }
+    rows += [
+        (name, str(now), str(before)) for name, (now, before) in others.items() if now != before
+    ]
+    return Table("What else differs", head, rows or [("Nothing", "", "")])

@@ -1,0 +1,71 @@
+"""Settings as a record holds them: plain values, which may be older than today's classes.
+
+A key that the values lack is newer than they are. Its default must therefore do what Thorflow did
+before it existed, or else a migration must fill it in.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from thorflow.errors import InputError
+from thorflow.settings.run import Settings
+from thorflow.settings.section import Section
+
+Values = Mapping[str, Any]
+
+# The data may move, since its fingerprint is compared instead.
+NO_EFFECT_ON_WEIGHTS = (
+    "store", "run_id", "restart_from", "skip_unchanged", "deadline_minutes", "credentials",
+    "cluster", "checkpoint", "promotion", "retention", "data.source", "data.unusable_share",
+)  # fmt: skip
+
+
+class Change(NamedTuple):
+    key: str
+    before: Any
+    now: Any
+
+    def __str__(self) -> str:
+        return f"{self.key} was {self.before} and is now {self.now}"
+
+
+def to_values(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(mode="json")
+
+
+def to_settings(values: Values, owner: str) -> Settings:
+    """Only continuing a run needs this. All else reads the values as they are."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        keys = sorted({".".join(map(str, problem["loc"])) for problem in error.errors()})
+        raise InputError(
+            f"{owner} has settings that this Thorflow does not take: {', '.join(keys)}. "
+            "Continue it with the Thorflow that began it, or set restart_from=scratch."
+        ) from error
+
+
+def by_key(values: Values) -> dict[str, Any]:
+    """Each of today's settings by its dotted key."""
+    return dict(_leaves(Settings(), values, ""))
+
+
+def changes(before: Values, now: Values, ignored: Collection[str] = ()) -> list[Change]:
+    """`ignored` holds keys and whole sections."""
+    earlier = by_key(before)
+    return [
+        Change(key, earlier[key], value)
+        for key, value in by_key(now).items()
+        if value != earlier[key] and key not in ignored and key.partition(".")[0] not in ignored
+    ]
+
+
+def _leaves(section: Section, values: Values, prefix: str) -> Iterator[tuple[str, Any]]:
+    defaults = section.model_dump(mode="json")
+    for name, default in section:
+        if isinstance(default, Section):
+            yield from _leaves(default, values.get(name, {}), f"{prefix}{name}.")
+        else:
+            yield prefix + name, values.get(name, defaults[name])

@@ -1,0 +1,66 @@
+"""Every stored format: its name, its record, and the migrations that lead to today's version.
+
+To change one, append a migration. A setting's new name needs one for RUN and one for MODEL.
+"""
+
+from typing import TypeVar
+
+from thorflow.records.dataset import (
+    BuiltinMark,
+    DatasetRecord,
+    Holdout,
+    JournalEntry,
+    ListingRecord,
+    TableListing,
+)
+from thorflow.records.model import ModelRecord, TrainingCounts
+from thorflow.records.record import Record
+from thorflow.records.registry import (
+    Beat,
+    Claim,
+    ClaimIndex,
+    LastMove,
+    LeaseRecord,
+    Move,
+    TurnRecord,
+)
+from thorflow.records.run import CheckpointRecord, RunMark, RunRecord
+from thorflow.storage.bundle import BundleFormat
+from thorflow.storage.document import DocumentFormat
+from thorflow.storage.migrations import (
+    empty_model_as_null,
+    only_new_fields,
+    relative_by_layout,
+    relative_to_its_settings,
+)
+
+Result = TypeVar("Result", bound=Record)
+
+DATASET = BundleFormat("dataset", DatasetRecord, only_new_fields)
+LISTING = DocumentFormat("listing", ListingRecord, relative_by_layout)
+TABLE_LISTING = DocumentFormat("table-listing", TableListing, relative_by_layout)
+JOURNAL_ENTRY = DocumentFormat("source", JournalEntry)
+HOLDOUT = DocumentFormat("sides", Holdout)
+BUILTIN = DocumentFormat("builtin", BuiltinMark)
+
+RUN = DocumentFormat("run", RunRecord, relative_to_its_settings)
+RUN_MARK = DocumentFormat("run-mark", RunMark)
+CHECKPOINT = BundleFormat("checkpoint", CheckpointRecord, empty_model_as_null)
+CHECKPOINT_PART = BundleFormat("checkpoint-part", Record)
+TRAINED = BundleFormat("trained", TrainingCounts)
+OUTPUTS = BundleFormat("outputs", Record)
+
+MODEL = BundleFormat("model", ModelRecord, relative_to_its_settings)
+CLAIM = DocumentFormat("version-claim", Claim)
+CLAIM_INDEX = DocumentFormat("version-claim-index", ClaimIndex)
+MOVE = DocumentFormat("alias-move", Move, only_new_fields)
+LAST_MOVE = DocumentFormat("alias-last-move", LastMove)
+
+TURN = DocumentFormat("turn", TurnRecord)
+BEAT = DocumentFormat("turn-beat", Beat)
+LEASE = DocumentFormat("lease", LeaseRecord)
+
+
+def stage_format(result: type[Result]) -> DocumentFormat[Result]:
+    """Each stage has its own kind of result."""
+    return DocumentFormat("stage", result, relative_by_layout)

@@ -1,0 +1,33 @@
+"""What computes a run's steps. Another kind rounds differently, and so ends with other weights."""
+
+import logging
+
+import mindspore as ms
+
+from thorflow.distributed.exchange import world
+from thorflow.kernels.build import has_bfloat16
+from thorflow.settings import Settings
+from thorflow.training.step import TrainStep
+
+log = logging.getLogger(__name__)
+
+
+def describe_arithmetic(settings: Settings, step: TrainStep) -> str:
+    tuned, precision = step.optimizer.tuned, settings.train.precision
+    if precision == "auto":
+        precision = "bfloat16" if tuned and has_bfloat16() else "float32"
+    kernels = "the tuned kernels" if tuned else "standard operators"
+    device = ms.get_current_device().device_target
+    mode = settings.cluster.mode
+    return f"{world()[1]} {device} rank(s) with {kernels} in {precision}, in {mode} mode"
+
+
+def warn_of_other_arithmetic(before: str | None, now: str) -> None:
+    """A warning and no refusal: a run that has lost a node or its compiler should still end."""
+    if before not in (None, now):
+        log.warning(
+            "This run was on %s, and goes on with %s. It sees the same samples on the same "
+            "schedule, but its weights will differ from those of an uninterrupted run.",
+            before,
+            now,
+        )
