@@ -1,0 +1,139 @@
+"""A store that the release wrote, in another place than it was written in.
+
+`answers.json` has what the release's own commands printed. The tests share the store, and run in
+this order.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+import safetensors.numpy
+
+from tests.reference import assert_close
+from tests.support import write_colours
+from thorflow.cli.main import main
+from thorflow.registry.runs import Run
+from thorflow.registry.versions import resolve_model
+
+pytestmark = [pytest.mark.cpu_only, pytest.mark.usefixtures("prefect_server")]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(Path(__file__).with_name("bc00c2d") / "store.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def released(folder):
+    """Each command's answer, with the store where it is now."""
+    content = json.loads((folder / "answers.json").read_text())
+    answers = json.dumps(content["answers"])
+    moved = answers.replace(f"{content['folder']}/thorflow-store", f"{folder}/thorflow-store")
+    return json.loads(moved)
+
+
+@pytest.fixture
+def command(folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+
+    def answer(line):
+        status = main([*line.split(), "--json"])
+        output, answer.log = capsys.readouterr()
+        assert status == 0, answer.log
+        return json.loads(output)
+
+    return answer
+
+
+def assert_holds(now, before, where=""):
+    """Today's answer may have more keys."""
+    if isinstance(before, dict):
+        for key, value in before.items():
+            assert_holds(now[key], value, f"{where}.{key}")
+    elif isinstance(before, list):
+        for index, pair in enumerate(zip(now, before, strict=True)):
+            assert_holds(*pair, f"{where}[{index}]")
+    else:
+        assert now == (pytest.approx(before, abs=1e-4) if type(before) is float else before), where
+
+
+def test_it_is_whole(command):
+    # Its orphans are datasets that were only evaluated on, or only prepared.
+    assert {each["kind"] for each in command("store check")["problems"]} == {"orphan"}
+
+
+@pytest.mark.parametrize("verb", ["models list", "models show", "predict", "evaluate"])
+def test_its_models_answer_as_they_did(command, released, verb):
+    lines = [line for line in released if line.startswith(verb)]
+    assert lines
+    for line in lines:
+        assert_holds(command(line), released[line], line)
+
+
+def test_its_champion_is_exported_and_imported_again(command, released, folder):
+    line = "models export colours@champion exported.safetensors"
+    assert command(line).keys() >= released[line].keys()
+    line = "models import seed.safetensors --name seed --arch resnet20"
+    weights = Path(resolve_model("seed@1", "thorflow-store").ref.weights_url).read_bytes()
+    (folder / "seed.safetensors").write_bytes(weights)
+    assert_holds(command(line), released[line])
+
+
+def test_a_source_gives_the_dataset_that_it_gave(command, released):
+    now, before = command("prepare unsplit/all"), released["prepare unsplit/all"]
+    assert now.keys() >= before.keys()
+    assert now["fingerprint"] == before["fingerprint"]
+
+
+def test_a_finished_run_gives_its_result_again(command, released):
+    line = "run table.yaml --set run_id=first"
+    assert_holds(command(line), released[line])
+
+
+def test_a_run_stopped_mid_epoch_goes_on_to_the_weights_of_one_that_was_not(command):
+    (step,) = (Run("thorflow-store", "colours", "mid-epoch").folder / "checkpoints").children()
+    assert int(step) % 7
+    result = command("run images.yaml --set run_id=mid-epoch")
+    assert f"Continuing from the checkpoint of step {int(step)}" in command.log
+    assert "of colours@2 on 36 images" in result["promotion_reason"]
+    assert result["promoted"]
+    unbroken = resolve_model("colours@1", "thorflow-store").ref.weights_url
+    ours, theirs = map(safetensors.numpy.load_file, (result["weights_url"], unbroken))
+    for name in ("conv1.weight", "layer2.1.conv1.weight", "fc.weight"):
+        assert_close(ours[name], theirs[name], 0.05)
+
+
+def test_a_run_stopped_after_training_is_scored_and_gated(command):
+    result = command("run table.yaml --set run_id=trained --set train.start_from=champion")
+    assert "Training" not in command.log
+    assert "of people@1 on" in result["promotion_reason"]
+
+
+def test_a_new_night_is_gated_on_the_data_of_a_released_champion(command, released, folder):
+    for line in ("models promote colours@2", "models rollback colours --to 1"):
+        assert command(line).keys() >= released[line].keys()
+    assert_holds(
+        command("models rollback colours --lift"), released["models rollback colours --lift"]
+    )
+    write_colours(folder / "images", side=8, seed=5, val=12)
+    warm = "--set train.start_from=colours@2 --set train.with_optimizer_state=true"
+    result = command(f"run images.yaml {warm} --set train.epochs=1")
+    assert "81 images against 81: 36 added, 36 removed" in command.log
+    assert "of colours@1 on 36 images of the champion's validation" in result["promotion_reason"]
+
+
+def test_it_is_pruned_and_stays_whole_with_no_new_record_naming_its_place(
+    command, released, folder
+):
+    line = "models prune colours --keep-versions 1 --keep-runs 3"
+    removed = command(line)
+    assert removed.keys() >= released[line].keys()
+    assert 4 in removed["versions"] and "third" in removed["runs"]
+    assert [each for each in command("store check")["problems"] if each["kind"] == "damaged"] == []
+    for record in folder.glob("thorflow-store/**/*.json"):
+        assert f"{folder}/thorflow-store" not in record.read_text(), record
