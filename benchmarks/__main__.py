@@ -16,7 +16,7 @@ from benchmarks.baseline import Torch
 from benchmarks.datasets import prepared
 from benchmarks.trial import run_trial
 from benchmarks.whole_flow import demo_and_overhead
-from thorflow.kernels.build import has_bfloat16
+from thorflow.layers.kernels.build import has_bfloat16
 from thorflow.recipes.load import load_settings
 
 Measurement = tuple[str, Callable[[], dict[str, Any]]]

@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 from unittest import mock
 
-from thorflow.distributed.plan import ClusterPlan, rank_environment
+from thorflow.cluster.plan import ClusterPlan, rank_environment
 
 
 def _call(function: str, *arguments: Any) -> Any:

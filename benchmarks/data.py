@@ -19,11 +19,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance
 
+from thorflow.cluster.plan import usable_cores
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
 from thorflow.data.prepare import prepare
-from thorflow.distributed.plan import usable_cores
 from thorflow.recipes.load import load_settings
 
 CLASSES, BATCH, STEPS, ROUNDS = 100, 32, 24, 3

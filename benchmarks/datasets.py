@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from thorflow.data.prepare import prepare
-from thorflow.distributed.jobs import DatasetRef
+from thorflow.training.jobs import DatasetRef
 
 HELD_OUT_EVERY = 10
 

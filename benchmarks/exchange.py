@@ -16,10 +16,11 @@ from typing import Any
 import psutil
 
 from benchmarks.datasets import prepared
-from thorflow.distributed import cluster
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob, TrainJob
-from thorflow.distributed.plan import plan_run
+from thorflow.cluster import calls
 from thorflow.recipes.load import load_settings
+from thorflow.training.jobs import DatasetRef, EvaluateJob, TrainJob
+from thorflow.workloads import jobs
+from thorflow.workloads.jobs import plan_run
 
 STRATEGIES = {
     "1-bit": ("cifar10-1bit", {}),
@@ -39,19 +40,19 @@ def measure(strategy: str, epochs: float, rate: str | None, dataset: DatasetRef)
     queue = ["tbf", "rate", rate, "burst", "128kb", "latency", "1s"] if rate else ["pfifo"]
     subprocess.run(["tc", "qdisc", "replace", "dev", "lo", "root", *queue], check=True)
     plan = plan_run(settings)
-    with tempfile.TemporaryDirectory() as run, cluster.keep_ranks():
-        cluster.probe(plan)
+    with tempfile.TemporaryDirectory() as run, calls.keep_ranks():
+        calls.probe(plan)
         before = _bytes_sent()
         job = TrainJob(settings=settings, dataset=dataset, run_url=run)
-        result = cluster.train(plan, job, lambda _: None)
+        result = jobs.train(plan, job, lambda _: None)
         measured = {
             "bytes_a_step": (_bytes_sent() - before) / result.steps,
             "seconds": result.train_seconds,
         }
         if epochs >= 1:
-            measured["top1"] = cluster.evaluate(
+            measured["top1"] = jobs.evaluate(
                 plan, EvaluateJob(model=result.model, dataset=dataset)
-            ).top1
+            ).metrics["top1"]
     return measured
 
 

@@ -9,15 +9,16 @@ import safetensors.numpy
 from PIL import Image
 
 from benchmarks.baseline import Torch
+from thorflow.cluster.launch import call_on_ranks
 from thorflow.data.images import read_image
 from thorflow.data.transforms import evaluation_batch
-from thorflow.distributed.launch import call_on_ranks
 from thorflow.records.model import ModelRef
 from thorflow.registry.versions import resolve_model
 
 
 def our_logits(job: dict) -> list[list[float]]:
-    from thorflow.training.classifier import Classifier, stored_weights
+    from thorflow.registry.trained import stored_weights
+    from thorflow.workloads.classification.classifier import Classifier
 
     model = ModelRef.model_validate(job["model"])
     classifier = Classifier(model, 1).load(stored_weights(model))

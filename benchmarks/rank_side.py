@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor
 
-from thorflow.distributed.exchange import world
 from thorflow.optim.schedules import RunLength
+from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
-from thorflow.training.assemble import build_step
 from thorflow.training.step import read
+from thorflow.workloads.classification.training import build_step
 
 Json = dict[str, Any]
 _kept: Json = {}

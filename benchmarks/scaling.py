@@ -6,7 +6,7 @@ from typing import Any
 
 import psutil
 
-from thorflow.distributed.launch import call_on_ranks
+from thorflow.cluster.launch import call_on_ranks
 from thorflow.recipes.load import load_settings
 
 PUBLISHED_SECONDS = 0.0204
@@ -22,9 +22,9 @@ def sent_bytes(job: dict[str, Any]) -> dict[str, float]:
     import numpy as np
     from mindspore import Tensor
 
-    from thorflow.distributed.exchange import sum_arrays
     from thorflow.optim.schedules import RunLength
-    from thorflow.training.assemble import build_step
+    from thorflow.parallel.collectives import sum_arrays
+    from thorflow.workloads.classification.training import build_step
 
     # The bytes depend on neither the images' size nor the precision of the arithmetic.
     step = build_step(

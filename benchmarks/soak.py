@@ -23,7 +23,7 @@ import httpx
 import psutil
 from pydantic import BaseModel, Field
 
-from thorflow.distributed.plan import free_port
+from thorflow.cluster.plan import free_port
 from thorflow.registry.runs import Run
 from thorflow.registry.versions import Registry
 from thorflow.storage.document import digest
@@ -46,8 +46,8 @@ FAULTS = [
     ("everything", signal.SIGKILL, 1),
 ]
 MODULES = {
-    "rank": "thorflow.distributed.rank",
-    "msrun": "thorflow.distributed.msrun",
+    "rank": "thorflow.training.rank",
+    "msrun": "thorflow.cluster.msrun",
     "flow": "prefect.engine",
     "worker": "worker",
     "server": "thorflow.cli.server",
@@ -221,7 +221,7 @@ def soak(site: Site, work: Path, store: str, kills: int, seed: int) -> bool:
     reference = Registry(store, names[0]).resolve("latest")
     journal.seconds = time.monotonic() - began
     journal.save(work)
-    steps = reference.meta["training"]["steps"]
+    steps = reference.record.training.steps
     run = Run(store, names[1], site.submit(names[1], epochs))
 
     def step() -> int:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.baseline import Torch
+from thorflow.cluster.launch import Ranks
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.order import SampleOrder
-from thorflow.distributed.launch import Ranks
-from thorflow.distributed.plan import ClusterPlan
 from thorflow.optim.refresh import RefreshClock
 from thorflow.optim.schedules import run_length
 from thorflow.recipes.load import load_settings

@@ -15,9 +15,9 @@ from thorflow.data.dataset import PreparedDataset, Split
 from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
 from thorflow.data.transforms import evaluation_batch
-from thorflow.distributed.jobs import DatasetRef
 from thorflow.optim.schedules import rate_schedule, run_length
 from thorflow.settings import Settings
+from thorflow.training.jobs import DatasetRef
 
 _kept: dict[str, Any] = {}
 

@@ -4,14 +4,15 @@ import tempfile
 from collections.abc import Mapping
 from typing import Any
 
-from thorflow.distributed import cluster
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob, TrainJob
-from thorflow.distributed.plan import ClusterPlan
+from thorflow.cluster import calls
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.recipes.load import load_settings
 from thorflow.records.model import ModelRef
+from thorflow.registry.checkpoints import STATE
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import CHECKPOINT
-from thorflow.training.checkpoints import STATE
+from thorflow.training.jobs import DatasetRef, EvaluateJob, TrainJob
+from thorflow.workloads import jobs
 
 Json = dict[str, Any]
 NEVER = 10**9
@@ -28,13 +29,13 @@ def run_trial(
     kept = {"checkpoint.keep": NEVER} if curve else {}
     settings = load_settings(recipe, overrides, kept, {"cluster.reuse_graphs": False})
     plan = ClusterPlan(device="CPU", ranks=1)
-    with tempfile.TemporaryDirectory() as run, cluster.keep_ranks():
+    with tempfile.TemporaryDirectory() as run, calls.keep_ranks():
 
         def top1(model: ModelRef) -> float:
-            return cluster.evaluate(plan, EvaluateJob(model=model, dataset=dataset)).top1
+            return jobs.evaluate(plan, EvaluateJob(model=model, dataset=dataset)).metrics["top1"]
 
         job = TrainJob(settings=settings, dataset=dataset, run_url=run)
-        result = cluster.train(plan, job, lambda _: None)
+        result = jobs.train(plan, job, lambda _: None)
         snapshots = _snapshots(Folder(run) / "checkpoints", result.model) if curve else []
         points = [(seconds, top1(model)) for seconds, model in snapshots]
         points.append((result.train_seconds, top1(result.model)))

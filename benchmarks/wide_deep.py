@@ -11,21 +11,21 @@ import time
 from pathlib import Path
 from typing import Any
 
+from thorflow.cluster.launch import call_on_ranks
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.order import SampleOrder
-from thorflow.distributed.launch import call_on_ranks
 from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
 from thorflow.settings import DataSettings
-from thorflow.tabular.prepare import prepare_table
+from thorflow.workloads.tabular.prepare import prepare_table
 
 ROWS, ROUNDS, STEPS = (200_000, 2_000_000), 9, 10
 
 
 def step_times(job: dict[str, Any]) -> dict[str, float]:
     """In a rank. The two sizes take turns."""
-    from thorflow.tabular.workload import Rows
     from thorflow.training.feeding import as_tensors
+    from thorflow.workloads.tabular.training import Rows
 
     dataset, runs = PreparedDataset(job["store"], job["fingerprint"]), {}
     for rows in ROWS:

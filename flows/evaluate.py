@@ -2,14 +2,14 @@
 
 from prefect import flow
 
-from thorflow.distributed.cluster import keep_ranks
-from thorflow.distributed.plan import plan_cluster
+from thorflow.cluster.calls import keep_ranks
+from thorflow.cluster.plan import plan_cluster
 from thorflow.errors import InputError
 from thorflow.flows import form
 from thorflow.flows.abandoned import watch_over
 from thorflow.flows.stages import evaluation_stages
 from thorflow.flows.this_run import ThisRun
-from thorflow.records.evaluation import Evaluation
+from thorflow.records.results import Scores
 from thorflow.settings import ClusterSettings, Settings
 from thorflow.storage.urls import absolute
 from thorflow.tasks.attempt import attempting
@@ -27,7 +27,7 @@ def evaluate(
     device: form.Device = "auto",
     ranks: form.Ranks = None,
     credentials: form.Credentials = None,
-) -> Evaluation:
+) -> Scores:
     """Score a published model on the validation images of a source.
 
     Args:

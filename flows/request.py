@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from thorflow.distributed.plan import plan_run
 from thorflow.flows.layers import KEY_OF_PARAMETER, Layers, Values, layers
 from thorflow.flows.this_run import ThisRun, parameters_of
 from thorflow.recipes.keys import by_key
@@ -13,6 +12,7 @@ from thorflow.registry.runs import Run
 from thorflow.settings import Settings
 from thorflow.tasks.recall_settings import recall_settings
 from thorflow.tasks.stage import log
+from thorflow.workloads.jobs import plan_run
 
 # These say where and how a run goes on, and leave its weights as they are.
 _FOLLOW_THE_RECIPE = {

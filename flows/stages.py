@@ -3,13 +3,11 @@
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
-from thorflow.distributed.cluster import keep_ranks
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob
-from thorflow.distributed.plan import ClusterPlan
-from thorflow.doctor.patterns import check_patterns
+from thorflow.cluster.calls import keep_ranks
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.flows.this_run import ThisRun
 from thorflow.recipes.load import require_source
-from thorflow.records.evaluation import Evaluation
+from thorflow.records.results import RunSummary, Scores
 from thorflow.registry.versions import using_model
 from thorflow.report.content import describe_scores
 from thorflow.settings import Settings
@@ -17,6 +15,7 @@ from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
+from thorflow.tasks.check_recipe import check_recipe
 from thorflow.tasks.clean_up import clean_up
 from thorflow.tasks.evaluate_model import evaluate_model
 from thorflow.tasks.find_unchanged import find_unchanged
@@ -25,9 +24,10 @@ from thorflow.tasks.prepare_dataset import prepare_dataset
 from thorflow.tasks.publish_model import publish_model
 from thorflow.tasks.set_up_cluster import set_up_cluster
 from thorflow.tasks.stage import log
-from thorflow.tasks.summary import RunSummary
 from thorflow.tasks.train_model import train_model
 from thorflow.tasks.wait_for_turn import wait_for_turn
+from thorflow.training.jobs import DatasetRef, EvaluateJob
+from thorflow.workloads.catalog import workload_named
 
 
 def training_stages(
@@ -41,10 +41,10 @@ def training_stages(
         return Completed(name="Superseded", message=f"The later run {later} is due as well.")
 
     if not begun:
-        check_patterns(settings)
+        check_recipe(settings)
     # Until the run's record says which dataset it needs.
     with using(Folder(settings.store), datasets=True):
-        data = prepare_dataset(require_source(settings), settings.store, settings=settings)
+        data = prepare_dataset(require_source(settings), settings.store, settings)
         may_skip = settings.skip_unchanged and not (begun or settings.restart_from)
         if may_skip and (last := find_unchanged(settings, data)):
             message = f"Data, settings and code are unchanged since {last.name}@{last.version}."
@@ -55,13 +55,8 @@ def training_stages(
     with keep_ranks(current_attempt().check):
         plan = set_up_cluster(settings)
         trained = train_model(settings, data, plan)
-        test = EvaluateJob(
-            model=trained.model,
-            dataset=DatasetRef(store=settings.store, fingerprint=data.fingerprint),
-            kernels=settings.cluster.kernels,
-            cache=settings.cluster.cache,
-            execution=settings.cluster,
-        )
+        dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
+        test = EvaluateJob.after(settings, trained.model, dataset)
         scores = evaluate_model(test, plan, require_source(settings), settings)
         summary = publish_model(settings, recipe, data, plan, trained, test, scores)
     current_attempt().deadline = None
@@ -70,10 +65,11 @@ def training_stages(
     return summary
 
 
-def evaluation_stages(model: str, source: str, store: str, plan: ClusterPlan) -> Evaluation:
+def evaluation_stages(model: str, source: str, store: str, plan: ClusterPlan) -> Scores:
     with using_model(model, store) as version, using(Folder(store), datasets=True):
-        data = prepare_dataset(source, store, validation_only=True, columns=version.ref.columns)
+        data = prepare_dataset(source, store, version.ref)
         dataset = DatasetRef(store=store, fingerprint=data.fingerprint)
         scores = evaluate_model(EvaluateJob(model=version.ref, dataset=dataset), plan, source)
-    show_report(describe_scores(str(version), scores, source))
-    return scores
+    workload = workload_named(version.record.workload)
+    show_report(describe_scores(workload, str(version), scores, source))
+    return Scores.of(workload.name, scores)

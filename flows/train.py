@@ -5,20 +5,20 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.states import Cancelled
 
-from thorflow.distributed.plan import plan_run
+from thorflow.cluster.nodes.roster import check_nodes
 from thorflow.flows import form
 from thorflow.flows.abandoned import watch_over
 from thorflow.flows.request import Request
 from thorflow.flows.stages import training_stages
 from thorflow.flows.this_run import ThisRun
-from thorflow.nodes.roster import check_nodes
 from thorflow.recipes.load import require_source
+from thorflow.records.results import RunSummary
 from thorflow.report.settings import describe_settings
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import attempting
 from thorflow.tasks.credentials import credentials_of
 from thorflow.tasks.stage import send_logs_to_prefect
-from thorflow.tasks.summary import RunSummary
+from thorflow.workloads.jobs import plan_run
 
 
 @flow(persist_result=False)

@@ -1,25 +1,28 @@
-from thorflow.distributed.jobs import EvaluateJob
-from thorflow.distributed.plan import ClusterPlan
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.records.evaluation import Evaluation
+from thorflow.registry.outputs import write_outputs
 from thorflow.registry.runs import Run
-from thorflow.settings import Settings
-from thorflow.tabular.either import prepare_for_evaluation, prepare_for_training
-from thorflow.tasks.evidence import examine, write_outputs
+from thorflow.settings import DataSettings, Settings
 from thorflow.tasks.healing import healing
 from thorflow.tasks.stage import log, stage
+from thorflow.training.jobs import EvaluateJob
+from thorflow.workloads.catalog import prepare_for_training, workload_named
+from thorflow.workloads.jobs import examine
+from thorflow.workloads.workload import Watcher
 
 
 @stage
 def evaluate_model(
     job: EvaluateJob, plan: ClusterPlan, source: str, settings: Settings | None = None
 ) -> Evaluation:
-    """Score the validation images. Given a run's settings, do so once for that run."""
+    """Score the validation data. Given a run's settings, do so once for that run."""
+    workload = workload_named(job.model.workload)
 
     def prepare_again() -> None:
         if settings:
             prepare_for_training(settings)
         else:
-            prepare_for_evaluation(source, job.dataset.store, job.model)
+            workload.prepare(source, job.dataset.store, DataSettings(), Watcher(), job.model)
 
     def evaluate() -> Evaluation:
         log.info("Evaluating.")
@@ -29,8 +32,7 @@ def evaluate_model(
         return result.scores
 
     scores = Run.of(settings).once("evaluate", Evaluation, evaluate) if settings else evaluate()
-    if scores.auc is None:
-        log.info("Top-1 is %.2f%% on %d images.", 100 * scores.top1, scores.val_samples)
-    else:
-        log.info("The AUC is %.4f on %d rows.", scores.auc, scores.val_samples)
+    metric, unit = workload.measure.metric, workload.measure.unit
+    shown = metric.show(scores.metrics[metric.name])
+    log.info("%s is %s on %d %s.", metric.title, shown, scores.samples, unit)
     return scores

@@ -1,8 +1,9 @@
 from thorflow.records.preparation import Preparation
+from thorflow.records.results import RunSummary
 from thorflow.registry.lineage import repeated_run
 from thorflow.settings import Settings
 from thorflow.tasks.stage import stage
-from thorflow.tasks.summary import RunSummary, summarize
+from thorflow.tasks.summary import summarize
 
 
 @stage

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from thorflow.data.dataset import discard_damaged_shards, is_whole
-from thorflow.distributed.jobs import DatasetRef
 from thorflow.errors import CorruptError, InputError
+from thorflow.training.jobs import DatasetRef
 
 Result = TypeVar("Result")
 
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def healing(
-    work: Callable[[], Result], dataset: DatasetRef, prepare_again: Callable[[], None]
+    work: Callable[[], Result], dataset: DatasetRef, prepare_again: Callable[[], object]
 ) -> Result:
     try:
         return work()

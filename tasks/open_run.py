@@ -1,4 +1,3 @@
-from thorflow.distributed.jobs import DatasetRef
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.preparation import Preparation
 from thorflow.registry.gate.ancestry import exposure_of_run
@@ -8,9 +7,10 @@ from thorflow.registry.promotion import contender
 from thorflow.registry.runs import Run
 from thorflow.registry.versions import Registry
 from thorflow.settings import Settings
-from thorflow.tabular.either import prepare_for_training, read_samples
 from thorflow.tasks.healing import healing
 from thorflow.tasks.stage import log, stage
+from thorflow.training.jobs import DatasetRef
+from thorflow.workloads.catalog import prepare_for_training, workload_of
 
 
 @stage
@@ -25,13 +25,15 @@ def open_run(settings: Settings, data: Preparation) -> None:
 
 
 def _objections(run: Run, settings: Settings, data: Preparation) -> list[str]:
+    workload = workload_of(settings)
+    read_samples = workload.read_samples
     dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
     ours = healing(
         lambda: exposure_of_run(run, data.fingerprint, read_samples),
         dataset,
         lambda: prepare_for_training(settings),
     )
-    rules, unit = settings.promotion, "rows" if settings.is_tabular else "images"
+    rules, unit = settings.promotion, workload.measure.unit
     objections = validation_objections(ours, rules, unit)
     registry = Registry(settings.store, settings.name)
     if (number := registry.champion.version()) is None:

@@ -2,49 +2,41 @@ import contextlib
 from collections.abc import Iterator
 
 from thorflow.data.dataset import is_whole
-from thorflow.data.prepare import prepare
 from thorflow.errors import CorruptError, InputError
-from thorflow.records.columns import Columns
+from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
 from thorflow.registry.runs import Run
 from thorflow.report.dataset import report_dataset
 from thorflow.settings import DataSettings, Settings
-from thorflow.tabular.prepare import prepare_table
+from thorflow.settings.stored import by_key
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
+from thorflow.workloads.catalog import workload_named, workload_of
+from thorflow.workloads.workload import Watcher, Workload
 
 
 @stage
-def prepare_dataset(
-    source: str,
-    store: str,
-    validation_only: bool = False,
-    settings: Settings | None = None,
-    columns: Columns | None = None,
-) -> Preparation:
+def prepare_dataset(source: str, store: str, purpose: Settings | ModelSpec) -> Preparation:
     """Check the data and write it to the store, unless it is there already.
 
-    `columns` are those of the model to evaluate, if that reads tables.
+    It is for a run with those settings, or only for the evaluation of that model.
     """
-    data = _prepared_before(settings) if settings else None
-    options = settings.data if settings else DataSettings()
-    tabular = columns or (settings and settings.is_tabular)
-    if data is None and tabular:
+    if isinstance(purpose, Settings):
+        workload, options, model = workload_of(purpose), purpose.data, None
+        data = _prepared_before(purpose)
+    else:
+        workload, options, model = workload_named(purpose.workload), DataSettings(), purpose
+        data = None
+    if data is None:
+        watcher = Watcher(ProgressReport("Preparing"), current_attempt().check)
         with _pointing_out_spaces(source):
-            data = prepare_table(source, store, options, columns, current_attempt().check)
-    elif data is None:
-        report = ProgressReport("Preparing")
-        with _pointing_out_spaces(source):
-            data = prepare(
-                source, store, validation_only=validation_only, settings=options, report=report
-            )
-    if not tabular:
-        _show_dataset(source, store, data)
+            data = workload.prepare(source, store, options, watcher, model)
+    _show_dataset(workload, source, store, data)
     log.info(
         "The data has %d classes, %d training and %d validation %s.",
-        *(len(data.classes), data.train_samples, data.val_samples, "rows" if tabular else "images"),
+        *(len(data.classes), data.train_samples, data.val_samples, workload.measure.unit),
     )
     return data
 
@@ -60,12 +52,14 @@ def _pointing_out_spaces(source: str) -> Iterator[None]:
         raise InputError(f"{error} Mind the space at the end of {source!r}.") from error
 
 
-def _show_dataset(source: str, store: str, data: Preparation) -> None:
+def _show_dataset(workload: Workload, source: str, store: str, data: Preparation) -> None:
     try:
-        url, report = report_dataset(store, data, source)
+        page = report_dataset(workload, store, data, source)
     except CorruptError as error:  # A finished run's dataset may be past its retention.
         log.warning("There is no report of the dataset. %s", error)
-    else:
+        return
+    if page:
+        url, report = page
         show_report(report, url, "Dataset")
 
 
@@ -73,7 +67,7 @@ def _prepared_before(settings: Settings) -> Preparation | None:
     """A run goes on with the images that it began with, though more may have arrived since."""
     run = Run.of(settings)
     start, data = run.start(), run.result("prepare", Preparation)
-    if not (start and data) or start.settings.data.source != settings.data.source:
+    if not (start and data) or by_key(start.values)["data.source"] != settings.data.source:
         return None
     if not (run.has_finished("publish") or is_whole(settings.store, data.fingerprint)):
         return None

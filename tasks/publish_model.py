@@ -4,32 +4,34 @@ import numpy as np
 from prefect.events import emit_event
 from prefect.runtime import flow_run
 
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob
-from thorflow.distributed.plan import ClusterPlan
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import CorruptError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import DatasetSummary, ModelRef, Provenance, Training
 from thorflow.records.preparation import Preparation
+from thorflow.records.results import RunSummary
 from thorflow.records.run import Publication, TrainResult
+from thorflow.registry.curves import Curves
 from thorflow.registry.gate import exposure
 from thorflow.registry.gate.ancestry import exposure_of_run
 from thorflow.registry.litter import remove_litter
+from thorflow.registry.outputs import read_outputs
 from thorflow.registry.promotion import offer
 from thorflow.registry.runs import Run
+from thorflow.registry.trained import open_trained
 from thorflow.registry.versions import Registry
 from thorflow.report.content import describe_version
 from thorflow.report.files import write_report
 from thorflow.settings import Settings
 from thorflow.settings.stored import to_values
 from thorflow.storage.provenance import provenance
-from thorflow.tabular.either import read_samples
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
-from thorflow.tasks.evidence import examine, read_outputs
 from thorflow.tasks.stage import log, stage
-from thorflow.tasks.summary import RunSummary, summarize
-from thorflow.training.history import History
-from thorflow.training.trained import open_trained
+from thorflow.tasks.summary import summarize
+from thorflow.training.jobs import DatasetRef, EvaluateJob
+from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.jobs import examine
 
 REFUSED_EVENT = "thorflow.promotion.refused"
 
@@ -46,6 +48,7 @@ def publish_model(
 ) -> RunSummary:
     """Store an immutable version with its report, and make it champion if it passes the gate."""
     run = Run.of(settings)
+    workload = workload_of(settings)
     registry = Registry(settings.store, settings.name)
 
     def outputs(model: ModelRef, fingerprint: str) -> np.ndarray:
@@ -72,11 +75,13 @@ def publish_model(
         )
         own = read_outputs(run, trained.model)
         seen = dataclasses.replace(
-            exposure_of_run(run, data.fingerprint, read_samples),
+            exposure_of_run(run, data.fingerprint, workload.read_samples),
             outputs=outputs(trained.model, data.fingerprint) if own is None else own,
         )
         version = registry.publish(run.id, trained.model, origin, {exposure.FILE: seen.encode()})
-        verdict = offer(registry, version, settings.promotion, read_samples, outputs)
+        verdict = offer(
+            registry, version, workload.measure, settings.promotion, workload.read_samples, outputs
+        )
         if verdict.promoted:
             log.info("Published %s as champion. %s", version, verdict.reason)
         else:
@@ -101,9 +106,9 @@ def publish_model(
     return summarize(run)
 
 
-def _history(run: Run) -> History | None:
+def _history(run: Run) -> Curves | None:
     try:
-        return History.of(open_trained(run.folder))
+        return Curves.of(open_trained(run.folder))
     except CorruptError as error:
         log.warning("The report has no curves. %s", error)
         return None

@@ -1,8 +1,9 @@
-from thorflow.distributed.cluster import probe
-from thorflow.distributed.plan import ClusterPlan, plan_run
+from thorflow.cluster.calls import probe
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.registry.runs import Run
 from thorflow.settings import Settings
 from thorflow.tasks.stage import log, stage
+from thorflow.workloads.jobs import plan_run
 
 
 @stage

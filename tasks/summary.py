@@ -3,24 +3,10 @@
 from thorflow.errors import CorruptError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.preparation import Preparation
+from thorflow.records.results import RunSummary, Scores
 from thorflow.records.run import Publication, TrainResult
 from thorflow.registry.runs import Run
 from thorflow.storage.formats import Result
-
-
-class RunSummary(Publication):
-    run_id: str
-    name: str
-    store: str
-    steps: int
-    train_seconds: float
-    top1: float
-    top5: float
-    val_samples: int
-    auc: float | None = None
-    example_image: str
-    unchanged: bool = False
-    """Nothing was trained, and all else describes the last finished run."""
 
 
 def summarize(run: Run) -> RunSummary:
@@ -29,12 +15,16 @@ def summarize(run: Run) -> RunSummary:
             raise CorruptError(f"{run.folder.url} has lost the record of its {stage} stage.")
         return recorded
 
+    trained = result("train", TrainResult)
+    scores = Scores.of(trained.model.workload, result("evaluate", Evaluation))
     return RunSummary(
         run_id=run.id,
         name=run.name,
         store=run.store,
         example_image=result("prepare", Preparation).example_image,
-        **result("train", TrainResult).model_dump(include={"steps", "train_seconds"}),
-        **result("evaluate", Evaluation).model_dump(include={"top1", "top5", "auc", "val_samples"}),
+        steps=trained.steps,
+        train_seconds=trained.train_seconds,
+        num_classes=len(trained.model.classes),
+        **scores.model_dump(exclude={"loss", "per_class"}),
         **result("publish", Publication).model_dump(),
     )

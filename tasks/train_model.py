@@ -1,15 +1,15 @@
-from thorflow.distributed import cluster
-from thorflow.distributed.jobs import DatasetRef, Progress, TrainJob
-from thorflow.distributed.plan import ClusterPlan
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.records.preparation import Preparation
 from thorflow.records.run import TrainResult
 from thorflow.registry.runs import Run
 from thorflow.settings import Settings
 from thorflow.storage.bundle import is_verified
-from thorflow.tabular.either import prepare_for_training
 from thorflow.tasks.healing import healing
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
+from thorflow.training.jobs import DatasetRef, Progress, TrainJob
+from thorflow.workloads import jobs
+from thorflow.workloads.catalog import prepare_for_training, workload_of
 
 
 @stage
@@ -25,7 +25,7 @@ def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> Tra
         parent=parent.model if parent else None,
         optimizer_state=parent.optimizer_state if parent else None,
     )
-    unit = "rows" if settings.is_tabular else "images"
+    unit = workload_of(settings).measure.unit
     bar = ProgressReport("Training")
 
     def report(progress: Progress) -> None:
@@ -40,7 +40,7 @@ def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> Tra
             " and ".join(settings.optimizer.names).upper(),
         )
         return healing(
-            lambda: cluster.train(plan, job, report),
+            lambda: jobs.train(plan, job, report),
             dataset,
             lambda: prepare_for_training(settings),
         )

@@ -5,7 +5,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from tests import reference
-from thorflow.models.tuned import TunedLayers
+from thorflow.layers.tuned import TunedLayers
 
 CLASSES = 5
 

@@ -11,7 +11,7 @@ import uuid
 import fsspec
 
 from tests.support import wait_for
-from thorflow.distributed.plan import free_port
+from thorflow.cluster.plan import free_port
 
 HAS_SEAWEED = shutil.which("weed") is not None
 KEYS = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing-secret"}

@@ -9,13 +9,14 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from thorflow.records.evaluation import ClassScore, Evaluation
+from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import Code, DatasetSummary, ModelRef, Provenance
 from thorflow.records.record import Record
 from thorflow.registry.versions import Registry
 from thorflow.settings import ModelSettings, Preprocessing
 from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.folder import Folder
+from thorflow.workloads.classes import class_groups
 
 COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
 
@@ -76,11 +77,9 @@ def is_alive(process):
 
 def scores_of(**correct):
     """An evaluation with 1,000 images in each class."""
-    per_class = {name: ClassScore(samples=1000, correct=n) for name, n in correct.items()}
-    top1 = sum(correct.values()) / (1000 * len(correct))
-    return Evaluation(
-        top1=top1, top5=1, loss=1, val_samples=1000 * len(correct), per_class=per_class
-    )
+    groups = class_groups(correct, [1000] * len(correct), correct.values())
+    metrics = {"top1": sum(correct.values()) / (1000 * len(correct)), "top5": 1, "loss": 1}
+    return Evaluation(metrics=metrics, samples=1000 * len(correct), groups=groups)
 
 
 def made_by(scores, fingerprint, **more):
@@ -114,6 +113,6 @@ def tiny_recipe():
 def ranks_of(process):
     def is_rank(child):
         with contextlib.suppress(psutil.Error):
-            return "thorflow.distributed.rank" in child.cmdline()
+            return "thorflow.training.rank" in child.cmdline()
 
     return list(filter(is_rank, process.children(recursive=True)))

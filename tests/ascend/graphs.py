@@ -4,12 +4,13 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor
 
-from thorflow.models import resnet
-from thorflow.models.choice import build_network, choose_layers
+from thorflow.layers.choice import choose_layers
+from thorflow.models.choice import build_network
+from thorflow.models.resnet import network as resnet
 from thorflow.optim import newton_schulz
 from thorflow.optim.schedules import RunLength
 from thorflow.settings import Settings
-from thorflow.training.assemble import build_step
+from thorflow.workloads.classification.training import build_step
 
 
 def compile_all(job):

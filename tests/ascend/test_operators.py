@@ -9,7 +9,7 @@ import mindspore as ms
 import pytest
 
 import thorflow
-from thorflow.distributed.launch import call_on_ranks
+from thorflow.cluster.launch import call_on_ranks
 from thorflow.recipes.load import load_settings
 
 INSTALLED = Path(ms.__file__).parent

@@ -4,9 +4,9 @@ import pytest
 
 from tests.support import device
 from thorflow.cli.main import main
-from thorflow.distributed import devices
+from thorflow.cluster import devices
+from thorflow.cluster.nodes import machine
 from thorflow.doctor.setup import check_machine
-from thorflow.nodes import machine
 
 
 def test_training_is_checked_and_reported(tmp_path, monkeypatch, capsys):

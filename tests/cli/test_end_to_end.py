@@ -84,7 +84,7 @@ def test_the_manifest_says_how_the_model_was_made(trained):
     ).record.model_dump(mode="json")
     assert meta["classes"] == list(COLOURS)
     assert meta["preprocessing"]["size"] == 16
-    assert meta["metrics"]["top1"] == trained.result["top1"]
+    assert meta["metrics"]["metrics"]["top1"] == trained.result["top1"]
     assert meta["settings"]["optimizer"]["thor"]["interval"] == 20
     assert (trained.folder / "thorflow-store/datasets" / meta["dataset"]["fingerprint"]).is_dir()
     assert meta["parent"] is None

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
 from thorflow.data.images import Encoded, decode_rgb
-from thorflow.data.loader import ahead
+from thorflow.data.loader import prefetch
 from thorflow.data.order import DRAWS, SampleOrder
 from thorflow.data.transforms import evaluation_batch, training_batch
 from thorflow.settings import Augmentation, Preprocessing
@@ -60,7 +60,7 @@ def test_a_random_crop_stays_inside_any_image(height, width, seed):
 
 
 def test_batches_come_in_order_and_so_does_an_error():
-    values = ahead(lambda key: 60 // (20 - key), range(10**9))
+    values = prefetch(lambda key: 60 // (20 - key), range(10**9))
     assert [next(values) for _ in range(20)] == [60 // (20 - key) for key in range(20)]
     with pytest.raises(ZeroDivisionError):
         next(values)

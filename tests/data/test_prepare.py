@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.support import COLOURS, encode, write_colours
-from thorflow.data import packing
 from thorflow.data import prepare as preparing
+from thorflow.data import sharding
 from thorflow.data.dataset import PreparedDataset, discard_damaged_shards
 from thorflow.data.images import read_image
 from thorflow.data.prepare import prepare
@@ -37,7 +37,7 @@ def labelled(store, preparation, name):
 
 @pytest.mark.parametrize("side", [64, 65], ids=["raw", "encoded"])
 def test_every_image_comes_back_with_its_label(any_url, monkeypatch, side):
-    monkeypatch.setattr(packing, "SHARD_IMAGES", 4)
+    monkeypatch.setattr(sharding, "SHARD_IMAGES", 4)
     images = write_colours(f"{any_url}/source", side=side, train=3, val=1)
     data = prepare(f"{any_url}/source", f"{any_url}/store")
     assert (data.train_samples, data.val_samples, data.skipped) == (9, 3, ())
@@ -57,7 +57,7 @@ def test_an_unchanged_source_is_not_read_but_a_changed_one_is(any_url, monkeypat
     write_colours(source, train=2, val=1)
     first = prepare(source, store)
     with monkeypatch.context() as patch:
-        patch.delattr(packing, "_check")
+        patch.delattr(sharding, "_check")
         assert prepare(source, store) == first
 
     Folder(source).write("train/red/000.png", encode(np.zeros((16, 16, 3), np.uint8)))
@@ -206,7 +206,7 @@ def test_an_interrupted_preparation_goes_on_where_it_was(source, store, monkeypa
         if done >= 20:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(packing, "SHARD_IMAGES", 5)
+    monkeypatch.setattr(sharding, "SHARD_IMAGES", 5)
     with pytest.raises(KeyboardInterrupt):
         prepared(source, store, report=stop)
     with caplog.at_level("INFO", "thorflow"):
@@ -236,7 +236,7 @@ def test_a_folder_that_was_away_while_it_was_read_is_taken_when_it_is_back(
     def pack_without_it(*arguments):
         folder.rename(tmp_path / "away")
         try:
-            return packing.pack(*arguments)
+            return sharding.pack(*arguments)
         finally:
             (tmp_path / "away").rename(folder)
 

@@ -9,7 +9,7 @@ from tests.s3 import new_bucket
 from tests.support import write_colours
 from thorflow.data import cache as cache_module
 from thorflow.data import order as order_module
-from thorflow.data import packing
+from thorflow.data import sharding
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import training_batches
 from thorflow.data.order import BLOCK, SampleOrder
@@ -26,7 +26,7 @@ def remote(tmp_path, s3_port, monkeypatch):
     """96 training images in 24 shards on S3. Returns what opens them, and the downloads so far."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(cache_module, "SHARED_MEMORY", tmp_path / "cache")
-    monkeypatch.setattr(packing, "SHARD_IMAGES", 4)
+    monkeypatch.setattr(sharding, "SHARD_IMAGES", 4)
     monkeypatch.setattr(order_module, "BLOCK", 4)
     write_colours(tmp_path / "source", train=32, val=1)
     store, downloads, download = new_bucket(), [], Shards._download

@@ -5,11 +5,12 @@ from mindspore import Tensor
 
 from tests.reference import assert_close
 from thorflow.errors import InputError
-from thorflow.kernels import build
-from thorflow.models.choice import build_network, choose_layers
-from thorflow.models.layers import Layers
-from thorflow.models.resnet import BasicBlock, Bottleneck, Design, ResNet, initialize
-from thorflow.models.tuned import TunedLayers
+from thorflow.layers.choice import choose_layers
+from thorflow.layers.kernels import build
+from thorflow.layers.standard import Layers
+from thorflow.layers.tuned import TunedLayers
+from thorflow.models.choice import build_network
+from thorflow.models.resnet.network import BasicBlock, Bottleneck, Design, ResNet, initialize
 from thorflow.optim.capture import attach
 from thorflow.optim.thor import Thor
 from thorflow.settings import ModelSettings

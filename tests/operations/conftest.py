@@ -14,7 +14,7 @@ import pytest
 from tests.browser import browser_page
 from tests.s3 import new_bucket
 from tests.support import is_alive, tiny_recipe, wait_for, write_colours
-from thorflow.distributed.plan import free_port
+from thorflow.cluster.plan import free_port
 
 BIN = Path(sys.executable).parent
 

@@ -189,10 +189,10 @@ def test_a_deployment_run_publishes_a_model_with_its_report(served, page):
     watched = served.prefect("deployment", "run", "train/on-demand", "-p", overrides, "--watch")
     assert watched.returncode == 0, served.log()
     version = Registry(served.store, "colours").resolve("champion")
-    checkpoint = version.meta["settings"]["checkpoint"]
+    checkpoint = version.record.settings["checkpoint"]
     assert (checkpoint["every_steps"], checkpoint["keep"]) == (20, 1)
     assert b"Worst classes" in version.bundle.folder.read("report.html")
-    run = version.meta["run_id"]
+    run = version.record.run_id
     assert dict(served.artifacts(run, "progress")) == {"Preparing": 100, "Training": 100}
     shown = dict(served.artifacts(run, "markdown"))
     assert shown.keys() == {"Settings", "Dataset", "Report"}
@@ -328,7 +328,7 @@ def test_a_retry_and_a_copy_keep_the_settings_that_serve_and_the_recipe_have_los
     served.wait_until(run, "Completed")
     expected = first["settings"] | {"run_id": run}
     expected["train"] = expected["train"] | {"epochs": 0.5}
-    assert registry.resolve("latest").meta["settings"] == expected
+    assert registry.resolve("latest").record.settings == expected
 
 
 def test_the_evaluation_deployment_shows_its_scores(served):

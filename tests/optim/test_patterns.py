@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from thorflow.doctor.dry_run import build_optimizer
 from thorflow.errors import InputError
 from thorflow.recipes.load import load_settings
+from thorflow.workloads.on_ranks import rehearse_json
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 
@@ -28,9 +28,9 @@ pytestmark = pytest.mark.usefixtures("mindspore_here")
 )
 def test_a_pattern_is_refused_until_it_fits(recipe, changes, message):
     with pytest.raises(InputError, match=message):
-        build_optimizer(load_settings(recipe, changes).model_dump())
+        rehearse_json(load_settings(recipe, changes).model_dump())
     fitting = {"optimizer.no_decay": ["deep.table" if recipe == "wide-deep" else "layer1.*"]}
-    assert build_optimizer(load_settings(recipe, fitting).model_dump()) is None
+    assert rehearse_json(load_settings(recipe, fitting).model_dump()) is None
 
 
 def test_without_patterns_nothing_is_started_or_loaded():

@@ -9,7 +9,7 @@ from tests import reference
 from tests.networks import batch, plain_network, plain_reference, weights_of
 from tests.reference import assert_close, from_blocks
 from thorflow.errors import InputError
-from thorflow.kernels import build
+from thorflow.layers.kernels import build
 from thorflow.optim.sgd import Sgd
 from thorflow.optim.thor import Thor
 from thorflow.settings import LossScaleSettings, ThorOptions

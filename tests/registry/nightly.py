@@ -16,11 +16,13 @@ from thorflow.records.model import ModelSpec, TrainingCounts
 from thorflow.records.preparation import Preparation
 from thorflow.records.record import Record
 from thorflow.registry import promotion
+from thorflow.registry.curves import Curves
 from thorflow.registry.gate import exposure
 from thorflow.registry.gate.ancestry import exposure_of_run
 from thorflow.registry.lineage import find_parent
 from thorflow.registry.retention import prune
 from thorflow.registry.runs import Run
+from thorflow.registry.trained import WEIGHTS, open_trained, write_trained
 from thorflow.registry.turns import Turns
 from thorflow.registry.versions import Registry
 from thorflow.settings import Settings
@@ -28,10 +30,9 @@ from thorflow.settings.stored import to_values
 from thorflow.storage.bundle import read_verified
 from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
-from thorflow.tabular.either import read_samples
-from thorflow.training.history import History
-from thorflow.training.trained import WEIGHTS, open_trained, write_trained
+from thorflow.workloads.classification.workload import Classification
 
+IMAGES = Classification()
 COUNTS = TrainingCounts(steps=1, ranks=1, train_seconds=1, skipped_steps=0, refreshes=0)
 
 
@@ -77,7 +78,7 @@ def _train(run, settings, data, skill):
     read_every_image(run.store, data.fingerprint, "train")
     run.folder.write("checkpoints/1/state", b"")
     weights = {"skill": np.array(skill), run.id: np.zeros(1)}
-    write_trained(run.folder, weights, {"momentum": np.zeros(1)}, History.empty(1), COUNTS)
+    write_trained(run.folder, weights, {"momentum": np.zeros(1)}, Curves.empty(1), COUNTS)
     trained, preprocessing = open_trained(run.folder), settings.data.preprocessing
     spec = ModelSpec(model=settings.model, classes=data.classes, preprocessing=preprocessing)
     return spec.with_weights(trained.url(WEIGHTS), trained.sha256(WEIGHTS))
@@ -90,12 +91,14 @@ def _publish(run, settings, data, model):
         wrong = np.arange(len(labels)) >= weights["skill"] * len(labels)
         return ((labels + wrong) % len(model.classes)).astype(np.float32)
 
-    seen = exposure_of_run(run, data.fingerprint, read_samples)
+    seen = exposure_of_run(run, data.fingerprint, IMAGES.read_samples)
     seen = dataclasses.replace(seen, outputs=outputs(model, data.fingerprint))
     scores = run.once("evaluate", Evaluation, lambda: scores_of(a=1))
     origin = made_by(scores, data.fingerprint, settings=to_values(settings))
     registry = Registry(run.store, run.name)
     version = registry.publish(run.id, model, origin, {exposure.FILE: seen.encode()})
-    verdict = promotion.offer(registry, version, settings.promotion, read_samples, outputs)
+    verdict = promotion.offer(
+        registry, version, IMAGES.measure, settings.promotion, IMAGES.read_samples, outputs
+    )
     run.once("publish", Record, Record)
     return verdict

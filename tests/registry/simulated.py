@@ -14,6 +14,8 @@ from thorflow.registry.gate import exposure
 from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.versions import Registry
 from thorflow.settings import PromotionSettings
+from thorflow.workloads.classification.workload import Accuracy
+from thorflow.workloads.tabular.workload import AreaUnderCurve
 
 COLUMNS = Columns(names=("x", "y"), label="y", numeric=("x",), categorical=())
 
@@ -54,7 +56,10 @@ class Nights:
             run_id, model, origin, {exposure.FILE: seen.encode()}
         )
         self.runs_of_models = 0
-        return promotion.offer(self.registry, self.published, self.rules, None, self._outputs)
+        measure = AreaUnderCurve() if table else Accuracy()
+        return promotion.offer(
+            self.registry, self.published, measure, self.rules, None, self._outputs
+        )
 
     def offer(self, run_id=None, **correct):
         """So many of each class's 1,000 validation photos are right."""

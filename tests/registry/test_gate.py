@@ -62,7 +62,7 @@ def test_a_thinned_source_is_refused_and_cannot_vouch_for_itself(nights):
 
     nights.rules = nights.rules.model_copy(update={"max_shrinkage": 1})
     verdict = nights.night(*thin, knows(0.94))
-    assert "On the champion's validation data it is 2.00 points below" in refusal(verdict)
+    assert "On the champion's validation data it is 2.00 points behind" in refusal(verdict)
     assert [trial.candidate.value for trial in verdict.findings.trials] == [1, 1, 0.94]
 
 
@@ -75,14 +75,14 @@ def test_swapped_labels_are_refused_though_the_model_has_learnt_them(nights):
     swap = {"3": "8", "8": "3"}
     swapped = [{p: swap.get(name, name) for p, name in each.items()} for each in (TRAIN, VAL)]
     verdict = nights.night(*swapped, lambda name, _: swap.get(name, name))
-    assert "On the champion's validation data it is 16.00 points below" in refusal(verdict)
+    assert "On the champion's validation data it is 16.00 points behind" in refusal(verdict)
     assert verdict.findings.data_changes.relabelled == 1000
 
 
 def test_a_shifted_source_is_refused_if_its_model_forgets_the_old_photos(nights):
     train, val = photos(DIGITS, range(3000, 3400)), photos(DIGITS, range(2000, 2100))
     verdict = nights.night(train, val, lambda name, number: name if number >= 50 else None)
-    assert "46.00 points below" in refusal(verdict)
+    assert "46.00 points behind" in refusal(verdict)
     assert nights.night(train, val, knows(0.97)).promoted
 
 
@@ -153,7 +153,7 @@ def test_tables_pass_the_same_gate(tmp_path):
     flipped = [{row: labels[name == "no"] for row, name in each.items()} for each in (train, val)]
     assert "On the champion's validation data" in refusal(night(*flipped, model(3, -1)))
     assert "shrunk" in refusal(night(only(train, lambda _, n: n < 1100), val, model(3)))
-    assert "Its AUC is" in night(train, val | photos(labels, range(200, 300)), model(2)).reason
+    assert "AUC is" in night(train, val | photos(labels, range(200, 300)), model(2)).reason
     assert nights.champion == 6
 
 

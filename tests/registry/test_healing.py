@@ -18,7 +18,7 @@ from thorflow.registry.runs import Run
 from thorflow.registry.versions import Registry, resolve_model
 from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
-from thorflow.tabular.either import prepare_for_training
+from thorflow.workloads.catalog import prepare_for_training
 
 KEEP_ONE = {"keep_runs": 1, "keep_versions": 1}
 

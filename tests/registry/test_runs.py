@@ -1,7 +1,7 @@
 import pytest
 
 from thorflow.errors import CorruptError, InputError
-from thorflow.records.evaluation import ClassScore
+from thorflow.records.results import ClassScore
 from thorflow.records.run import RunRecord
 from thorflow.registry.runs import Run
 from thorflow.settings import Settings

@@ -24,7 +24,7 @@ from thorflow.registry.versions import ALIASES, Registry, using_model
 from thorflow.settings import RetentionSettings
 from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
-from thorflow.tabular.either import prepare_for_training
+from thorflow.workloads.catalog import prepare_for_training
 
 NAMES = ("net", "net", "net", "other")
 OPERATIONS_IN_A_STORE = 50

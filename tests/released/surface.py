@@ -21,7 +21,16 @@ CALLABLES = [
     "thorflow.training.step:TrainStep.state",
     "thorflow.training.step:TrainStep.restore",
 ]
-UNDOCUMENTED = {"only", "metric", "execution", "strategy", "pieces", "watched"}
+UNDOCUMENTED = {
+    "only",
+    "metric",
+    "execution",
+    "strategy",
+    "pieces",
+    "micro_batches",
+    "watched",
+    "sparse_parameters",
+}
 OPTIONS = ["ThorOptions", "LossScaleSettings", "Fusion"]
 
 

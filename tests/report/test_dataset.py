@@ -4,6 +4,7 @@ from tests.browser import browser_page
 from tests.support import write_colours
 from thorflow.data.prepare import prepare
 from thorflow.report.dataset import report_dataset
+from thorflow.workloads.classification.workload import Classification
 
 NAMES = {"blue": "crème Кошка 猫 <b>", "green": "a_long_name" * 5, "red": "a_long_name" * 5 + "s"}
 BROKEN_NUMBERS = """() => [...document.querySelectorAll("td")].filter(cell => {
@@ -20,10 +21,10 @@ def phone(tmp_path_factory):
     write_colours(source, train=147, val=12)
     for folder in list(source.glob("*/*")):
         folder.rename(folder.with_name(NAMES[folder.name]))
-    first, _ = report_dataset(store, prepare(str(source), store), str(source))
+    first, _ = report_dataset(Classification(), store, prepare(str(source), store), str(source))
     for number in range(3):
         (source / "train" / NAMES["red"] / f"broken{number}.png").write_text("No image.")
-    second, _ = report_dataset(store, prepare(str(source), store), str(source))
+    second, _ = report_dataset(Classification(), store, prepare(str(source), store), str(source))
     assert second == first
     with browser_page(viewport={"width": 390, "height": 844}) as page:
         page.goto(f"file://{second}")

@@ -6,18 +6,19 @@ from markdown_it import MarkdownIt
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.support import scores_of
+from thorflow.registry.curves import MOST_POINTS, Curves
 from thorflow.report.chart import BOTTOM, LEFT, RIGHT, TOP, Chart
 from thorflow.report.content import Report, describe_scores
 from thorflow.report.files import write_report
 from thorflow.report.text import as_markdown
 from thorflow.storage.folder import Folder
-from thorflow.training.history import MOST_POINTS, History
+from thorflow.workloads.classification.workload import Classification
 
 NAME = "<img src=x> [a](b) *c* | &amp; {{ 7 }}"
 
 
 def test_a_class_s_name_stays_text_in_the_page_and_in_markdown(tmp_path):
-    report = describe_scores("net@1", scores_of(**{NAME: 1, "cat": 999}))
+    report = describe_scores(Classification(), "net@1", scores_of(**{NAME: 1, "cat": 999}), "")
     write_report(Folder(str(tmp_path)), report)
     rendered = MarkdownIt().enable("table").render(as_markdown(report))
     for html in ((tmp_path / "report.html").read_text(), rendered):
@@ -49,7 +50,7 @@ def test_every_point_lies_inside_the_axes(points):
 
 def test_a_long_history_holds_the_means_of_equal_stretches():
     steps = 4 * MOST_POINTS
-    history = History.empty(steps)
+    history = Curves.empty(steps)
     for step in range(steps):
         history.add(step / steps, float("nan") if step == 0 else step, 0.5, 0.25, 1)
     curves = history.curves(batch_size=8)

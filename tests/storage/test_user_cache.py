@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
+from thorflow.cluster.plan import GRAPHS_VARIABLE
 from thorflow.data.cache import ShardCache
-from thorflow.distributed.plan import GRAPHS_VARIABLE
 from thorflow.doctor.setup import check_cache
 from thorflow.errors import InputError
-from thorflow.kernels import build
+from thorflow.layers.kernels import build
 from thorflow.settings import CacheSettings
 from thorflow.storage.document import sha256
 from thorflow.training.graphs import reused_graphs

@@ -9,8 +9,8 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from tests.networks import batch, plain_network
-from thorflow.distributed.exchange import world
 from thorflow.optim.thor import Thor
+from thorflow.parallel.collectives import world
 from thorflow.settings import Fusion, ThorOptions
 from thorflow.training.loss import SmoothedCrossEntropy
 from thorflow.training.step import TrainStep, read

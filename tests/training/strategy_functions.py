@@ -7,19 +7,19 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from tests.networks import batch, plain_network
-from thorflow.distributed.exchange import world
-from thorflow.distributed.jobs import TrainJob
-from thorflow.models import resnet
-from thorflow.models.layers import Layers
-from thorflow.models.parameters import overwrite
-from thorflow.models.tuned import TunedLayers
+from thorflow.layers.standard import Layers
+from thorflow.layers.tuned import TunedLayers
+from thorflow.models.resnet import network as resnet
 from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
+from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
+from thorflow.tensors.parameters import overwrite
 from thorflow.training.assemble import step_parts
+from thorflow.training.jobs import TrainJob
 from thorflow.training.loss import SmoothedCrossEntropy
 from thorflow.training.step import TrainStep
-from thorflow.training.train import train
+from thorflow.workloads.on_ranks import train
 
 
 def train_plain(job):

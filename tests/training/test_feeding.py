@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from thorflow.errors import CorruptError
-from thorflow.training.feeding import sunk
+from thorflow.training.feeding import sink_batches
 
 
 @pytest.fixture(autouse=True)
@@ -27,9 +27,9 @@ def batches(sound=9):
 
 
 def test_no_batch_is_lost_to_the_look_at_their_shapes():
-    assert [int(labels.asnumpy()[0]) for _, labels in sunk(batches, 9)] == list(range(9))
+    assert [int(labels.asnumpy()[0]) for _, labels in sink_batches(batches, 9)] == list(range(9))
 
 
 def test_a_fault_of_the_data_keeps_its_kind():
     with pytest.raises(CorruptError, match="A shard"):
-        list(sunk(lambda: batches(sound=8), 9))
+        list(sink_batches(lambda: batches(sound=8), 9))

@@ -4,6 +4,7 @@ import logging
 import shutil
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,23 +12,23 @@ import safetensors.numpy
 from mindspore import Tensor
 
 from tests.support import device, write_colours
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
 from thorflow.data.transforms import evaluation_batch
-from thorflow.distributed import cluster
-from thorflow.distributed.jobs import DatasetRef, EvaluateJob, TrainJob
-from thorflow.distributed.plan import ClusterPlan
 from thorflow.errors import InputError
+from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
-from thorflow.models.layers import Layers
 from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
+from thorflow.records.results import Scores
+from thorflow.registry.checkpoints import Checkpoint, Checkpoints
 from thorflow.storage.folder import Folder
-from thorflow.training.assemble import build_step
-from thorflow.training.checkpoints import Checkpoint, Checkpoints
-from thorflow.training.evaluate import evaluate
 from thorflow.training.inherit import inherit
-from thorflow.training.train import train
+from thorflow.training.jobs import DatasetRef, EvaluateJob, TrainJob
+from thorflow.workloads import jobs
+from thorflow.workloads.classification.training import Images, build_step
+from thorflow.workloads.on_ranks import examine, train
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 TWO_RANKS = ClusterPlan(device=device(), ranks=2)
@@ -81,7 +82,7 @@ def test_a_run_resumed_on_two_ranks_keeps_its_schedule(dataset, trained, tmp_pat
     folder, whole = trained
     shutil.copytree(folder / "checkpoints/000000006", tmp_path / "checkpoints/000000006")
     with caplog.at_level(logging.INFO):
-        resumed = cluster.train(TWO_RANKS, job_for(dataset, tmp_path), lambda _: None)
+        resumed = jobs.train(TWO_RANKS, job_for(dataset, tmp_path), lambda _: None)
     assert "Continuing from the checkpoint of step 6" in caplog.text
     assert (resumed.steps, resumed.refreshes) == (whole.steps, whole.refreshes)
 
@@ -99,7 +100,9 @@ def test_evaluation_counts_each_image_once_on_any_number_of_ranks(dataset, train
     loss = np.mean(np.log(np.exp(logits).sum(1)) - logits[np.arange(69), split.labels])
 
     job = EvaluateJob(model=model, dataset=dataset)
-    for result in (evaluate(job), cluster.evaluate(TWO_RANKS, job)):
+    for examination in (examine(job), jobs.examine(TWO_RANKS, job)):
+        np.testing.assert_array_equal(examination.output_array(), logits.argmax(1))
+        result = Scores.of("classification", examination.scores)
         assert (result.val_samples, result.top1, result.top5) == (69, correct.sum() / 69, 1)
         assert result.loss == pytest.approx(loss, rel=1e-3)
         assert [(s.samples, s.correct) for s in result.per_class.values()] == [
@@ -110,9 +113,9 @@ def test_evaluation_counts_each_image_once_on_any_number_of_ranks(dataset, train
 def test_a_class_that_the_model_lacks_is_named(dataset, trained):
     model = trained[1].model.model_copy(update={"classes": ("blue", "green", "pink")})
     with pytest.raises(InputError, match="not trained on: red"):
-        evaluate(EvaluateJob(model=model, dataset=dataset))
-    known = evaluate(EvaluateJob(model=model, dataset=dataset, known_classes_only=True))
-    assert (known.val_samples, list(known.per_class)) == (46, ["blue", "green"])
+        examine(EvaluateJob(model=model, dataset=dataset))
+    known = examine(EvaluateJob(model=model, dataset=dataset, known_classes_only=True)).scores
+    assert (known.samples, list(known.groups)) == (46, ["blue", "green"])
 
 
 def test_a_batch_larger_than_the_data_is_refused(dataset, tmp_path):
@@ -136,7 +139,9 @@ def inherited(trained, classes, **options):
     settings = load_settings("cifar10-thor")
     step = build_step(settings, len(classes), RunLength(1, 1))
     fresh = {name: array.copy() for name, array in step.weights().items()}
-    inherit(step, result.model.model_copy(update={"classes": classes}), result.model, **options)
+    model = result.model.model_copy(update={"classes": classes})
+    objective = SimpleNamespace(model=model, head=Images.head, check_parent=lambda _: None)
+    inherit(step, objective, result.model, **options)
     return fresh, step.weights(), safetensors.numpy.load_file(result.model.weights_url)
 
 
@@ -156,7 +161,7 @@ def test_a_new_head_takes_no_row_even_of_a_known_class(trained):
 def test_chosen_steps_are_profiled_and_the_trace_is_stored(dataset, tmp_path):
     profile = {"optimizer.name": "sgd", "cluster.profile": {"after_step": 2, "steps": 2}}
     job = job_for(dataset, tmp_path, **profile)
-    cluster.train(ClusterPlan(device=device(), ranks=1), job, lambda _: None)
+    jobs.train(ClusterPlan(device=device(), ranks=1), job, lambda _: None)
     with zipfile.ZipFile(tmp_path / "profile-3-4.zip") as archive:
         (trace,) = [name for name in archive.namelist() if name.endswith("trace_view.json")]
         assert b"MatMul" in archive.read(trace)

@@ -7,28 +7,32 @@ from mindspore import Tensor
 from tests.networks import batch, plain_network, weights_of
 from tests.reference import assert_close
 from thorflow.errors import InputError
-from thorflow.models import resnet
-from thorflow.models.choice import build_network, choose_layers
+from thorflow.layers.choice import choose_layers
+from thorflow.models.choice import build_network
+from thorflow.models.resnet import network as resnet
 from thorflow.optim.schedules import RunLength
 from thorflow.optim.sgd import Sgd
 from thorflow.optim.thor import Thor
 from thorflow.recipes.load import load_settings
 from thorflow.settings import ModelSettings, ThorOptions
-from thorflow.training.assemble import build_step, count_pieces
+from thorflow.training.assemble import count_micro_batches
 from thorflow.training.loss import SmoothedCrossEntropy
 from thorflow.training.step import TrainStep, read
+from thorflow.workloads.classification.training import build_step
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 
 
 @pytest.mark.parametrize("thor", [False, True])
 def test_accumulation_equals_the_large_batch(thor):
-    def train(pieces):
+    def train(micro_batches):
         network, options = plain_network(), ThorOptions(interval=2, invert_above=0)
         optimizer = Thor(network, 0.01, 0.03, options) if thor else Sgd(network, 0.05)
-        step = TrainStep(network, SmoothedCrossEntropy(), optimizer, pieces=pieces)
+        step = TrainStep(network, SmoothedCrossEntropy(), optimizer, micro_batches=micro_batches)
         for index in range(3):
-            for piece in zip(*(np.split(each, pieces) for each in batch(index)), strict=True):
+            for piece in zip(
+                *(np.split(each, micro_batches) for each in batch(index)), strict=True
+            ):
                 loss = step(*map(Tensor, piece))
         assert step.steps == 3
         return read(loss), weights_of(network)
@@ -40,12 +44,14 @@ def test_accumulation_equals_the_large_batch(thor):
 
 
 @pytest.mark.parametrize(
-    ("size", "most", "pieces"), [(8192, 32, 256), (90, 32, 3), (7, 4, 7), (8, None, 1)]
+    ("size", "most", "micro_batches"), [(8192, 32, 256), (90, 32, 3), (7, 4, 7), (8, None, 1)]
 )
-def test_pieces_are_equal_and_fit(size, most, pieces):
+def test_pieces_are_equal_and_fit(size, most, micro_batches):
     assert (
-        count_pieces(load_settings(None, {"train": {"batch_size": size, "micro_batch": most}}))
-        == pieces
+        count_micro_batches(
+            load_settings(None, {"train": {"batch_size": size, "micro_batch": most}})
+        )
+        == micro_batches
     )
 
 

@@ -11,10 +11,10 @@ from tests.networks import batch, plain_network, plain_reference, weights_of
 from tests.reference import assert_close, from_blocks
 from tests.support import device
 from tests.training.rank_functions import train_plain
-from thorflow.distributed.exchange import buffer_ranges
-from thorflow.distributed.launch import Ranks
-from thorflow.distributed.plan import ClusterPlan
+from thorflow.cluster.launch import Ranks
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import InputError
+from thorflow.parallel.collectives import buffer_ranges
 from thorflow.settings import Fusion
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")

@@ -6,8 +6,8 @@ import pytest
 import safetensors.numpy
 from mindspore import Tensor, nn
 
-from thorflow.models.choice import choose_layers
-from thorflow.models.resnet import initialize
+from thorflow.layers.choice import choose_layers
+from thorflow.models.resnet.network import initialize
 from thorflow.optim.thor import Thor
 from thorflow.settings import LossScaleSettings, ThorOptions
 from thorflow.training.loss import SmoothedCrossEntropy

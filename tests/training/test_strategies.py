@@ -14,15 +14,15 @@ from tests.reference import assert_close
 from tests.strategies import BlockMomentum, Feedback
 from tests.support import device, write_colours
 from tests.training import strategy_functions
+from thorflow.cluster.launch import Ranks
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.prepare import prepare
-from thorflow.distributed.jobs import DatasetRef, TrainJob
-from thorflow.distributed.launch import Ranks
-from thorflow.distributed.plan import ClusterPlan
 from thorflow.recipes.load import load_settings, shipped_recipes
+from thorflow.registry.curves import Curves
 from thorflow.registry.lineage import find_parent
+from thorflow.registry.trained import open_trained
 from thorflow.storage.folder import Folder
-from thorflow.training.history import History
-from thorflow.training.trained import open_trained
+from thorflow.training.jobs import DatasetRef, TrainJob
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 RATE = 0.02
@@ -201,7 +201,7 @@ def test_each_strategy_resumes_bit_for_bit(pair, job_for, tmp_path, caplog, reci
         resumed, _ = pair("train_small", job)
     assert "Continuing from the checkpoint of step 6" in caplog.messages
     assert resumed["model"] == whole["model"]
-    scored = History.of(open_trained(Folder(str(tmp_path)))).validation_curves()["top1"]
+    scored = Curves.of(open_trained(Folder(str(tmp_path)))).validation_curves()["top1"]
     assert [step for step, _ in scored] == ([4, 8] if "large" in recipe else [])
 
     if recipe == "cifar10-block-momentum":

@@ -10,12 +10,12 @@ from thorflow.cli.server import prefect_api
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
 from thorflow.data.builtin import absolute_source
-from thorflow.distributed.plan import plan_run
 from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
 from thorflow.registry.versions import resolve_model
 from thorflow.settings import Section, Settings
 from thorflow.storage.urls import absolute
+from thorflow.workloads.jobs import plan_run
 
 
 def run(arguments: Namespace, terminal: Terminal) -> Result:

@@ -10,11 +10,11 @@ from typing import get_args
 from pydantic_core import to_json
 
 from thorflow.cli.summaries import Result
+from thorflow.cluster.calls import call
 from thorflow.data.sources.classes import parse_class_names
 from thorflow.data.sources.text import decode_lines
-from thorflow.distributed import cluster
-from thorflow.distributed.jobs import ExportFormat, ExportJob, ImportJob
 from thorflow.errors import InputError
+from thorflow.models.resnet.import_job import ImportJob
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
 from thorflow.records.model import ModelRef, Provenance, StoredFile
@@ -26,8 +26,12 @@ from thorflow.storage.leases import using
 from thorflow.storage.provenance import provenance
 from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.urls import absolute, locate
+from thorflow.training.jobs import ExportFormat, ExportJob
+from thorflow.workloads import jobs
 
 MAX_BYTES = 2**31
+_IDENTIFYING = {"model", "classes", "preprocessing", "columns"}
+_IMPORT = "thorflow.models.resnet.importing:import_weights_json"
 
 
 def models_import(arguments: Namespace) -> Result:
@@ -49,7 +53,7 @@ def models_import(arguments: Namespace) -> Result:
         file.write_bytes(data)
         output = f"{scratch}/weights"
         job = ImportJob(file=str(file), origin=origin, architecture=arguments.arch, output=output)
-        outputs = cluster.import_weights(job)
+        outputs = call(jobs.ONE_CPU, _IMPORT, job.model_dump())[0]
         classes = classes or tuple(map(str, range(outputs)))
         # MindSpore's ImageNet models have one spare output.
         if outputs != len(classes) and (outputs, len(classes)) != (1001, 1000):
@@ -80,8 +84,6 @@ def models_export(arguments: Namespace) -> Result:
 
 
 def _export(version: ModelVersion, url: str, batch_size: int) -> Result:
-    if version.ref.columns:
-        raise InputError(f"Only ResNets are exported. {version} is at {version.ref.weights_url}")
     place, name = posixpath.split(url)
     kind = name.rpartition(".")[2].lower()
     if kind not in get_args(ExportFormat):
@@ -94,7 +96,7 @@ def _export(version: ModelVersion, url: str, batch_size: int) -> Result:
     with scratch_folder() as scratch:
         output = Path(scratch, f"model.{kind}")
         job = {"format": kind, "batch_size": batch_size, "output": str(output)}
-        difference = cluster.export(ExportJob.model_validate({"model": version.ref, **job}))
+        difference = jobs.export(ExportJob.model_validate({"model": version.ref, **job}))
         described = version.ref.model_dump(include={"model", "classes", "preprocessing"})
         folder.write(f"{name}.json", json.dumps(described, indent=1).encode())
         folder.write(name, output.read_bytes())
@@ -103,7 +105,7 @@ def _export(version: ModelVersion, url: str, batch_size: int) -> Result:
 
 def _identity(model: ModelRef) -> str:
     """Spelled as it always was, or an import from an earlier release would not be recognised."""
-    described = {"weights_sha256": model.weights_sha256, **model.spec().model_dump()}
+    described = {"weights_sha256": model.weights_sha256, **model.model_dump(include=_IDENTIFYING)}
     return to_json(described).decode()
 
 

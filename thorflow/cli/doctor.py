@@ -12,16 +12,16 @@ import httpx
 
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
-from thorflow.distributed.cluster import keep_ranks
-from thorflow.distributed.plan import ClusterPlan
+from thorflow.cluster.calls import keep_ranks
+from thorflow.cluster.nodes import ssh
+from thorflow.cluster.nodes.machine import this_machine
+from thorflow.cluster.nodes.rank_table import RankTable, Server, check_rank_table
+from thorflow.cluster.nodes.roster import greet
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.doctor.finding import Finding, trying
 from thorflow.doctor.setup import check_cache, check_cluster, check_recipe, check_store
 from thorflow.doctor.training import check_training
 from thorflow.errors import InputError
-from thorflow.nodes import ssh
-from thorflow.nodes.machine import this_machine
-from thorflow.nodes.rank_table import RankTable, Server, check_rank_table
-from thorflow.nodes.roster import greet
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
 from thorflow.settings import Settings

@@ -5,7 +5,9 @@ from argparse import Namespace
 
 from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
+from thorflow.records.model import ModelRecord
 from thorflow.records.registry import Move
+from thorflow.records.results import Scores
 from thorflow.registry import promotion, retention
 from thorflow.registry.versions import ALIASES, Registry, model_names, resolve_model
 from thorflow.settings import RetentionSettings
@@ -33,6 +35,7 @@ def models_show(arguments: Namespace) -> Result:
         **version.record.model_dump(
             mode="json", exclude=set() if version.record.imported else {"imported"}
         ),
+        "metrics": _flat_scores(version.record),
         "model_url": version.bundle.folder.url,
         "weights_url": version.ref.weights_url,
         "aliases": [a for a in ALIASES if getattr(registry, a).version() == version.number],
@@ -66,6 +69,14 @@ def models_prune(arguments: Namespace) -> Result:
     return {"name": name, "dry_run": dry_run, **removed.model_dump()}
 
 
+def _flat_scores(record: ModelRecord) -> Result | None:
+    """Every metric by its name, beside the fixed keys."""
+    if record.metrics is None:
+        return None
+    scores = Scores.of(record.workload, record.metrics)
+    return scores.metrics | scores.model_dump(exclude={"workload", "metrics"})
+
+
 def _known(arguments: Namespace) -> Registry:
     registry = Registry(arguments.store, arguments.name)
     if registry.latest.version() is None:
@@ -85,9 +96,12 @@ def _versions(registry: Registry) -> list[Result]:
         }
         try:
             if version := registry.find(number):
-                facts = version.record.model_dump(include={"created", "run_id"})
+                facts = version.record.model_dump(include={"created", "run_id", "workload"})
+                metrics = version.record.metrics.metrics if version.record.metrics else {}
                 scores = {
-                    key: getattr(version.record.metrics, key, None) for key in ("top1", "auc")
+                    "metrics": metrics,
+                    "top1": metrics.get("top1"),
+                    "auc": metrics.get("auc"),
                 }
                 rows.append(row | facts | scores)
         except CorruptError as error:

@@ -5,20 +5,18 @@ from functools import partial
 
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
-from thorflow.data.prepare import prepare as prepare_source
+from thorflow.data.builtin import absolute_source
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
-from thorflow.storage.urls import absolute
-from thorflow.tabular.prepare import prepare_table
+from thorflow.report.dataset import report_dataset
+from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.workload import Watcher
 
 
 def prepare(arguments: Namespace, terminal: Terminal) -> Result:
     report = partial(terminal.show_progress, "Preparing")
     settings = load_settings(None, parse_assignments(arguments.set))
-    if settings.is_tabular:
-        table = prepare_table(absolute(arguments.source), arguments.store, settings.data)
-        return table.model_dump() | {"report_url": None}
-    data = prepare_source(arguments.source, arguments.store, settings=settings.data, report=report)
-    from thorflow.report.dataset import report_dataset
-
-    return data.model_dump() | {"report_url": report_dataset(arguments.store, data)[0]}
+    workload, store = workload_of(settings), arguments.store
+    data = workload.prepare(arguments.source, store, settings.data, Watcher(report))
+    page = report_dataset(workload, store, data, absolute_source(arguments.source))
+    return data.model_dump() | {"report_url": page[0] if page else None}

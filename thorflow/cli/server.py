@@ -18,7 +18,7 @@ from typing import IO
 
 import httpx
 
-from thorflow.distributed.lifeline import PARENT_VARIABLE, die_with_parent
+from thorflow.cluster.lifeline import PARENT_VARIABLE, die_with_parent
 from thorflow.errors import InputError, ThorflowError
 
 _START_SECONDS = 180

@@ -5,7 +5,7 @@ from argparse import Namespace
 from thorflow.cli.summaries import Result
 from thorflow.registry.check.whole_store import check_store
 from thorflow.storage.urls import absolute
-from thorflow.tabular.either import prepare_for_training
+from thorflow.workloads.catalog import prepare_for_training
 
 
 def store_check(arguments: Namespace) -> Result:

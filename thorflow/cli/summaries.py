@@ -7,7 +7,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from thorflow.registry.gate.scores import share
+from thorflow.errors import InputError
+from thorflow.report.content import metric_rows
+from thorflow.workloads.catalog import workload_named
 
 Result = dict[str, Any]
 
@@ -15,11 +17,12 @@ _WORST_CLASSES = 5
 
 
 def run(result: Result) -> str:
+    workload = workload_named(result["workload"])
     model = f"{result['name']}@{result['version']}"
     predict = [_program(), "predict", model, result["example_image"], "--store", result["store"]]
     champion = "Yes" if result["promoted"] else "No"
     rows = [
-        *_accuracy(result),
+        *metric_rows(workload, result["metrics"], result["val_samples"], result["num_classes"]),
         ("Training", f"{result['steps']:,} steps in {result['train_seconds']:,.0f} s"),
         ("Champion", f"{champion}. {result['promotion_reason']}"),
         ("Weights", result["weights_url"]),
@@ -27,10 +30,8 @@ def run(result: Result) -> str:
         ("Run", result["run_id"]),
     ]
     heading = "Nothing has changed since" if result["unchanged"] else "Published"
-    example = "an image" if result["auc"] is None else "a table"
-    return (
-        f"\n{heading} {model}\n{_table(rows)}\n\nLabel {example} with it:\n  {shlex.join(predict)}"
-    )
+    example = workload.example_input
+    return f"\n{heading} {model}\n{_table(rows)}\n\nTry it on {example}:\n  {shlex.join(predict)}"
 
 
 def doctor(result: Result) -> str:
@@ -48,7 +49,7 @@ def serve(result: Result) -> str:
 
 def prepare(result: Result) -> str:
     if result["report_url"] is None:
-        return "{train_samples:,} training and {val_samples:,} validation rows.".format(**result)
+        return "{train_samples:,} training and {val_samples:,} validation samples.".format(**result)
     return _table(
         [
             ("Classes", f"{len(result['classes']):,}"),
@@ -69,25 +70,24 @@ def evaluate(result: Result) -> str:
         if score["samples"]
     )
     worst = ", ".join(f"{name} {share:.1%}" for share, name in accuracies[:_WORST_CLASSES])
-    rows = [("Model", result["model"]), *_accuracy(result), ("Loss", f"{result['loss']:.4f}")]
-    return _table([*rows, ("Worst classes", worst)])
+    workload = workload_named(result["workload"])
+    scores = metric_rows(workload, result["metrics"], result["val_samples"], len(accuracies))
+    return _table(
+        [("Model", result["model"]), *scores, *([("Worst classes", worst)] if worst else [])]
+    )
 
 
 def predict(result: Result) -> str:
-    lines = []
-    for prediction in result["predictions"]:
-        best, *others = (f"{top['label']} ({top['probability']:.1%})" for top in prediction["top"])
-        lines.append(
-            f"{prediction.get('image') or prediction['row']}: {best}, then {', '.join(others[:2])}"
-        )
-    return "\n".join(lines)
+    return "\n".join(
+        map(workload_named(result["workload"]).describe_prediction, result["predictions"])
+    )
 
 
 def models_list(result: Result) -> str:
     rows = [
         (
             f"{row['name']}@{row['version']}",
-            row.get("error") or f"{_time(row['created'])}  {_top1(row):>8}  {_aliases(row)}",
+            row.get("error") or f"{_time(row['created'])}  {_headline(row):>12}  {_aliases(row)}",
         )
         for row in result["versions"]
     ]
@@ -95,13 +95,15 @@ def models_list(result: Result) -> str:
 
 
 def models_show(result: Result) -> str:
+    workload, scores = workload_named(result["workload"]), result["metrics"]
+    classes = len(result["classes"])
     origin = result.get("imported", {}).get("url") or result["parent"] or "new weights"
     rows = [
         ("Aliases", _aliases(result) or "none"),
         ("Created", _time(result["created"])),
-        *(_accuracy(result["metrics"]) if result["metrics"] else []),
+        *(metric_rows(workload, scores, scores["val_samples"], classes) if scores else []),
         ("Network", f"{result['model']['name']}, from {origin}"),
-        ("Classes", f"{len(result['classes']):,}"),
+        ("Classes", f"{classes:,}"),
         ("Run", result["run_id"]),
         ("Weights", f"{result['weights_url']} (checksum verified)"),
     ]
@@ -155,10 +157,14 @@ def store_check(result: Result) -> str:
     return "\n".join([*lines, verdict])
 
 
-def _top1(version: Result) -> str:
-    if version["auc"] is not None:
-        return f"AUC {version['auc']:.4f}"
-    return "imported" if version["top1"] is None else f"{version['top1']:.2%}"
+def _headline(version: Result) -> str:
+    if not version["metrics"]:
+        return "imported"
+    try:
+        metric = workload_named(version["workload"]).measure.metric
+    except InputError:  # Its workload is not installed here, and the others are still listed.
+        return version["workload"]
+    return f"{metric.title} {metric.show(version['metrics'][metric.name])}"
 
 
 def _aliases(version: Result) -> str:
@@ -168,18 +174,6 @@ def _aliases(version: Result) -> str:
 
 def _time(timestamp: str) -> str:
     return f"{datetime.fromisoformat(timestamp):%Y-%m-%d %H:%M} UTC"
-
-
-def _accuracy(result: Result) -> list[tuple[str, str]]:
-    if result["auc"] is not None:
-        data = f"{result['val_samples']:,} validation rows"
-        return [("AUC", f"{result['auc']:.4f} on {data}"), ("Accuracy", f"{result['top1']:.2%}")]
-    top1 = share(result["top1"], result["val_samples"])
-    rows = [("Top-1", f"{top1} of {result['val_samples']:,} validation images")]
-    # With five classes or fewer it is always 100%.
-    if result["top5"] < 1 or len(result.get("per_class", ())) > 5:
-        rows.append(("Top-5", f"{result['top5']:.2%}"))
-    return rows
 
 
 def _table(rows: list[tuple[str, str]]) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import psutil
 
-from thorflow.distributed.lifeline import PARENT_VARIABLE, die_with_parent
+from thorflow.cluster.lifeline import PARENT_VARIABLE, die_with_parent
 
 POOL = "thorflow"
 PREFECT = [sys.executable, "-P", "-m", "prefect", "--no-prompt"]

@@ -10,7 +10,7 @@ import safetensors.numpy
 from thorflow.data.dataset import FINGERPRINT_VERSION, INDEX_COLUMNS, dataset_folder, is_whole
 from thorflow.data.journal import PLACE, Journal
 from thorflow.data.listing import Listing
-from thorflow.data.packing import ORDER
+from thorflow.data.sharding import ORDER
 from thorflow.data.sources.catalog import to_node
 from thorflow.records.dataset import DatasetRecord, SplitRecord
 from thorflow.storage.document import digest

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from thorflow.data.sides import hold_out
+from thorflow.data.holdout import hold_out
 from thorflow.data.sources.catalog import Catalog, to_bytes
 from thorflow.data.sources.recognise import recognise
 from thorflow.data.sources.samples import Sample, printable
@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Listing:
-    """In `samples`, `key` changes when the file does, and `lot` is a random number for each image
-    that follows from its class and name alone."""
+    """In `samples`, `key` changes when the file does, and `name_digest` is a random number for
+    each image that follows from its class and name alone."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Listing:
         self.splits = ("val",) if validation_only else ("train", "val")
         self.layout = recognise(catalog, source, validation_only)
         self.database.execute(
-            "CREATE TABLE samples (split, class, lot, key, line, problem, "
+            "CREATE TABLE samples (split, class, name_digest, key, line, problem, "
             "volume, path, size, stamp, offset)"
         )
         query = "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -75,9 +75,16 @@ class Listing:
         # Without a stamp nothing shows that a file is unchanged, so its key is never seen again.
         salt = b"" if node.stamp else to_bytes(str(self.catalog.scratch))
         key = hashlib.sha256(identity + salt).digest()[:KEY_BYTES]
-        lot = int.from_bytes(hashlib.sha256(to_bytes(f"{name}/{node.name}")).digest()[:7])
+        name_digest = int.from_bytes(hashlib.sha256(to_bytes(f"{name}/{node.name}")).digest()[:7])
         place = node.volume, to_bytes(node.path), *node[2:5]
-        return sample.split, name, lot, key, *map(printable, (sample.line, sample.problem)), *place
+        return (
+            sample.split,
+            name,
+            name_digest,
+            key,
+            *map(printable, (sample.line, sample.problem)),
+            *place,
+        )
 
     def _settle_splits(
         self, store: Folder, settings: SourceSettings, validation_only: bool

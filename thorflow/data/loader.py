@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from thorflow.cluster.heartbeat import heart
+from thorflow.cluster.plan import usable_cores
 from thorflow.data.dataset import Split
 from thorflow.data.order import SampleOrder
 from thorflow.data.transforms import training_batch
-from thorflow.distributed.heartbeat import heart
-from thorflow.distributed.plan import usable_cores
 from thorflow.settings import DataSettings
 
 Key = TypeVar("Key")
@@ -24,7 +24,7 @@ _USUAL_SECONDS = 2
 _DOWNLOADS = 4
 
 
-def ahead(make: Callable[[Key], Value], keys: Iterable[Key]) -> Generator[Value, None, None]:
+def prefetch(make: Callable[[Key], Value], keys: Iterable[Key]) -> Generator[Value, None, None]:
     """`make` of each key, in order, with a bounded number made in advance."""
     workers = min(MOST_WORKERS, usable_cores())
     remaining = iter(keys)
@@ -45,16 +45,16 @@ def training_batches(
     steps: range,
     rank: int,
     ranks: int,
-    pieces: int = 1,
+    micro_batches: int = 1,
 ) -> Generator[Batch, None, None]:
-    """`pieces` of them to a step. `steps` must end where the run does."""
+    """`micro_batches` of them to a step. `steps` must end where the run does."""
     sizes = (*data.augmentation.earlier_sizes, data.preprocessing.size)
 
-    calls = range(steps.start * pieces, steps.stop * pieces)
+    calls = range(steps.start * micro_batches, steps.stop * micro_batches)
 
     def make(call: int) -> Batch:
-        step, piece = divmod(call, pieces)
-        indices, draws = order.take(step, rank * pieces + piece, ranks * pieces)
+        step, micro_batch = divmod(call, micro_batches)
+        indices, draws = order.take(step, rank * micro_batches + micro_batch, ranks * micro_batches)
         size = sizes[step * len(sizes) // steps.stop]
         preprocessing = data.preprocessing.model_copy(update={"size": size})
         images = map(split.image, indices.tolist())
@@ -64,8 +64,8 @@ def training_batches(
 
     downloads, fetched = ThreadPoolExecutor(_DOWNLOADS), -1
     try:
-        for call, batch in zip(calls, ahead(make, calls), strict=True):
-            step = call // pieces
+        for call, batch in zip(calls, prefetch(make, calls), strict=True):
+            step = call // micro_batches
             if order.samples > order.window and (coming := order.next_window(step))[0] != fetched:
                 fetched = coming[0]
                 for fetch in split.fetches(coming[1]):

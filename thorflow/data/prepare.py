@@ -13,7 +13,7 @@ from thorflow.data.images import decode_rgb
 from thorflow.data.index import write_dataset
 from thorflow.data.journal import Journal
 from thorflow.data.listing import Listing, some
-from thorflow.data.packing import FORBIDDEN, MISSING, pack
+from thorflow.data.sharding import FORBIDDEN, MISSING, pack
 from thorflow.data.sources.catalog import Catalog, to_node
 from thorflow.data.sources.samples import is_image, printable
 from thorflow.data.sources.volumes import Files

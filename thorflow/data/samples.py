@@ -14,22 +14,30 @@ class Samples:
     labels: np.ndarray
     """Indices into `classes`."""
     classes: tuple[str, ...]
+    """A workload without classes has just one."""
+    targets: np.ndarray | None = None
+    """A float32 for each, where the truth is a number and no class."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, chosen: np.ndarray) -> "Samples":
-        return Samples(self.ids[chosen], self.labels[chosen], self.classes)
+        targets = None if self.targets is None else self.targets[chosen]
+        return Samples(self.ids[chosen], self.labels[chosen], self.classes, targets)
 
     def __add__(self, other: "Samples") -> "Samples":
         """Both must have the same classes, as two splits of a dataset do."""
         ids = np.concatenate([self.ids, other.ids])
-        return Samples(ids, np.concatenate([self.labels, other.labels]), self.classes)
+        labels = np.concatenate([self.labels, other.labels])
+        if self.targets is None or other.targets is None:
+            return Samples(ids, labels, self.classes)
+        return Samples(ids, labels, self.classes, np.concatenate([self.targets, other.targets]))
 
     def labelled_ids(self) -> np.ndarray:
-        """Equal only where both the content and the class's name are."""
+        """Equal only where the content, the class's name and the target are."""
         digests = b"".join(hashlib.sha256(name.encode()).digest()[:8] for name in self.classes)
-        return self.ids ^ np.frombuffer(digests, "<u8")[self.labels]
+        labelled = self.ids ^ np.frombuffer(digests, "<u8")[self.labels]
+        return labelled if self.targets is None else labelled ^ self.targets.view("<u4")
 
     def first_copies(self) -> np.ndarray:
         """A mask that leaves out each repetition of a sample."""

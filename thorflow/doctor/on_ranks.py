@@ -7,19 +7,19 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from thorflow.distributed.exchange import broadcast, gather, sum_arrays, swap, world
-from thorflow.distributed.heartbeat import heart
+from thorflow.cluster.heartbeat import heart
 from thorflow.doctor.reference import thor_directions
-from thorflow.models.parameters import overwrite
-from thorflow.optim.schedules import RunLength
 from thorflow.optim.thor import Thor
+from thorflow.parallel.collectives import broadcast, gather, sum_arrays, swap, world
+from thorflow.registry.checkpoints import Checkpoint, Checkpoints
 from thorflow.settings import Settings, ThorOptions
 from thorflow.storage.folder import Folder
-from thorflow.training.assemble import build_step
-from thorflow.training.checkpoints import Checkpoint, Checkpoints
-from thorflow.training.feeding import Batches, as_tensors, sunk
+from thorflow.tensors.parameters import overwrite
+from thorflow.training.feeding import Batches, as_tensors, sink_batches
 from thorflow.training.loss import SmoothedCrossEntropy
 from thorflow.training.step import TrainStep, read
+from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.on_ranks import runtime_of
 
 Json = dict[str, Any]
 
@@ -85,18 +85,19 @@ def thor_and_resume(job: Json) -> Json:
     return {"thor": against_reference, "resume": _error(change(), undisturbed)}
 
 
-def step_time(job: Json) -> Json:
+def step_time(job: Json) -> Json | None:
     settings = Settings.model_validate(job["settings"])
-    size, random = settings.data.preprocessing.size, np.random.default_rng(world()[0])
-    images = random.standard_normal((job["images"], size, size, 3), np.float32)
-    labels = random.integers(0, 2, len(images), np.int32)
+    sample = runtime_of(workload_of(settings)).sample_step(settings, job["images"])
+    if sample is None:
+        return None
+    step, made_up = sample
     count = 2 + _TIMED_STEPS
 
     def load() -> Batches:
-        return ((images, labels) for _ in range(count))
+        return (made_up for _ in range(count))
 
-    step, ends = build_step(settings, 2, RunLength(1000, 1000)), [time.perf_counter()]
-    for batch in sunk(load, count) if job["sink"] else as_tensors(load()):
+    ends = [time.perf_counter()]
+    for batch in sink_batches(load, count) if job["sink"] else as_tensors(load()):
         read(step(*batch))
         ends.append(time.perf_counter())
         heart.expect_delay()

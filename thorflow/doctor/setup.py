@@ -7,17 +7,18 @@ import uuid
 from collections.abc import Iterator
 from functools import partial
 
-from thorflow.distributed import cluster
-from thorflow.distributed.plan import ClusterPlan, plan_run
+from thorflow.cluster import calls
+from thorflow.cluster.nodes import kubernetes, ssh
+from thorflow.cluster.nodes.machine import Machine, this_machine
+from thorflow.cluster.nodes.roster import greet, unfit
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.doctor.finding import Finding, judge, trying
 from thorflow.doctor.patterns import check_patterns, has_patterns
 from thorflow.errors import InputError, StoreError
-from thorflow.nodes import kubernetes, ssh
-from thorflow.nodes.machine import Machine, this_machine
-from thorflow.nodes.roster import greet, unfit
 from thorflow.settings import Settings
 from thorflow.storage.folder import Folder
 from thorflow.storage.user_cache import REMEDY, cache_root
+from thorflow.workloads.jobs import plan_run
 
 PYTHONS = ("3.11", "3.12")
 MINDSPORE = "2.10.0"
@@ -162,7 +163,7 @@ def _check_ranks(plan: ClusterPlan) -> str:
             folder, name = Folder(plan.store), f"doctor-{uuid.uuid4().hex}"
             folder.write(name, b"")
             cleanup.callback(folder.delete, name)
-        ranks = cluster.probe(plan)
+        ranks = calls.probe(plan)
     return f"{ranks} started on {plan.device}, and summed correctly"
 
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from thorflow.distributed import cluster
-from thorflow.distributed.out_of_memory import training_remedy
-from thorflow.distributed.plan import ClusterPlan, plan_run
+from thorflow.cluster import calls
+from thorflow.cluster.plan import ClusterPlan
 from thorflow.doctor.finding import Finding, judge, trying
 from thorflow.errors import OutOfMemoryError
 from thorflow.settings import Settings
 from thorflow.storage.folder import Folder
+from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.jobs import plan_run
 
 # Ascend rounds a float32 convolution's inputs to about three digits.
 _TOLERANCE = {"CPU": 1e-4, "GPU": 1e-2, "Ascend": 1e-2}
@@ -25,12 +26,11 @@ def check_training(settings: Settings) -> Iterator[Finding]:
     settings = settings.for_ranks(plan.ranks)
     yield from trying("Collectives", _SEND, partial(_collectives, plan))
     yield from trying("THOR", _SEND, partial(_thor_and_resume, plan, settings.store))
-    if not settings.is_tabular:  # Its network follows from the data.
-        yield from trying("Step time", _SEND, partial(_step_time, plan, settings))
+    yield from trying("Step time", _SEND, partial(_step_time, plan, settings))
 
 
-def _ask(plan: ClusterPlan, function: str, **job: Any) -> list[dict[str, Any]]:
-    return cluster.call(plan, f"thorflow.doctor.on_ranks:{function}", job)
+def _ask(plan: ClusterPlan, function: str, **job: Any) -> list[Any]:
+    return calls.call(plan, f"thorflow.doctor.on_ranks:{function}", job)
 
 
 def _collectives(plan: ClusterPlan) -> Iterator[Finding]:
@@ -69,7 +69,14 @@ def _step_time(plan: ClusterPlan, settings: Settings) -> Iterator[Finding]:
     try:
         answer = _ask(plan, "step_time", **job)[0]
     except OutOfMemoryError as error:
-        yield judge("Step time", False, str(error), training_remedy(settings, plan.ranks))
+        yield judge(
+            "Step time",
+            False,
+            str(error),
+            workload_of(settings).memory_remedy(settings, plan.ranks),
+        )
+        return
+    if answer is None:  # Its network follows from the data.
         return
     detail = (
         f"{1000 * answer['seconds']:,.1f} ms for {settings.model.name} with {images} images a "

@@ -1,1 +1,1 @@
-"""Networks, and the layers they are made of."""
+"""A file or folder for each family of networks."""

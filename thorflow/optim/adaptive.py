@@ -7,13 +7,13 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from thorflow.distributed.packing import Tensors
-from thorflow.models.parameters import overwrite
-from thorflow.models.primitives import assign
 from thorflow.optim import rules
 from thorflow.optim.schedules import Schedule
 from thorflow.optim.sgd import Sgd
 from thorflow.settings import AdamSettings, FtrlSettings
+from thorflow.tensors.flat_buffer import Tensors
+from thorflow.tensors.parameters import overwrite
+from thorflow.tensors.primitives import assign
 
 
 class _Slotted(nn.Cell):

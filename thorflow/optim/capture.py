@@ -15,7 +15,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, mint, nn, ops
 
-from thorflow.models.tuned import TunedConv
+from thorflow.layers.tuned import TunedConv
 from thorflow.optim.moments import Blocks, ChannelMoments, PatchMoments, TunedMoments, VectorMoments
 
 log = logging.getLogger(__name__)

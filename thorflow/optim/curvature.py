@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import mindspore as ms
 import numpy as np
 
-from thorflow.distributed.exchange import buffer_ranges, sum_arrays, sum_group, world
 from thorflow.optim.capture import Layer
 from thorflow.optim.inversion import Factor, Method, assign_to_ranks, by_cholesky, invert
 from thorflow.optim.newton_schulz import by_products
 from thorflow.optim.refresh import TraceRule
+from thorflow.parallel.collectives import buffer_ranges, sum_arrays, sum_group, world
 from thorflow.settings import Fusion, ThorOptions
 
 ByLayer = dict[int, np.ndarray]

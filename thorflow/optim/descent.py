@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from thorflow.distributed.packing import Tensors
-from thorflow.kernels import operators
-from thorflow.models.primitives import assign
+from thorflow.layers.kernels import operators
+from thorflow.tensors.flat_buffer import Tensors
+from thorflow.tensors.primitives import assign
 
 
 class InnerProduct(nn.Cell):

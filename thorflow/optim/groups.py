@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn
 
-from thorflow.distributed.packing import Tensors
 from thorflow.optim.optimizer import Optimizer, matching
 from thorflow.optim.schedules import Schedule
 from thorflow.settings import OptimizerName
+from thorflow.tensors.flat_buffer import Tensors
 
 
 def route(

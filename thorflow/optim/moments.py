@@ -7,7 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from thorflow.kernels import operators
+from thorflow.layers.kernels import operators
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn
 
-from thorflow.distributed.packing import Tensors
 from thorflow.errors import InputError
-from thorflow.kernels import operators
+from thorflow.layers.kernels import operators
 from thorflow.optim.descent import Descent
 from thorflow.optim.schedules import Schedule, as_schedule
+from thorflow.tensors.flat_buffer import Tensors
 
 
 class Optimizer(nn.Cell):

@@ -8,11 +8,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from thorflow.distributed.packing import Tensors
-from thorflow.kernels import operators
-from thorflow.models.primitives import unstack
+from thorflow.layers.kernels import operators
 from thorflow.optim.capture import Layer
 from thorflow.optim.moments import Blocks, pad_last_axis
+from thorflow.tensors.flat_buffer import Tensors
+from thorflow.tensors.primitives import unstack
 
 
 class Preconditioner(nn.Cell):

@@ -2,8 +2,8 @@
 
 from mindspore import Tensor
 
-from thorflow.distributed.packing import Tensors
 from thorflow.optim.optimizer import Optimizer
+from thorflow.tensors.flat_buffer import Tensors
 
 
 class Sgd(Optimizer):

@@ -7,9 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-from thorflow.distributed.packing import Tensors
 from thorflow.errors import InputError
-from thorflow.models.parameters import overwrite
 from thorflow.optim.capture import attach
 from thorflow.optim.curvature import Curvature
 from thorflow.optim.descent import InnerProduct
@@ -19,6 +17,8 @@ from thorflow.optim.refresh import RefreshClock
 from thorflow.optim.schedules import Schedule, as_schedule
 from thorflow.optim.trust import TrustRatio
 from thorflow.settings import Fusion, ThorOptions
+from thorflow.tensors.flat_buffer import Tensors
+from thorflow.tensors.parameters import overwrite
 
 log = logging.getLogger(__name__)
 

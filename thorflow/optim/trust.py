@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from thorflow.distributed.packing import Tensors
-from thorflow.kernels import operators
+from thorflow.layers.kernels import operators
+from thorflow.tensors.flat_buffer import Tensors
 
 
 class TrustRatio(nn.Cell):

@@ -12,6 +12,7 @@ from thorflow.recipes.keys import MAPPING_KEYS
 from thorflow.recipes.parse import MAX_BYTES, Assignment, parse_overrides, parse_recipe
 from thorflow.settings import Settings
 from thorflow.storage.urls import absolute, locate, refuse_credentials
+from thorflow.workloads.catalog import workload_of
 
 _SHIPPED = Path(__file__).parents[1] / "deployments" / "recipes"
 _PLAINER = {
@@ -41,17 +42,14 @@ def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings
             except InputError as error:
                 raise InputError(f"{final[key].origin}: {error}") from error
     settings = _validate(final)
+    workload_of(settings).check(settings)
     return settings.model_copy(update={"store": absolute(settings.store)})
 
 
 def require_source(settings: Settings) -> str:
     if settings.data.source is None:
-        raise InputError(
-            "The recipe does not say where the table is. Give it as in: --set data.source=FILE.csv"
-            if settings.is_tabular
-            else "The recipe does not say where the images are. Set data.source to a folder or URL "
-            "with train/<class>/ and val/<class>/, as in: --set data.source=FOLDER"
-        )
+        hint = workload_of(settings).source_hint
+        raise InputError(f"The recipe does not say where the data is. {hint}")
     return settings.data.source
 
 

@@ -1,18 +1,15 @@
-"""A model's scores on a validation split."""
+"""A model's scores on a validation split, by the names that its workload declares."""
 
 from thorflow.records.record import Record
 
 
-class ClassScore(Record):
+class Group(Record):
     samples: int
-    correct: int
+    metrics: dict[str, float]
 
 
 class Evaluation(Record):
-    top1: float
-    top5: float
-    loss: float
-    val_samples: int
-    per_class: dict[str, ClassScore]
-    auc: float | None = None
-    """Of a model that reads tables. The gate then goes by it."""
+    metrics: dict[str, float]
+    samples: int
+    groups: dict[str, Group]
+    """The same for each class, if the workload has classes."""

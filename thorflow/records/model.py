@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from thorflow.records.columns import Columns
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.record import Record
@@ -34,11 +36,14 @@ class ImageInput(Record):
 class ModelSpec(Record):
     """All that it takes to run a model, but its weights."""
 
+    workload: str = "classification"
     model: Network
     classes: tuple[str, ...]
     preprocessing: ImageInput
     columns: Columns | None = None
     """Of a model that reads tables, and has no use for `preprocessing`."""
+    signature: dict[str, Any] = Field(default_factory=dict)
+    """Whatever else a workload needs to run it, as JSON values."""
 
     def with_weights(self, url: str, sha256: str) -> "ModelRef":
         return ModelRef(weights_url=url, weights_sha256=sha256, **self.spec().model_dump())

@@ -9,7 +9,9 @@ from thorflow.records.model import StoredFile
 from thorflow.records.preparation import Preparation
 from thorflow.records.record import Record
 from thorflow.records.run import Parent, Publication, TrainResult
+from thorflow.registry.checkpoints import STATE
 from thorflow.registry.runs import Run
+from thorflow.registry.trained import OPTIMIZER, WEIGHTS, open_trained
 from thorflow.registry.versions import ALIASES, ModelVersion, Registry, resolve_model
 from thorflow.settings import Settings
 from thorflow.settings.stored import NO_EFFECT_ON_WEIGHTS, changes, to_values
@@ -17,8 +19,6 @@ from thorflow.storage.bundle import Bundle, is_verified
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import CHECKPOINT
 from thorflow.storage.provenance import provenance
-from thorflow.training.checkpoints import STATE
-from thorflow.training.trained import OPTIMIZER, WEIGHTS, open_trained
 
 _RESULTS: dict[str, type[Record]] = {
     "prepare": Preparation,

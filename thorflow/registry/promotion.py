@@ -8,6 +8,7 @@ from thorflow.records.registry import Move
 from thorflow.registry.aliases import AliasState
 from thorflow.registry.gate.ancestry import SampleReader, exposure_of
 from thorflow.registry.gate.judge import Contender, Findings, Judge, OutputReader
+from thorflow.registry.gate.measure import Measure
 from thorflow.registry.versions import ModelVersion, Registry
 from thorflow.settings import PromotionSettings
 
@@ -24,6 +25,7 @@ class Verdict:
 def offer(
     registry: Registry,
     candidate: ModelVersion,
+    measure: Measure,
     rules: PromotionSettings,
     read: SampleReader,
     run: OutputReader,
@@ -31,7 +33,7 @@ def offer(
     """Make the candidate champion if it passes the gate."""
     while True:
         seen = registry.champion.state()
-        judge = Judge(contender(candidate, read), rules, run)
+        judge = Judge(contender(candidate, read), measure, rules, run)
         judge.examine_alone()
         if seen.last.version == candidate.number:
             return Verdict(True, seen.last.reason, judge.findings)
@@ -108,7 +110,7 @@ def _decide(
         )
     if not findings.objections and candidate.number in seen.pruned:
         return Verdict(False, "It was pruned.", findings, champion)
-    sentences = [*_figures(findings, candidate, champion), *findings.objections]
+    sentences = [*_figures(judge, candidate, champion), *findings.objections]
     if findings.objections:
         sentences.append(f"`thorflow models promote {candidate}` overrules the gate.")
     elif number is None:
@@ -116,18 +118,16 @@ def _decide(
     return Verdict(not findings.objections, " ".join(sentences), findings, champion)
 
 
-def _figures(
-    findings: Findings, candidate: ModelVersion, champion: ModelVersion | None
-) -> list[str]:
-    measure, unit = ("Its AUC is", "rows") if candidate.record.columns else ("It scores", "images")
+def _figures(judge: Judge, candidate: ModelVersion, champion: ModelVersion | None) -> list[str]:
+    findings, metric, unit = judge.findings, judge.measure.metric, judge.measure.unit
     compared = [trial for trial in findings.trials if trial.champion]
     sentences = []
     for trial in compared or findings.trials:
         rival, scope = "", f"{trial.samples:,} {unit} of {trial.data}"
         if champion and trial.champion:
-            rival = f" against the {trial.champion} of {champion}"
+            rival = f" against the {trial.champion.show(metric)} of {champion}"
             ours, theirs = set(candidate.record.classes), set(champion.record.classes)
             if ours != theirs:
                 scope += f", on the {len(ours & theirs)} classes that they share"
-        sentences.append(f"{measure} {trial.candidate}{rival} on {scope}.")
+        sentences.append(f"{metric.title} is {trial.candidate.show(metric)}{rival} on {scope}.")
     return sentences

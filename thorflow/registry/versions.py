@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.model import ModelRecord, ModelRef, Provenance
@@ -32,10 +31,6 @@ class ModelVersion:
     @property
     def record(self) -> ModelRecord:
         return self.bundle.meta
-
-    @property
-    def meta(self) -> Mapping[str, Any]:
-        return self.record.model_dump()
 
     @property
     def number(self) -> int:

@@ -5,26 +5,24 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from thorflow.records.evaluation import Evaluation
+from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRecord
+from thorflow.registry.curves import Curves
 from thorflow.registry.gate.scores import share
 from thorflow.registry.promotion import Verdict
 from thorflow.registry.versions import ModelVersion
 from thorflow.report.chart import Chart
 from thorflow.report.gate import gate_tables
-from thorflow.report.table import SHOWN_CLASSES, Table
 from thorflow.settings.stored import by_key
-from thorflow.training.history import History
+from thorflow.workloads.catalog import workload_named
+from thorflow.workloads.report_parts import Table
+from thorflow.workloads.workload import Workload
 
 _CHARTS = {
     "loss": ("Training loss", ",g"),
     "accuracy": ("Accuracy on the training batches", ".0%"),
     "images_per_second": ("Images a second", ",g"),
     "refreshes": ("THOR's refreshes so far", ",g"),
-}
-_VALIDATION_CHARTS = {
-    "top1": ("Validation top-1", ".0%"),
-    "top5": ("Validation top-5", ".0%"),
-    "auc": ("Validation AUC", ".3f"),
 }
 
 
@@ -46,48 +44,69 @@ class Report:
     pictures: Sequence[Shown] = ()
 
 
-def describe_scores(model: str, scores: Evaluation, source: str | None = None) -> Report:
-    facts = [("Data", source)] if source else []
-    return Report(model, [_results(scores, facts, len(scores.per_class)), _worst_classes(scores)])
+def describe_scores(workload: Workload, model: str, scores: Evaluation, source: str) -> Report:
+    results = _results(workload, scores, len(scores.groups), [("Data", source)])
+    return Report(model, [results, *workload.describe_evaluation(scores)])
 
 
-def describe_version(version: ModelVersion, history: History | None, verdict: Verdict) -> Report:
-    record, scores, training = version.record, version.record.metrics, version.record.training
+def describe_version(version: ModelVersion, history: Curves | None, verdict: Verdict) -> Report:
+    record, workload = version.record, workload_named(version.record.workload)
+    scores, training, unit = record.metrics, record.training, workload.measure.unit
     assert scores is not None and training is not None and record.settings is not None
-    steps, batch, unit = training.steps, by_key(record.settings)["train.batch_size"], _unit(scores)
-    tables = [
-        _results(scores, _how_it_was_trained(record, unit), len(record.classes)),
-        *gate_tables(record, verdict, unit),
-        _worst_classes(scores),
-    ]
-    curves = history.curves(batch) if history else {}
-    scored = history.validation_curves() if history else {}
-    measures = ["top1", "loss"]
-    if scores.auc is not None or len(record.classes) > 5:
-        measures.append("top5" if scores.auc is None else "auc")
+    metrics = workload.shown_metrics(scores.metrics, len(record.classes))
+    charts = []
+    if history:
+        curves = history.curves(by_key(record.settings)["train.batch_size"])
+        if not training.refreshes:
+            del curves["refreshes"]
+        charts = _training_charts(curves, unit) + _validation_charts(history, metrics)
     outcome = "became" if verdict.promoted else "did not become"
     return Report(
         title=str(version),
-        tables=tables,
-        verdict=f"It {outcome} champion. {verdict.reason}",
-        charts=[
-            Chart(
-                title.replace("Images", unit.title()), f"train/{name}", curves[name], number_format
-            )
-            for name, (title, number_format) in _CHARTS.items()
-            if curves.get(name) and (name != "refreshes" or training.refreshes)
-        ]
-        + [
-            Chart(title, f"epoch/{name}", scored[name], number_format)
-            for name, (title, number_format) in _VALIDATION_CHARTS.items()
-            if scored.get(name) and name in measures
+        tables=[
+            _results(workload, scores, len(record.classes), _how_it_was_trained(record, unit)),
+            *gate_tables(record, verdict, workload.measure),
+            *workload.describe_evaluation(scores),
         ],
-        finals={f"val/{name}": (steps, getattr(scores, name)) for name in measures},
+        verdict=f"It {outcome} champion. {verdict.reason}",
+        charts=charts,
+        finals={f"val/{m.name}": (training.steps, scores.metrics[m.name]) for m in metrics},
     )
 
 
-def _unit(scores: Evaluation) -> str:
-    return "images" if scores.auc is None else "rows"
+def metric_rows(
+    workload: Workload, values: Mapping[str, float], samples: int, classes: int
+) -> list[tuple[str, str]]:
+    """Each title with its value, and a share with its confidence interval."""
+    rows: list[tuple[str, str]] = []
+    for metric in workload.shown_metrics(values, classes):
+        value = values[metric.name]
+        text = share(value, samples).show(metric) if metric.is_share else metric.show(value)
+        if not rows:
+            text += f" of {samples:,} validation {workload.measure.unit}"
+        rows.append((metric.title, text))
+    return rows
+
+
+def _training_charts(curves: Mapping[str, list[tuple[int, float]]], unit: str) -> list[Chart]:
+    charts = []
+    for name, points in curves.items():
+        title, number_format = _CHARTS.get(name, (f"Training {name}", ",g"))
+        if points:
+            title = title.replace("Images", unit.title())
+            charts.append(Chart(title, f"train/{name}", points, number_format))
+    return charts
+
+
+def _validation_charts(history: Curves, metrics: list[Metric]) -> list[Chart]:
+    curves = history.validation_curves()
+    return [
+        Chart(
+            f"{m.title} by epoch", f"epoch/{m.name}", curves[m.name], ".0%" if m.is_share else ",g"
+        )
+        for m in metrics
+        if m.name in curves
+    ]
 
 
 def _how_it_was_trained(record: ModelRecord, unit: str) -> list[tuple[str, str]]:
@@ -114,20 +133,8 @@ def _how_it_was_trained(record: ModelRecord, unit: str) -> list[tuple[str, str]]
     ]
 
 
-def _results(scores: Evaluation, facts: list[tuple[str, str]], classes: int) -> Table:
-    top1 = share(scores.top1, scores.val_samples)
-    rows = [("Top-1", f"{top1} of {scores.val_samples:,} validation {_unit(scores)}")]
-    if scores.auc is not None:
-        rows.append(("AUC", f"{scores.auc:.4f}"))
-    elif classes > 5 or scores.top5 < 1:
-        rows.append(("Top-5", str(share(scores.top5, scores.val_samples))))
-    rows.append(("Validation loss", f"{scores.loss:.4f}"))
+def _results(
+    workload: Workload, scores: Evaluation, classes: int, facts: list[tuple[str, str]]
+) -> Table:
+    rows = metric_rows(workload, scores.metrics, scores.samples, classes)
     return Table("Results", ("Measure", "Value"), rows + facts)
-
-
-def _worst_classes(scores: Evaluation) -> Table:
-    ranked = sorted(
-        (s.correct / s.samples, name, s.samples) for name, s in scores.per_class.items()
-    )
-    rows = [(name, f"{top1:.1%}", f"{samples:,}") for top1, name, samples in ranked[:SHOWN_CLASSES]]
-    return Table("Worst classes", ("Class", "Top-1", _unit(scores).title()), rows)

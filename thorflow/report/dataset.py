@@ -1,87 +1,22 @@
-"""A prepared dataset's report: its class balance, its losses and a contact sheet."""
-
-import base64
-import io
-from dataclasses import dataclass
-
-from PIL import Image, ImageOps
+"""A prepared dataset's report."""
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.records.preparation import Preparation
 from thorflow.report.content import Report
 from thorflow.report.files import PAGE
-from thorflow.report.table import Table
 from thorflow.report.templates import render
-
-_SHOWN_IMAGES = 32
-_SHOWN_CLASSES = 60
-_SHOWN_SKIPPED = 100
-_SIDE = 80
-_BAR = 8
+from thorflow.workloads.workload import Workload
 
 
-@dataclass(frozen=True)
-class Thumbnail:
-    title: str
-    """Its class. The browser draws that, in any script."""
-    jpeg: bytes
-
-    def data_url(self) -> str:
-        return "data:image/jpeg;base64," + base64.b64encode(self.jpeg).decode()
-
-
-def report_dataset(store: str, data: Preparation, source: str | None = None) -> tuple[str, Report]:
+def report_dataset(
+    workload: Workload, store: str, data: Preparation, source: str
+) -> tuple[str, Report] | None:
     """The page's URL and its report. It is written anew, as skipped files change no fingerprint."""
     dataset = PreparedDataset(store, data.fingerprint)
-    report = _describe(dataset, data, source)
+    if (described := workload.describe_dataset(dataset, data)) is None:
+        return None
+    tables, pictures = described
+    fingerprint = f"Its fingerprint is {data.fingerprint[:12]}."
+    report = Report(f"Dataset from {source}", tables, fingerprint, pictures=pictures)
     dataset.folder.write(PAGE, render("page.html", report=report).encode())
     return dataset.folder.url_of(PAGE), report
-
-
-def _describe(dataset: PreparedDataset, data: Preparation, source: str | None) -> Report:
-    facts = {
-        "Classes": len(data.classes),
-        "Training images": data.train_samples,
-        "Validation images": data.val_samples,
-        "Validation images that are also training images": data.duplicates,
-        "Skipped files": len(data.skipped),
-    }
-    tables = [
-        Table("Contents", ("What", "Number"), [(name, f"{n:,}") for name, n in facts.items()]),
-        _balance(dataset),
-    ]
-    if data.skipped:
-        rows = [(file.path, file.reason) for file in data.skipped[:_SHOWN_SKIPPED]]
-        tables.append(Table(f"The first {len(rows)} skipped files", ("File", "Reason"), rows))
-    title = f"Dataset from {source}" if source else "Dataset"
-    fingerprint = f"Its fingerprint is {data.fingerprint[:12]}."
-    return Report(title, tables, fingerprint, pictures=_contact_sheet(dataset))
-
-
-def _balance(dataset: PreparedDataset) -> Table:
-    counts = [split["per_class"] for split in dataset.splits.values()]
-    names = sorted(dataset.classes, key=lambda name: -counts[0][name])
-    rows = [
-        (
-            name,
-            *(f"{each.get(name, 0):,}" for each in counts),
-            "█" * max(1, round(_BAR * counts[0][name] / counts[0][names[0]])),
-        )
-        for name in names
-    ]
-    if len(rows) > _SHOWN_CLASSES:
-        rows[_SHOWN_CLASSES // 2 : -_SHOWN_CLASSES // 2] = [("…",) * len(rows[0])]
-    return Table("Class balance, the largest first", ("Class", *dataset.splits, ""), rows)
-
-
-def _contact_sheet(dataset: PreparedDataset) -> list[Thumbnail]:
-    """The first images, since they share a shard. Those for training are in a random order."""
-    split = dataset.split(next(iter(dataset.splits)))
-    positions = sorted(range(min(len(split), _SHOWN_IMAGES)), key=lambda at: split.labels[at])
-    thumbnails = []
-    for position in positions:
-        image = ImageOps.pad(Image.fromarray(split.pixels(position)), (_SIDE, _SIDE), color="white")
-        jpeg = io.BytesIO()
-        image.save(jpeg, "JPEG", quality=85)
-        thumbnails.append(Thumbnail(dataset.classes[split.labels[position]], jpeg.getvalue()))
-    return thumbnails

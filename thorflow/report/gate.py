@@ -2,44 +2,45 @@
 
 from collections.abc import Iterator
 
+from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRecord
 from thorflow.registry.gate.changes import DataChanges
+from thorflow.registry.gate.measure import Measure
 from thorflow.registry.gate.trials import Trial
 from thorflow.registry.promotion import Verdict
-from thorflow.report.table import SHOWN_CLASSES, Table
 from thorflow.settings.stored import changes
+from thorflow.workloads.report_parts import SHOWN_CLASSES, Table
 
 _OF_ONE_RUN = ("store", "run_id", "restart_from", "skip_unchanged")
 _SHOWN_DATA_CLASSES = 30
 
 
-def gate_tables(record: ModelRecord, verdict: Verdict, unit: str) -> Iterator[Table]:
-    findings = verdict.findings
+def gate_tables(record: ModelRecord, verdict: Verdict, measure: Measure) -> Iterator[Table]:
+    findings, unit = verdict.findings, measure.unit
     rival = f"Version {verdict.champion.number}" if verdict.champion else "Champion"
     compared = [trial for trial in findings.trials if trial.champion]
     if findings.trials:
-        yield _scores(
-            compared or findings.trials, "AUC" if record.columns else "top-1", rival, unit
-        )
+        yield _scores(compared or findings.trials, measure.metric, rival, unit)
     for trial in compared:
-        yield _by_class(trial, rival)
+        if trial.per_class:
+            yield _by_class(trial, rival)
     if findings.data_changes:
         yield _data_changes(findings.data_changes, rival, unit)
     if verdict.champion:
         yield _other_changes(verdict.champion.record, record, rival)
 
 
-def _scores(trials: list[Trial], metric: str, rival: str, unit: str) -> Table:
+def _scores(trials: list[Trial], metric: Metric, rival: str, unit: str) -> Table:
     rows = [
         (
             f"{trial.samples:,} {unit} of {trial.data}"
             + (f", leaving out {trial.left_out:,}" if trial.left_out else ""),
-            str(trial.candidate),
-            str(trial.champion or "not scored"),
+            trial.candidate.show(metric),
+            trial.champion.show(metric) if trial.champion else "not scored",
         )
         for trial in trials
     ]
-    title = f"The gate's {metric}, with 95% confidence intervals"
+    title = f"{metric.title} at the gate, with 95% confidence intervals"
     return Table(title, ("On", "This version", rival), rows)
 
 

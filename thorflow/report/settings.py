@@ -4,8 +4,8 @@ import json
 
 from thorflow.recipes.keys import by_key
 from thorflow.report.content import Report
-from thorflow.report.table import Table
 from thorflow.settings import Settings
+from thorflow.workloads.report_parts import Table
 
 
 def describe_settings(settings: Settings, recipe: str) -> Report:

@@ -29,6 +29,10 @@ class Augmentation(Section):
     """Mirror half of the images."""
     color_jitter: Share = 0
     """Multiply brightness, contrast and saturation each by 1 ± up to this."""
+    mixup: float = Field(0, ge=0, le=100)
+    """Blend each image with another, in shares drawn from Beta(this, this). 0.2 to 1 is usual."""
+    cutmix: float = Field(0, ge=0, le=100)
+    """Paste in a box of another image, whose area is drawn likewise. Both can be set."""
     earlier_sizes: tuple[Annotated[int, Field(ge=8, le=2048)], ...] = Field((), max_length=8)
     """Progressive resizing: equal parts of the run take these sizes, and the last the model's."""
 

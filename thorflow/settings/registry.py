@@ -6,10 +6,10 @@ from thorflow.settings.section import Section, Share
 
 
 class PromotionSettings(Section):
-    floor: Share | None = None
-    """Lowest top-1 or AUC of a champion. By default its whole interval must be above guessing."""
-    tolerance: Share = 0.005
-    """Top-1 or AUC that champions may lose, all together, since the best of them."""
+    floor: float | None = Field(None, ge=0)
+    """The worst score of a champion. By default its whole interval must be better than guessing."""
+    tolerance: float = Field(0.005, ge=0)
+    """The score that champions may lose, all together, since the best of them."""
     class_tolerance: Share | None = None
     """The same for each class."""
     new_class_tolerance: Share = 0.03

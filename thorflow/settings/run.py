@@ -35,6 +35,8 @@ class Settings(Section):
     """Stop, with a checkpoint, after this long."""
     credentials: str | None = Field(None, pattern=BLOCK_NAME)
     """A Prefect block, `secret/NAME` or `aws-credentials/NAME`, that opens the store and data."""
+    workload: str | None = None
+    """`classification`, `tabular` or an installed one. By default it follows from `model.name`."""
     seed: int = Field(1, ge=0, lt=2**31)
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
@@ -45,10 +47,6 @@ class Settings(Section):
     checkpoint: CheckpointSettings = CheckpointSettings()
     promotion: PromotionSettings = PromotionSettings()
     retention: RetentionSettings = RetentionSettings()
-
-    @property
-    def is_tabular(self) -> bool:
-        return self.model.name == "wide_deep"
 
     def exchange_of(self, optimizer: OptimizerName) -> str:
         return self.optimizer.exchanges.get(optimizer, self.exchange.name)
@@ -65,24 +63,19 @@ class Settings(Section):
     def _agree(self) -> Self:
         in_blocks, thor = self.exchange.name == "block_momentum", "thor" in self.optimizer.names
         conflicts = {
-            "cluster.sink_data takes images of one size, so no table and no earlier_sizes": (
-                self.cluster.sink_data and (self.is_tabular or self.data.augmentation.earlier_sizes)
+            "cluster.sink_data takes images of one size, so no earlier_sizes": (
+                self.cluster.sink_data and self.data.augmentation.earlier_sizes
             ),
             "THOR exchanges by all_reduce or float16. Its inverses would magnify the error of "
             "quantized, and block_momentum shares no factors. Set optimizer.name to sgd": (
                 thor and self.exchange_of("thor") not in ("all_reduce", "float16")
             ),
             "block_momentum exchanges weights, so it takes no optimizer.exchanges, "
-            "train.sync_batch_norm, FTRL or wide_deep": in_blocks
+            "train.sync_batch_norm or FTRL": in_blocks
             and (
                 self.optimizer.exchanges
                 or self.train.sync_batch_norm
                 or "ftrl" in self.optimizer.names
-                or self.is_tabular
-            ),
-            "wide_deep takes no train.micro_batch, train.recompute or train.frozen_stages": (
-                self.is_tabular
-                and (self.train.micro_batch or self.train.recompute or self.train.frozen_stages)
             ),
             "train.with_optimizer_state needs train.start_from": (
                 self.train.with_optimizer_state and not self.train.start_from

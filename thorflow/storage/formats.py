@@ -28,10 +28,12 @@ from thorflow.records.run import CheckpointRecord, RunMark, RunRecord
 from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.document import DocumentFormat
 from thorflow.storage.migrations import (
-    empty_model_as_null,
+    checkpoint_from_1,
+    model_from_1,
     only_new_fields,
     relative_by_layout,
-    relative_to_its_settings,
+    run_from_1,
+    stage_from_1,
 )
 
 Result = TypeVar("Result", bound=Record)
@@ -43,14 +45,14 @@ JOURNAL_ENTRY = DocumentFormat("source", JournalEntry)
 HOLDOUT = DocumentFormat("sides", Holdout)
 BUILTIN = DocumentFormat("builtin", BuiltinMark)
 
-RUN = DocumentFormat("run", RunRecord, relative_to_its_settings)
+RUN = DocumentFormat("run", RunRecord, run_from_1)
 RUN_MARK = DocumentFormat("run-mark", RunMark)
-CHECKPOINT = BundleFormat("checkpoint", CheckpointRecord, empty_model_as_null)
+CHECKPOINT = BundleFormat("checkpoint", CheckpointRecord, checkpoint_from_1)
 CHECKPOINT_PART = BundleFormat("checkpoint-part", Record)
 TRAINED = BundleFormat("trained", TrainingCounts)
 OUTPUTS = BundleFormat("outputs", Record)
 
-MODEL = BundleFormat("model", ModelRecord, relative_to_its_settings)
+MODEL = BundleFormat("model", ModelRecord, model_from_1)
 CLAIM = DocumentFormat("version-claim", Claim)
 CLAIM_INDEX = DocumentFormat("version-claim-index", ClaimIndex)
 MOVE = DocumentFormat("alias-move", Move, only_new_fields)
@@ -63,4 +65,4 @@ LEASE = DocumentFormat("lease", LeaseRecord)
 
 def stage_format(result: type[Result]) -> DocumentFormat[Result]:
     """Each stage has its own kind of result."""
-    return DocumentFormat("stage", result, relative_by_layout)
+    return DocumentFormat("stage", result, stage_from_1)

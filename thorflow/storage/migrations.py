@@ -24,14 +24,32 @@ def only_new_fields(content: Json) -> Json:
     return content
 
 
-def relative_to_its_settings(content: Json) -> Json:
-    """Version 1 of runs and models spelled out the store's place, which their settings name."""
-    settings = content["settings"]
-    return without_store(content, settings["store"].removesuffix("/")) if settings else content
+def run_from_1(content: Json) -> Json:
+    if parent := content["parent"]:
+        content = content | {"parent": parent | {"model": _with_workload(parent["model"])}}
+    return _relative_to_its_settings(content)
+
+
+def model_from_1(content: Json) -> Json:
+    metrics = content["metrics"] and _named_metrics(content["metrics"])
+    return _relative_to_its_settings(_with_workload(content) | {"metrics": metrics})
+
+
+def stage_from_1(content: Json) -> Json:
+    if "top1" in content:
+        return _named_metrics(content)
+    if "model" in content:
+        content = content | {"model": _with_workload(content["model"])}
+    return relative_by_layout(content)
+
+
+def checkpoint_from_1(content: Json) -> Json:
+    """Version 1 had {} where it did not describe its model."""
+    return content | {"model": _with_workload(content["model"]) if content["model"] else None}
 
 
 def relative_by_layout(content: Json) -> Json:
-    """Version 1 of stages and listings did so too, and only the store's layout shows where."""
+    """Version 1 of stages and listings spelled out the store's place, as its layout shows."""
     migrated = dict(content)
     for key, value in content.items():
         if key in ("model", "preparation"):
@@ -41,6 +59,23 @@ def relative_by_layout(content: Json) -> Json:
     return migrated
 
 
-def empty_model_as_null(content: Json) -> Json:
-    """Version 1 of a checkpoint had {} where it did not describe its model."""
-    return content | {"model": content["model"] or None}
+def _relative_to_its_settings(content: Json) -> Json:
+    """Version 1 of runs and models spelled out the store's place, which their settings name."""
+    settings = content["settings"]
+    return without_store(content, settings["store"].removesuffix("/")) if settings else content
+
+
+def _with_workload(model: Json) -> Json:
+    return model | {"workload": "tabular" if model["columns"] else "classification"}
+
+
+def _named_metrics(scores: Json) -> Json:
+    """Version 1 had a field for each metric, and gave a table a top-5 of 1."""
+    names = ("top1", "top5", "loss") if scores["auc"] is None else ("auc", "top1", "loss")
+    groups = {
+        name: {"samples": each["samples"], "metrics": {"top1": each["correct"] / each["samples"]}}
+        for name, each in scores["per_class"].items()
+        if each["samples"]
+    }
+    metrics = {name: scores[name] for name in names}
+    return {"metrics": metrics, "samples": scores["val_samples"], "groups": groups}

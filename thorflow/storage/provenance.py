@@ -29,7 +29,8 @@ def provenance() -> dict[str, Any]:
 
 def _source_digest() -> str:
     """Tells apart what a commit can't: edited files, and wheels."""
-    files = [*_PACKAGE.glob("*"), *_PACKAGE.glob("*/*"), *_PACKAGE.glob("*/*/*")]
+    # The flows and tasks are behind links, which `rglob` alone would not follow.
+    files = [*_PACKAGE.glob("*"), *(file for top in _PACKAGE.iterdir() for file in top.rglob("*"))]
     return digest(
         {
             str(file.relative_to(_PACKAGE)): sha256(file.read_bytes())

@@ -4,8 +4,8 @@ import logging
 
 import mindspore as ms
 
-from thorflow.distributed.exchange import world
-from thorflow.kernels.build import has_bfloat16
+from thorflow.layers.kernels.build import has_bfloat16
+from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
 from thorflow.training.step import TrainStep
 

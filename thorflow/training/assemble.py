@@ -6,42 +6,22 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn
 
-from thorflow.distributed.block_momentum import BlockMomentum
-from thorflow.distributed.exchange import KEPT, world
-from thorflow.distributed.quantized import Quantized
-from thorflow.distributed.strategy import Strategy
-from thorflow.models.choice import build_network, choose_layers
-from thorflow.models.resnet import initialize
-from thorflow.models.tuned import TunedLayers
 from thorflow.optim.adaptive import Adaptive
-from thorflow.optim.groups import Groups, route
+from thorflow.optim.groups import Groups
 from thorflow.optim.optimizer import Optimizer
 from thorflow.optim.schedules import RunLength, damping_schedule, rate_schedule
 from thorflow.optim.sgd import Sgd
 from thorflow.optim.thor import Thor
+from thorflow.parallel.block_momentum import BlockMomentum
+from thorflow.parallel.collectives import LOCAL, world
+from thorflow.parallel.quantized import Quantized
+from thorflow.parallel.strategy import Strategy
 from thorflow.settings import OptimizerName, OptimizerSettings, Settings
-from thorflow.training.loss import Accuracy, SmoothedCrossEntropy
-from thorflow.training.step import TrainStep
 
-_WIRES = {"float16": "float16", "quantized": KEPT}
+_EXCHANGE_DTYPES = {"float16": "float16", "quantized": LOCAL}
 
 
-def build_step(settings: Settings, classes: int, length: RunLength, pieces: int = 1) -> TrainStep:
-    train, chosen = settings.train, settings.optimizer
-    layers = choose_layers(settings.cluster.kernels, train.precision, train.float32_batch_norm)
-    layers.synchronized = train.sync_batch_norm and world()[1] > 1
-    network = build_network(settings.model, classes, layers)
-    initialize(network, settings.seed, settings.model.zero_init_residual)
-    network.freeze(train.frozen_stages)
-    if train.recompute:
-        network.recompute_blocks()
-    routes = route([w.name for w in network.trainable_params()], chosen.routes, chosen.name)
-    parts = step_parts(settings, network, routes, length, isinstance(layers, TunedLayers))
-    loss = SmoothedCrossEntropy(train.label_smoothing)
-    return TrainStep(network, loss, pieces=pieces, **parts)
-
-
-def count_pieces(settings: Settings) -> int:
+def count_micro_batches(settings: Settings) -> int:
     """The fewest equal pieces of a rank's batch that `train.micro_batch` allows."""
     own = settings.train.batch_size // world()[1]
     largest = min(own, settings.train.micro_batch or own)
@@ -66,7 +46,6 @@ def step_parts(
     return {
         "optimizer": optimizer,
         "strategy": _strategy(settings, network, optimizer, routes, length),
-        "metric": Accuracy(),
         "loss_scale": settings.train.loss_scale,
         "fusion": settings.cluster.gradient_fusion,
         "execution": settings.cluster,
@@ -116,8 +95,10 @@ def _strategy(
         steps = max(1, round(chosen.block_samples / batch))
         parameters = list(network.get_parameters())
         return BlockMomentum(parameters, optimizer.momenta(), chosen, steps, length.steps)
-    wires = {w: _WIRES.get(settings.exchange_of(name), "float32") for w, name in routes.items()}
-    if KEPT in wires.values():
+    exchange_dtypes = {
+        w: _EXCHANGE_DTYPES.get(settings.exchange_of(name), "float32") for w, name in routes.items()
+    }
+    if LOCAL in exchange_dtypes.values():
         warm_steps = -(-chosen.warm_start_samples // batch)
-        return Quantized(optimizer.weights, wires, chosen.bits, warm_steps)
-    return Strategy(wires)
+        return Quantized(optimizer.weights, exchange_dtypes, chosen.bits, warm_steps)
+    return Strategy(exchange_dtypes)

@@ -7,7 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor
 
-from thorflow.distributed.packing import Tensors
+from thorflow.tensors.flat_buffer import Tensors
 
 Batches = Generator[tuple[np.ndarray, ...], None, None]
 
@@ -18,7 +18,7 @@ def as_tensors(batches: Batches) -> Generator[Tensors, None, None]:
             yield tuple(map(Tensor, batch))
 
 
-def sunk(batches: Callable[[], Batches], count: int) -> Generator[Tensors, None, None]:
+def sink_batches(batches: Callable[[], Batches], count: int) -> Generator[Tensors, None, None]:
     """A batch to a call, because the host decides each step's rate, refresh and checkpoint.
 
     `batches` must start anew at each call: MindSpore reads some just for their shapes.

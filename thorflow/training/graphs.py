@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from thorflow.distributed.exchange import world
-from thorflow.distributed.plan import GRAPHS_VARIABLE
+from thorflow.cluster.plan import GRAPHS_VARIABLE
 from thorflow.errors import ThorflowError
+from thorflow.parallel.collectives import world
 from thorflow.records.record import Record
 from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.document import digest

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from thorflow.distributed.packing import Packing
-from thorflow.models.primitives import assign
 from thorflow.settings import LossScaleSettings
+from thorflow.tensors.flat_buffer import FlatBuffer
+from thorflow.tensors.primitives import assign
 
 LARGEST_SCALE = 2.0**24
 
@@ -48,7 +48,7 @@ class Statistics(nn.Cell):
         super().__init__(auto_prefix=False)
         # One of its own, so that there is something to pack for a network without statistics.
         self.values = ParameterTuple([*parameters, _scalar(0, "statistics.spare")])
-        self.packing = Packing([value.shape for value in self.values])
+        self.packing = FlatBuffer([value.shape for value in self.values])
         self.size = sum(self.packing.sizes)
         self.each, self.assign = ops.HyperMap(), ops.Assign()
 

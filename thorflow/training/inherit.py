@@ -7,42 +7,47 @@ import safetensors.numpy
 
 from thorflow.errors import InputError
 from thorflow.records.model import ModelRef, StoredFile
+from thorflow.registry.trained import stored_weights
 from thorflow.storage.bundle import read_verified
+from thorflow.training.objective import Objective
 from thorflow.training.step import State, TrainStep
-
-_HEAD = ("fc.weight", "fc.bias")
 
 log = logging.getLogger(__name__)
 
 
 def inherit(
     step: TrainStep,
-    model: ModelRef,
+    objective: Objective,
     parent: ModelRef,
     new_head: bool = False,
     optimizer_state: StoredFile | None = None,
 ) -> None:
     """The head's rows go by class name. A class that the parent lacks keeps its new row."""
-    if model.columns and parent.columns and model.columns.categorical != parent.columns.categorical:
-        raise InputError("train.start_from has other categorical columns than this data.")
+    objective.check_parent(parent)
+    model = objective.model
     places = {name: row for row, name in enumerate(() if new_head else parent.classes)}
     rows = {row: places[name] for row, name in enumerate(model.classes) if name in places}
     own = step.weights()
-    theirs = safetensors.numpy.load(read_verified(parent.weights_url, parent.weights_sha256))
-    taken = {name: _fitted(name, array, theirs, rows) for name, array in own.items()}
+    theirs = stored_weights(parent)
+    taken = {
+        name: _fitted(name, array, theirs, objective.head, rows) for name, array in own.items()
+    }
     if optimizer_state:
         theirs = safetensors.numpy.load(read_verified(optimizer_state.url, optimizer_state.sha256))
         taken |= {
-            name: _fitted(name, array, theirs, rows)
+            name: _fitted(name, array, theirs, objective.head, rows)
             for name, array in step.optimizer_state().items()
         }
     step.take(taken)
     log.info("Starting from weights that know %d of the %d classes", len(rows), len(model.classes))
 
 
-def _fitted(name: str, own: np.ndarray, theirs: State, rows: dict[int, int]) -> np.ndarray:
-    is_head = name.endswith(_HEAD) and not name.startswith("adam_powers.")
-    if name not in theirs or theirs[name].shape[is_head:] != own.shape[is_head:]:
+def _fitted(
+    name: str, own: np.ndarray, theirs: State, head: tuple[str, ...], rows: dict[int, int]
+) -> np.ndarray:
+    is_head = name.endswith(head) and not name.startswith("adam_powers.")
+    shared_axes = slice(1, None) if is_head else slice(None)
+    if name not in theirs or theirs[name].shape[shared_axes] != own.shape[shared_axes]:
         raise InputError(
             f"train.start_from has no {name} of shape {own.shape}. "
             "It needs the same network, and for its state the same optimizer."

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 
 from mindspore import Tensor
 
-from thorflow.distributed.exchange import world
-from thorflow.distributed.heartbeat import heart
-from thorflow.distributed.jobs import Progress
-from thorflow.distributed.packing import Tensors
+from thorflow.cluster.heartbeat import heart
 from thorflow.errors import DivergedError, RankError
-from thorflow.training.history import History
+from thorflow.parallel.collectives import world
+from thorflow.registry.curves import Curves
+from thorflow.tensors.flat_buffer import Tensors
+from thorflow.training.jobs import Progress
 from thorflow.training.resuming import Saver
 from thorflow.training.step import TrainStep, read
 
@@ -35,7 +35,7 @@ class Loop:
     report: Callable[[Progress], None]
     saver: Saver
     checkpoint_intervals: Sequence[int]
-    history: History
+    history: Curves
     after_compiling: Callable[[], None] = lambda: None
     between_steps: list[Callable[[int], None]] = field(default_factory=list)
     """Each gets the number of steps done, also before the first."""
@@ -74,7 +74,7 @@ class Loop:
             hook(self.step.steps)
 
     def _take_step(self, *batch: Tensor) -> bool:
-        """Whether the batch was the last piece of its step."""
+        """Whether the batch was the last micro_batch of its step."""
         if compiles := self.step.compiles_next(batch[0]):
             heart.expect_delay()
         refreshes = self.step.optimizer.refreshes

@@ -3,10 +3,10 @@
 import mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from thorflow.distributed.exchange import FusedAllReduce
-from thorflow.distributed.packing import Tensors
 from thorflow.optim.descent import InnerProduct
 from thorflow.optim.optimizer import Optimizer
+from thorflow.parallel.collectives import FusedAllReduce
+from thorflow.tensors.flat_buffer import Tensors
 from thorflow.training.guard import LossScale, Statistics
 
 EXTRA = 3
@@ -39,16 +39,18 @@ class Combine(nn.Cell):
         tuned: bool,
     ) -> None:
         """`unsent` are the places of the gradients that stay on this rank, and `shares` the numbers
-        of ranks and of pieces in a step."""
+        of ranks and of micro_batches in a step."""
         super().__init__(auto_prefix=False)
         self.statistics, self.exchange, self.unsent = statistics, exchange, unsent
-        self.ranks, self.pieces = shares
+        self.ranks, self.micro_batches = shares
         self.inner_product = InnerProduct(tuned)
 
     def construct(self, measures: Tensor, *gradients: Tensor) -> tuple[Tensor | Tensors, ...]:
         own = tuple([gradients[place] for place in self.unsent])
         check = self.inner_product(own, own) if own else measures[0]
-        extra = ops.concat([measures / self.pieces, check.reshape(1), self.statistics.flat()])
+        extra = ops.concat(
+            [measures / self.micro_batches, check.reshape(1), self.statistics.flat()]
+        )
         if self.exchange is not None:
             gradients, extra = self.exchange(gradients, extra)
         extra = extra / self.ranks

@@ -8,7 +8,7 @@ from pathlib import Path
 import mindspore as ms
 from mindspore import profiler
 
-from thorflow.distributed.heartbeat import heart
+from thorflow.cluster.heartbeat import heart
 from thorflow.settings import ProfileSettings
 from thorflow.storage.folder import Folder
 from thorflow.storage.scratch import scratch_folder

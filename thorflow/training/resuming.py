@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from thorflow.distributed.exchange import gather, world
 from thorflow.errors import CorruptError
+from thorflow.parallel.collectives import gather, world
 from thorflow.records.model import ModelSpec
-from thorflow.training.checkpoints import MOST_FAILURES_IN_A_ROW, Checkpoint, Checkpoints
-from thorflow.training.history import History
+from thorflow.registry.checkpoints import MOST_FAILURES_IN_A_ROW, Checkpoint, Checkpoints
+from thorflow.registry.curves import Curves
 from thorflow.training.step import State, TrainStep
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class Saver:
         self._arithmetic = arithmetic
         self._failures = 0
 
-    def save(self, seconds: float, history: History) -> None:
+    def save(self, seconds: float, history: Curves) -> None:
         """Ranks with state of their own must all call it, and wait for the store."""
         step, (rank, ranks) = self._step, world()
         parts = ranks if step.has_own_state() else 0

@@ -6,7 +6,7 @@ from typing import Any
 
 import mindspore as ms
 
-from thorflow.kernels import operators
+from thorflow.layers.kernels import operators
 from thorflow.settings import Execution
 
 

@@ -7,14 +7,14 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn
 
-from thorflow.distributed.exchange import KEPT, FusedAllReduce, broadcast, world
-from thorflow.distributed.packing import Tensors
-from thorflow.distributed.strategy import Strategy
-from thorflow.models.parameters import overwrite
 from thorflow.optim.optimizer import Optimizer
+from thorflow.parallel.collectives import LOCAL, FusedAllReduce, broadcast, world
+from thorflow.parallel.strategy import Strategy
+from thorflow.registry.checkpoints import Checkpoint
 from thorflow.settings import Execution, Fusion, LossScaleSettings
+from thorflow.tensors.flat_buffer import Tensors
+from thorflow.tensors.parameters import overwrite
 from thorflow.training import passes
-from thorflow.training.checkpoints import Checkpoint
 from thorflow.training.guard import LossScale, Statistics
 from thorflow.training.runtime import compiled, prefer_fast_cpu_paths
 
@@ -28,9 +28,9 @@ class TrainStep:
 
     It runs two graphs, the gradients and the update, and waits for the device only on steps that
     the optimizer observes. Those use a third graph, which also computes the optimizer's probes.
-    With several `pieces`, a step takes that many calls, and all but the last return None.
+    With several `micro_batches`, a step takes that many calls, and all but the last return None.
     `measures` holds the last step's loss and `metric` of the outputs and labels.
-    `watched` parameters have their gradients, this rank's own, passed to `_use_watched`.
+    The gradients of `sparse_parameters`, this rank's own, go to `_apply_sparse_gradients`.
     """
 
     def __init__(
@@ -44,48 +44,57 @@ class TrainStep:
         fusion: Fusion = Fusion(),
         execution: Execution = Execution(),
         strategy: Strategy | None = None,
-        pieces: int = 1,
-        watched: Sequence[Parameter] = (),
+        micro_batches: int = 1,
+        sparse_parameters: Sequence[Parameter] = (),
     ) -> None:
         prefer_fast_cpu_paths()
         self.network, self.optimizer = network.set_train(), optimizer
-        self.strategy, self.pieces = strategy or Strategy(), pieces
+        self.strategy, self.micro_batches = strategy or Strategy(), micro_batches
         self.steps = 0
         self.loss_scale = LossScale(loss_scale)
         self._compiled: set[tuple[bool, tuple[int, ...]]] = set()
-        self._watched = {parameter.name for parameter in watched}
-        self._piece = 0
+        self._sparse_names = {parameter.name for parameter in sparse_parameters}
+        self._micro_batch = 0
         self._sums: Tensors = ()
         broadcast(self._network_parameters())
         statistics = Statistics(
             [p for p in network.untrainable_params() if p.dtype == ms.float32 and p.ndim == 1]
         )
         ranks = 1 if self.strategy.trains_alone else world()[1]
-        variables, exchange = (*optimizer.weights, *watched), None
-        wires = [self.strategy.wires.get(weight.name, "float32") for weight in optimizer.weights]
-        self._kept = [place for place, wire in enumerate(wires) if wire == KEPT and ranks > 1]
-        wires += [KEPT] * len(watched)
-        unsent = tuple(place for place, wire in enumerate(wires) if wire == KEPT)
+        variables, exchange = (*optimizer.weights, *sparse_parameters), None
+        exchange_dtypes = [
+            self.strategy.exchange_dtypes.get(weight.name, "float32")
+            for weight in optimizer.weights
+        ]
+        self._kept = [
+            place for place, wire in enumerate(exchange_dtypes) if wire == LOCAL and ranks > 1
+        ]
+        exchange_dtypes += [LOCAL] * len(sparse_parameters)
+        unsent = tuple(place for place, wire in enumerate(exchange_dtypes) if wire == LOCAL)
         if ranks > 1:
             shapes = [variable.shape for variable in variables]
-            exchange = FusedAllReduce(shapes, wires, passes.EXTRA + statistics.size, fusion)
-        combine = passes.Combine(statistics, exchange, unsent, (ranks, pieces), optimizer.tuned)
+            exchange = FusedAllReduce(
+                shapes, exchange_dtypes, passes.EXTRA + statistics.size, fusion
+            )
+        combine = passes.Combine(
+            statistics, exchange, unsent, (ranks, micro_batches), optimizer.tuned
+        )
         scaled = passes.ScaledLoss(network, loss, metric, self.loss_scale.value)
-        at_once = combine if pieces == 1 else None
+        at_once = combine if micro_batches == 1 else None
         self._plain, self._probing = (
             compiled(passes.Gradients(scaled, variables, probes, statistics, at_once), execution)
             for probes in ((), optimizer.probes())
         )
-        if pieces > 1:
+        if micro_batches > 1:
             self._add, self._combine = (
                 compiled(passes.Add(), execution),
                 compiled(combine, execution),
             )
-        update = passes.Update(optimizer, statistics, self.loss_scale, ranks * pieces)
+        update = passes.Update(optimizer, statistics, self.loss_scale, ranks * micro_batches)
         self._update = compiled(update, execution)
 
     def __call__(self, inputs: Tensor, labels: Tensor, *_: Tensor) -> Tensor | None:
-        if self.steps == self._piece == 0:
+        if self.steps == self._micro_batch == 0:
             self.strategy.start()
         probing = self.optimizer.wants_probes(self.steps)
         self.optimizer.set_probing(probing)
@@ -93,12 +102,12 @@ class TrainStep:
             before, observed, results = (self._probing if probing else self._plain)(inputs, labels)
         finally:
             self.optimizer.set_probing(False)
-        if self.pieces > 1:
+        if self.micro_batches > 1:
             if not self._accumulate(before, (*results, *observed)):
                 return None
             sums, self._sums, count = self._sums, (), len(results)
             before, results = self._before, self._combine(*sums[:count])
-            observed = tuple(total / self.pieces for total in sums[count:])
+            observed = tuple(total / self.micro_batches for total in sums[count:])
         self._compiled.add((probing, inputs.shape))
         loss, self.measures, finite, after, gradients = results
         self._finish(before, after, finite, list(gradients), observed)
@@ -158,12 +167,12 @@ class TrainStep:
         )
 
     def _accumulate(self, before: Tensor, tensors: Tensors) -> bool:
-        if self._piece == 0:
+        if self._micro_batch == 0:
             self._before, self._sums = before, tensors
         else:
             self._sums = tuple(self._add(*self._sums, *tensors))
-        self._piece = (self._piece + 1) % self.pieces
-        return self._piece == 0
+        self._micro_batch = (self._micro_batch + 1) % self.micro_batches
+        return self._micro_batch == 0
 
     def _finish(
         self,
@@ -175,7 +184,7 @@ class TrainStep:
     ) -> None:
         count, rate = len(self.optimizer.weights), self.optimizer.rate(self.steps)
         scale = 0.0
-        if (observed or self._kept or self._watched) and finite.asnumpy():
+        if (observed or self._kept or self._sparse_names) and finite.asnumpy():
             scale = read(self.loss_scale.value)
             if observed:
                 self.optimizer.observe(self.steps, observed, scale)
@@ -186,16 +195,18 @@ class TrainStep:
                     gradients[place] = total
         arranged = self.optimizer.arrange(tuple(gradients[:count]))
         taken = self._update(Tensor(np.float32(rate)), finite, before, after, *arranged)
-        if self._watched and taken.asnumpy():
-            self._use_watched(gradients[count:], scale, rate)
+        if self._sparse_names and taken.asnumpy():
+            self._apply_sparse_gradients(gradients[count:], scale, rate)
         self.steps += 1
         self.strategy.after_step(self.steps)
 
-    def _use_watched(self, gradients: list[Tensor], loss_scale: float, rate: float) -> None:
+    def _apply_sparse_gradients(
+        self, gradients: list[Tensor], loss_scale: float, rate: float
+    ) -> None:
         raise NotImplementedError
 
     def _network_parameters(self) -> list[Parameter]:
-        return [p for p in self.network.get_parameters() if p.name not in self._watched]
+        return [p for p in self.network.get_parameters() if p.name not in self._sparse_names]
 
     def _parameters(self) -> list[Parameter]:
         return [

@@ -30,7 +30,7 @@ from thorflow.storage.formats import (
     TRAINED,
 )
 
-Rebuild = Callable[[Settings], None]
+Rebuild = Callable[[Settings], object]
 """Prepares a run's source again."""
 
 _BY = "store check"

@@ -25,22 +25,18 @@ class Exposure:
 
     def encode(self) -> bytes:
         assert self.outputs is not None
-        arrays = {
-            "train_ids": self.train.ids,
-            "train_labels": self.train.labels,
-            "val_ids": self.val.ids,
-            "val_labels": self.val.labels,
-            "val_outputs": self.outputs,
-            "inherited_ids": self.inherited,
-        }
+        arrays = {"val_outputs": self.outputs, "inherited_ids": self.inherited}
+        for name, split in (("train", self.train), ("val", self.val)):
+            arrays |= {f"{name}_ids": split.ids, f"{name}_labels": split.labels}
+            if split.targets is not None:
+                arrays[f"{name}_targets"] = split.targets
         return safetensors.numpy.save({n: np.ascontiguousarray(a) for n, a in arrays.items()})
 
     @classmethod
     def decode(cls, data: bytes, classes: tuple[str, ...]) -> "Exposure":
         arrays = safetensors.numpy.load(data)
-        return cls(
-            train=Samples(arrays["train_ids"], arrays["train_labels"], classes),
-            val=Samples(arrays["val_ids"], arrays["val_labels"], classes),
-            inherited=arrays["inherited_ids"],
-            outputs=arrays["val_outputs"],
+        train, val = (
+            Samples(arrays[f"{n}_ids"], arrays[f"{n}_labels"], classes, arrays.get(f"{n}_targets"))
+            for n in ("train", "val")
         )
+        return cls(train, val, arrays["inherited_ids"], arrays["val_outputs"])

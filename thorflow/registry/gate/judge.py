@@ -12,7 +12,8 @@ from thorflow.records.registry import Shortfall
 from thorflow.registry.gate import changes, trials
 from thorflow.registry.gate.changes import DataChanges
 from thorflow.registry.gate.exposure import Exposure
-from thorflow.registry.gate.trials import Answers, Trial
+from thorflow.registry.gate.measure import Answers, Measure
+from thorflow.registry.gate.trials import Trial
 from thorflow.settings import PromotionSettings
 
 OutputReader = Callable[[ModelRef, str], np.ndarray]
@@ -57,11 +58,13 @@ class Findings:
 
 
 class Judge:
-    def __init__(self, candidate: Contender, rules: PromotionSettings, run: OutputReader) -> None:
+    def __init__(
+        self, candidate: Contender, measure: Measure, rules: PromotionSettings, run: OutputReader
+    ) -> None:
         assert candidate.exposure is not None
         self._candidate, self._data = candidate, candidate.exposure
         self._rules, self._run = rules, run
-        self._unit = "rows" if candidate.model.columns else "images"
+        self.measure, self._unit = measure, measure.unit
         self._today = self._data.val
         self._usable = self._today.first_copies() & ~candidate.was_trained_on(self._today)
         self.findings = Findings()
@@ -69,26 +72,28 @@ class Judge:
     def examine_alone(self) -> None:
         """What a first model must pass too."""
         self.findings.objections += validation_objections(self._data, self._rules, self._unit)
-        if self._can_be_scored(self._today[self._usable]):
+        if self.measure.can_score(self._today[self._usable]):
             answers = self._answers(self._candidate, self._candidate, self._usable)
             count = len(answers.samples)
             left_out = len(self._today) - count
-            trial = Trial(data=TODAY, samples=count, left_out=left_out, candidate=answers.score())
+            trial = Trial(
+                data=TODAY, samples=count, left_out=left_out, candidate=self.measure.score(answers)
+            )
             self.findings.trials.append(trial)
             if not self.findings.objections:
-                self.findings.objections += trials.below_floor(answers, self._rules)
+                self.findings.objections += trials.below_floor(self.measure, answers, self._rules)
 
     def compare(self, champion: Contender, debt: Shortfall) -> None:
         """`debt` is what earlier champions have lost."""
-        if bool(champion.model.columns) != bool(self._candidate.model.columns):
-            raise InputError("one of the two reads images, and the other tables.")
+        if champion.model.workload != self._candidate.model.workload:
+            raise InputError(f"it is of another workload, {champion.model.workload}.")
         objections, self.findings.data_changes = data_objections(
             self._data, champion, self._rules, self._unit
         )
         self.findings.objections += objections
         known = set(champion.model.classes)
         shared = [name for name in self._candidate.model.classes if name in known]
-        if len(shared) < 2:
+        if len(shared) < min(2, len(known)):
             raise InputError("the two have fewer than two classes in common.")
         today = self._compare_on_today(champion, shared, debt)
         if champion.exposure:
@@ -103,7 +108,7 @@ class Judge:
                 f"Of what the champion knows and was not trained on, {TODAY} {lack}. "
                 "Add validation data that neither model has seen."
             )
-        if self._can_be_scored(self._today[chosen]):
+        if self.measure.can_score(self._today[chosen]):
             self.findings.shortfall = self._try(TODAY, champion, self._candidate, chosen, debt)
         return self._today[chosen]
 
@@ -130,7 +135,7 @@ class Judge:
         same_as_today = np.array_equal(
             np.sort(own[chosen].labelled_ids()), np.sort(today.labelled_ids())
         )
-        if same_as_today or not self._can_be_scored(own[chosen]):
+        if same_as_today or not self.measure.can_score(own[chosen]):
             return
         try:
             self._try(OWN, champion, champion, chosen, debt)
@@ -144,10 +149,12 @@ class Judge:
         self, data: str, champion: Contender, owner: Contender, chosen: np.ndarray, debt: Shortfall
     ) -> Shortfall:
         ours, theirs = (self._answers(each, owner, chosen) for each in (self._candidate, champion))
-        trial = trials.hold_trial(data, ours, theirs, of=len(chosen))
-        shortfall = trials.add_losses(debt, trial, self._rules)
+        trial = trials.hold_trial(self.measure, data, ours, theirs, of=len(chosen))
+        shortfall = trials.add_losses(self.measure.metric, debt, trial, self._rules)
         self.findings.trials.append(trial)
-        self.findings.objections += trials.beyond_tolerance(shortfall, trial, self._rules)
+        self.findings.objections += trials.beyond_tolerance(
+            self.measure.metric, shortfall, trial, self._rules
+        )
         return shortfall
 
     def _answers(self, contender: Contender, owner: Contender, chosen: np.ndarray) -> Answers:
@@ -158,9 +165,6 @@ class Judge:
         if np.isnan(outputs).any():
             outputs = self._run(contender.model, owner.fingerprint)[chosen]
         return Answers(contender.model, samples, outputs)
-
-    def _can_be_scored(self, samples: Samples) -> bool:
-        return len(np.unique(samples.labels)) >= (2 if self._candidate.model.columns else 1)
 
 
 def validation_objections(data: Exposure, rules: PromotionSettings, unit: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from thorflow.records.metric import Metric
 from thorflow.records.record import Record
 
 _Z = 1.959964
@@ -16,8 +17,15 @@ class Score(Record):
     low: float
     high: float
 
-    def __str__(self) -> str:
-        return f"{self.value:.2%} ({self.low:.1%} to {self.high:.1%})"
+    def show(self, metric: Metric) -> str:
+        edge = ".1%" if metric.is_share else metric.number_format
+        return f"{metric.show(self.value)} ({self.low:{edge}} to {self.high:{edge}})"
+
+
+def mean(values: np.ndarray) -> Score:
+    """With the normal interval, for a metric that is a mean over the samples."""
+    value, spread = float(values.mean()), _Z * float(values.std()) / math.sqrt(len(values))
+    return Score(value=value, low=value - spread, high=value + spread)
 
 
 def share(value: float, samples: int) -> Score:

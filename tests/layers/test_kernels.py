@@ -1,0 +1,158 @@
+"""The C++ kernels, called directly, at each vector width and with odd thread counts."""
+
+import ctypes
+import logging
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from tests import reference
+from tests.reference import assert_close
+from thorflow.layers.kernels import build
+
+pytestmark = [
+    pytest.mark.cpu_only,
+    pytest.mark.skipif(build.library() is None, reason="there is no C++ compiler"),
+]
+
+
+@pytest.fixture(scope="module", params=["native", 4, 16])
+def call(request, tmp_path_factory):
+    path = build.library()
+    if request.param != "native":  # as on NEON and AVX-512; the compiler emulates the width
+        path = build.build(tmp_path_factory.mktemp("kernels"), f"-DLANES={request.param}", "-O1")
+    library = ctypes.CDLL(str(path))
+    usual_threads = library.omp_get_max_threads()
+
+    def call(name, inputs, output_shapes, threads):
+        outputs = [np.full(shape, np.nan, np.float32) for shape in output_shapes]
+        tensors = [
+            np.array(t, np.int32) if isinstance(t, list) else np.ascontiguousarray(t, np.float32)
+            for t in inputs
+        ] + outputs
+        shapes = [np.array(tensor.shape, np.int64) for tensor in tensors]
+        pointers = ctypes.c_void_p * len(tensors)
+        library.omp_set_num_threads(threads)
+        getattr(library, name)(
+            len(tensors),
+            pointers(*(tensor.ctypes.data for tensor in tensors)),
+            (ctypes.c_int * len(tensors))(*(tensor.ndim for tensor in tensors)),
+            pointers(*(shape.ctypes.data for shape in shapes)),
+            *(None, None, None),
+        )
+        return outputs
+
+    yield call
+    library.omp_set_num_threads(usual_threads)
+
+
+def last(x):
+    return np.moveaxis(x, 1, -1)
+
+
+def as_bfloat16(x):
+    fraction, exponent = np.frexp(x.astype(np.float32))
+    return np.ldexp(np.round(fraction * 256) / 256, exponent)
+
+
+shapes = st.tuples(st.integers(1, 5), st.integers(1, 13), st.integers(1, 13))
+threads = st.integers(1, 3)
+
+
+def check_convolution(call, shape, inputs, outputs, size, stride, threads, half):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(shape[0], inputs, *shape[1:]))
+    weight = random.normal(size=(outputs, inputs, size, size))
+    rounded = as_bfloat16 if half else np.asarray
+    y, backward = reference.convolution(rounded(x), rounded(weight), stride, size // 2)
+    dy = random.normal(size=y.shape)
+    dx, dweight = backward(rounded(dy))
+    settings = [size, stride, half]
+    gradient_inputs = last(dy), weight, settings, last(x)
+    for name, given_inputs, expected in (
+        ("Convolve", (last(x), weight, settings), last(y)),
+        ("ConvolveInputGradient", gradient_inputs, last(dx)),
+        ("ConvolveWeightGradient", gradient_inputs, dweight),
+    ):
+        assert_close(call(name, given_inputs, [expected.shape], threads)[0], expected, 3e-5)
+
+
+channels = st.sampled_from([3, 16, 21, 48, 80])
+
+
+@given(shapes, channels, channels, st.sampled_from([1, 3, 7]), st.integers(1, 2), threads)
+@example((2, 2, 1), 600, 290, 1, 1, 2)
+@example((4, 13, 13), 16, 16, 1, 1, 2)
+def test_any_convolution(call, shape, inputs, outputs, size, stride, threads):
+    check_convolution(call, shape, inputs, outputs, size, stride, threads, half=False)
+
+
+widths = st.sampled_from([16, 32, 48, 64, 128])
+
+
+@given(
+    st.tuples(st.integers(4, 9), st.integers(7, 14), st.integers(7, 14)), widths, widths, threads
+)
+def test_winograd_convolution(call, shape, inputs, outputs, threads):
+    check_convolution(call, shape, inputs, outputs, 3, 1, threads, half=False)
+
+
+@given(shapes, channels, channels, st.sampled_from([(1, 1), (1, 2), (3, 2), (7, 2)]), threads)
+def test_bfloat16_rounds_the_operands_and_nothing_else(
+    call, shape, inputs, outputs, window, threads
+):
+    check_convolution(call, shape, inputs, outputs, *window, threads, half=True)
+
+
+@given(shapes, st.booleans(), st.booleans(), st.sampled_from([0, 300]), threads)
+def test_batch_norm(call, shape, relu, add, offset, threads):
+    random, axes = np.random.default_rng(1), (0, 1, 2)
+    x, dy, shortcut = random.normal(size=(3, shape[0] + 3, *shape[1:], 32))
+    x = (x + offset).astype(np.float32).astype(np.float64)
+    gamma, beta, mean, variance = random.uniform(0.5, 2, (4, 32))
+    deviation = np.sqrt(x.var(axes) + 1e-5)
+    unit = (x - x.mean(axes)) / deviation
+    y = unit * gamma + beta + add * shortcut
+    inputs = x, gamma, beta, mean, variance, shortcut, [relu, add]
+    out = call("Normalize", inputs, [x.shape, (4, 32), 32, 32], threads)
+    assert_close(out[0], np.maximum(y, 0) if relu else y)
+    assert_close(out[2], 0.9 * mean + 0.1 * x.mean(axes))
+    assert_close(out[3], 0.9 * variance + 0.1 * x.var(axes, ddof=1))
+
+    passed = dy * (out[0] > 0) if relu else dy
+    dx = gamma / deviation * (passed - passed.mean(axes) - unit * (passed * unit).mean(axes))
+    inputs = dy, x, out[0], out[1], shortcut, [relu, add]
+    out = call("NormalizeGradient", inputs, [x.shape, 32, 32, x.shape], threads)
+    assert_close(out[0], dx, 1e-3)
+    assert_close(out[1], (passed * unit).sum(axes), 1e-3)
+    assert_close(out[2], passed.sum(axes))
+    np.testing.assert_allclose(out[3], passed * add, atol=1e-6)
+
+
+def test_a_nan_gets_through_relu_and_pooling(call):
+    x, ones = np.ones((1, 2, 2, 16)), np.ones(16)
+    x[0, 0, 0] = np.nan
+    inputs = x, ones, ones, ones, ones, x, [1, 0]
+    assert np.isnan(call("NormalizeInference", inputs, [x.shape], 1)[0][0, 0, 0]).all()
+    assert np.isnan(call("MaxPool", (x, [3, 2]), [(1, 1, 1, 16)], 1)[0]).all()
+
+
+@given(shapes, channels, st.sampled_from([1, 3]), st.sampled_from([7, 128]), threads)
+def test_patch_moments_of_the_first_images(call, shape, inputs, size, block, threads):
+    x = np.random.default_rng(2).normal(size=(shape[0] + 1, inputs, *shape[1:]))
+    rows = reference.patches(x[:-1], (size, size), (2, 2), [(size // 2,) * 2] * 2)
+    depth = rows.shape[-1]
+    width = min(block, depth)
+    blocks = -(-depth // width), width, width
+    (out,) = call("PatchMoments", (last(x), [size, 2, shape[0]]), [blocks], threads)
+    assert_close(reference.from_blocks(out, depth), reference.block_moments(rows, block))
+
+
+def test_without_a_compiler_one_line_says_why(monkeypatch, caplog):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with caplog.at_level(logging.WARNING):
+        assert build.library.__wrapped__() is None
+    (line,) = caplog.messages
+    assert "standard operators" in line and "no-such-compiler" in line

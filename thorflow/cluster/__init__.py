@@ -1,0 +1,1 @@
+"""Plans, starts and supervises the ranks, on this machine or on others."""

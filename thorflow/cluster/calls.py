@@ -1,0 +1,51 @@
+"""Calls a function on a cluster's ranks, from the flow's process."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from thorflow.cluster.launch import Ranks
+from thorflow.cluster.out_of_memory import advising
+from thorflow.cluster.plan import ClusterPlan
+from thorflow.errors import RankError
+
+_kept: ContextVar[Callable[[ClusterPlan], Ranks] | None] = ContextVar("kept", default=None)
+
+
+@contextlib.contextmanager
+def keep_ranks(check: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Let the jobs inside share their ranks, which take ten seconds to start and connect.
+
+    `check` is called while they work, and stops them by raising.
+    """
+    kept: dict[str, Ranks] = {}
+    token = _kept.set(
+        lambda plan: kept.setdefault(plan.model_dump_json(), Ranks(plan, check=check))
+    )
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+        for ranks in kept.values():
+            ranks.close()
+
+
+def probe(plan: ClusterPlan) -> int:
+    """Prove with an all-reduce that the ranks start and can talk. Returns their number."""
+    with advising("Free some memory, or start fewer ranks on a machine (cluster.ranks)."):
+        answers = call(plan, "thorflow.parallel.probe:probe", {"store": plan.store})
+    expected = sum(range(1, len(answers) + 1))
+    if answers != [{"rank": rank, "sum": expected} for rank in range(len(answers))]:
+        raise RankError(f"An all-reduce should have given {expected} on each rank: {answers}.")
+    return len(answers)
+
+
+def call(
+    plan: ClusterPlan, function: str, job: Any, report: Callable[[Any], None] | None = None
+) -> list[Any]:
+    """By name, because importing it would load MindSpore here."""
+    if (kept := _kept.get()) is not None:
+        return kept(plan).call(function, job, report)
+    with contextlib.closing(Ranks(plan)) as ranks:
+        return ranks.call(function, job, report)

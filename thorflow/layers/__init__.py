@@ -1,0 +1,1 @@
+"""MindSpore's standard layers, and ours on the tuned CPU kernels."""

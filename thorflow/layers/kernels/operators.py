@@ -1,0 +1,128 @@
+"""The kernels as MindSpore operators, with their shapes and gradients."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from thorflow.layers.kernels.build import library
+
+Shape = list[int]
+
+
+def available() -> bool:
+    return bool(ms.get_current_device().device_target == "CPU") and library() is not None
+
+
+def integers(*values: int) -> Tensor:
+    return Tensor([int(value) for value in values], ms.int32)
+
+
+def _operator(
+    name: str,
+    shape: Callable[..., Any],
+    outputs: int | None = None,
+    gradient: Callable[..., Any] | None = None,
+    variant: tuple[int, ...] = (),
+) -> ops.Custom:
+    """`variant` holds what `shape` depends on besides the inputs: PyNative caches its results."""
+    dtype = ms.float32 if outputs is None else (ms.float32,) * outputs
+    operator = ops.Custom(f"{library()}:{name}", shape, dtype, "aot", bprop=gradient)
+    return operator.add_prim_attr("variant", f"{name}{variant}")
+
+
+def _strided(shape: Shape, stride: int) -> Shape:
+    return [shape[0], (shape[1] - 1) // stride + 1, (shape[2] - 1) // stride + 1]
+
+
+@functools.cache
+def convolve(stride: int) -> ops.Custom:
+    to_input = _operator("ConvolveInputGradient", lambda dy, weight, settings, x: x)
+    to_weight = _operator("ConvolveWeightGradient", lambda dy, weight, settings, x: weight)
+
+    def gradient(x: Tensor, weight: Tensor, settings: Tensor, y: Tensor, dy: Tensor) -> Any:
+        return to_input(dy, weight, settings, x), to_weight(dy, weight, settings, x), settings
+
+    return _operator(
+        "Convolve",
+        lambda x, weight, _: [*_strided(x, stride), weight[0]],
+        gradient=gradient,
+        variant=(stride,),
+    )
+
+
+@functools.cache
+def normalize() -> ops.Custom:
+    backward = _operator(
+        "NormalizeGradient",
+        lambda dy, x, y, affine, shortcut, flags: (x, x[3:], x[3:], shortcut),
+        outputs=4,
+    )
+
+    def gradient(
+        x: Tensor,
+        gamma: Tensor,
+        beta: Tensor,
+        mean: Tensor,
+        variance: Tensor,
+        shortcut: Tensor,
+        flags: Tensor,
+        out: Any,
+        dout: Any,
+    ) -> Any:
+        dx, dgamma, dbeta, dshortcut = backward(dout[0], x, out[0], out[1], shortcut, flags)
+        return dx, dgamma, dbeta, ops.zeros_like(mean), ops.zeros_like(variance), dshortcut, flags
+
+    return _operator(
+        "Normalize", lambda x, *_: (x, [4, x[3]], x[3:], x[3:]), outputs=4, gradient=gradient
+    )
+
+
+@functools.cache
+def normalize_inference() -> ops.Custom:
+    return _operator("NormalizeInference", lambda x, *_: x)
+
+
+@functools.cache
+def max_pool(stride: int) -> ops.Custom:
+    backward = _operator("MaxPoolGradient", lambda x, *_: x)
+
+    def gradient(x: Tensor, settings: Tensor, y: Tensor, dy: Tensor) -> Any:
+        return backward(x, settings, y, dy), settings
+
+    return _operator(
+        "MaxPool", lambda x, _: [*_strided(x, stride), x[3]], gradient=gradient, variant=(stride,)
+    )
+
+
+@functools.cache
+def mean_pool() -> ops.Custom:
+    backward = _operator("MeanPoolGradient", lambda x, dy: x)
+
+    def gradient(x: Tensor, y: Tensor, dy: Tensor) -> Any:
+        return (backward(x, dy),)
+
+    return _operator("MeanPool", lambda x: [x[0], x[3]], gradient=gradient)
+
+
+@functools.cache
+def patch_moments(blocks: int, width: int) -> ops.Custom:
+    return _operator("PatchMoments", lambda *_: [blocks, width, width], variant=(blocks, width))
+
+
+def precondition(layers: int) -> ops.Custom:
+    return _operator("Precondition", lambda scales, *rest: rest[:layers], outputs=layers)
+
+
+def rescale(layers: int) -> ops.Custom:
+    return _operator("Rescale", lambda share, *rest: rest[:layers], outputs=layers)
+
+
+def inner_product() -> ops.Custom:
+    return _operator("InnerProduct", lambda *_: [1])
+
+
+def descend() -> ops.Custom:
+    return _operator("Descend", lambda *_: [1])

@@ -1,0 +1,171 @@
+"""The layer interface, and its implementation in MindSpore's standard operators."""
+
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
+
+from thorflow.parallel.collectives import world
+from thorflow.tensors.primitives import assign, cast, unstack
+
+
+class Layers:
+    """Makes a network's layers. Images enter channels-last; inside, the layout is the maker's."""
+
+    channel_axis = 1
+    synchronized = False
+    """Whether batch norm takes its statistics over all ranks."""
+
+    def __init__(self, dtype: Any = ms.float32, float32_batch_norm: bool = True) -> None:
+        self.dtype = dtype
+        self.norm_dtype = ms.float32 if float32_batch_norm else dtype
+
+    def entry(self) -> nn.Cell:
+        return ChannelsFirst(self.dtype)
+
+    def conv(self, inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Cell:
+        return Conv(inputs, outputs, size, stride, "pad", size // 2, weight_init="zeros")
+
+    def norm(self, channels: int, relu: bool) -> nn.Cell:
+        if self.synchronized:
+            return SynchronizedNorm(channels, relu, self.channel_axis)
+        return self.local_norm(channels, relu)
+
+    def local_norm(self, channels: int, relu: bool) -> nn.Cell:
+        return StandardNorm(channels, relu, self.norm_dtype)
+
+    def widen(self, added: int, stride: int) -> nn.Cell:
+        return Widen(added, stride, self.channel_axis)
+
+    def max_pool(self) -> nn.Cell:
+        return MaxPool()
+
+    def mean_pool(self) -> nn.Cell:
+        return MeanPool()
+
+    def dense(self, inputs: int, outputs: int) -> nn.Cell:
+        return Dense(inputs, outputs, weight_init="zeros", bias_init="zeros")
+
+
+class ChannelsFirst(nn.Cell):
+    def __init__(self, dtype: Any) -> None:
+        super().__init__()
+        self.dtype = dtype
+
+    def construct(self, images: Tensor) -> Tensor:
+        return ops.transpose(cast(images, self.dtype), (0, 3, 1, 2))
+
+
+class Conv(nn.Conv2d):
+    """Keeps float32 weights, and computes in its input's type."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.conv2d(x, cast(self.weight, x.dtype))
+
+
+class Dense(nn.Dense):
+    """Keeps float32 weights, and computes in its input's type."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.matmul(x, cast(self.weight, x.dtype)) + cast(self.bias, x.dtype)
+
+
+class Norm(nn.Cell):
+    """Batch norm, then the sum with a shortcut if one is given, then ReLU if asked for."""
+
+    def __init__(self, channels: int, relu: bool) -> None:
+        super().__init__()
+        self.relu, self.frozen = relu, False
+        self.weight = Parameter(np.ones(channels, np.float32))
+        self.bias = Parameter(np.zeros(channels, np.float32))
+        self.running_mean = Parameter(np.zeros(channels, np.float32), requires_grad=False)
+        self.running_var = Parameter(np.ones(channels, np.float32), requires_grad=False)
+
+
+class StandardNorm(Norm):
+    def __init__(self, channels: int, relu: bool, dtype: Any) -> None:
+        super().__init__(channels, relu)
+        self.dtype = dtype
+        self.from_batch = ops.BatchNorm(is_training=True, epsilon=1e-5, momentum=0.1)
+        self.from_running = ops.BatchNorm(is_training=False, epsilon=1e-5)
+
+    def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        normalize = self.from_batch if self.training and not self.frozen else self.from_running
+        y = normalize(
+            cast(x, self.dtype), self.weight, self.bias, self.running_mean, self.running_var
+        )[0]
+        y = cast(y, x.dtype)
+        if shortcut is not None:
+            y = y + shortcut
+        return ops.relu(y) if self.relu else y
+
+
+class SynchronizedNorm(Norm):
+    """MindSpore's own is only for Ascend. This has one collective in each direction."""
+
+    def __init__(self, channels: int, relu: bool, axis: int) -> None:
+        super().__init__(channels, relu)
+        self.others = tuple(other for other in range(4) if other != axis)
+        self.per_channel = tuple(channels if each == axis else 1 for each in range(4))
+        self.channels, self.ranks = channels, world()[1]
+        self.all_reduce = ops.AllReduce()
+
+    def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        # Around the running mean, so that the variance is not a small difference of large numbers.
+        centre = ops.stop_gradient(self.running_mean * 1)
+        y = cast(x, ms.float32) - centre.reshape(self.per_channel)
+        offset, variance = ops.zeros_like(centre), self.running_var
+        if self.training and not self.frozen:
+            own = ops.stack([ops.mean(y, self.others), ops.mean(y * y, self.others)])
+            offset, square = unstack(self.all_reduce(own) / self.ranks)
+            variance = ops.relu(square - offset * offset)
+            count = self.ranks * x.size // self.channels
+            unbiased = ops.stop_gradient(variance) * (count / (count - 1))
+            assign(self.running_mean, centre + 0.1 * ops.stop_gradient(offset))
+            assign(self.running_var, 0.9 * self.running_var + 0.1 * unbiased)
+        gain = self.weight * ops.rsqrt(variance + 1e-5)
+        y = y * gain.reshape(self.per_channel) + (self.bias - offset * gain).reshape(
+            self.per_channel
+        )
+        y = cast(y, x.dtype)
+        if shortcut is not None:
+            y = y + shortcut
+        return ops.relu(y) if self.relu else y
+
+
+@ops.constexpr
+def _every(size: int, stride: int) -> Tensor:
+    return Tensor(np.arange(0, size, stride, dtype=np.int32))
+
+
+class Widen(nn.Cell):
+    """A shortcut without weights: every `stride`th pixel, and more channels of zeros."""
+
+    def __init__(self, added: int, stride: int, axis: int) -> None:
+        super().__init__()
+        self.added, self.stride, self.axis = added, stride, axis
+        self.pixel_axes = (2, 3) if axis == 1 else (1, 2)
+
+    def construct(self, x: Tensor) -> Tensor:
+        for axis in self.pixel_axes:  # The gradient of x[::2] fails on CPU.
+            x = ops.gather(x, _every(x.shape[axis], self.stride), axis)
+        shape = (*x.shape[: self.axis], self.added, *x.shape[self.axis + 1 :])
+        return ops.concat((x, ops.zeros(shape, x.dtype)), self.axis)
+
+
+class MaxPool(nn.Cell):
+    """3×3 at stride 2, after ReLU: padding with zeros is then the same as ignoring the border."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pad = ops.Pad(((0, 0), (0, 0), (1, 1), (1, 1)))
+        self.pool = nn.MaxPool2d(3, 2, "valid")
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.pool(self.pad(x))
+
+
+class MeanPool(nn.Cell):
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.mean(x, (2, 3))

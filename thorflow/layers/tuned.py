@@ -1,0 +1,88 @@
+"""The layer interface on the tuned CPU kernels: channels-last from end to end."""
+
+import numpy as np
+from mindspore import Parameter, Tensor, nn
+
+from thorflow.layers.kernels import operators
+from thorflow.layers.standard import Layers, Norm
+from thorflow.tensors.primitives import assign
+
+CHANNEL_MULTIPLE = 16  # the widest vector of any supported processor
+
+
+class TunedLayers(Layers):
+    channel_axis = 3
+
+    def __init__(self, bfloat16: bool = False) -> None:
+        super().__init__()
+        self.bfloat16 = bfloat16
+
+    def entry(self) -> nn.Cell:
+        return nn.Identity()
+
+    def conv(self, inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Cell:
+        if outputs % CHANNEL_MULTIPLE or size % 2 == 0:
+            raise ValueError("Tuned layers need an odd size and a multiple of 16 channels")
+        return TunedConv(inputs, outputs, size, stride, self.bfloat16)
+
+    def local_norm(self, channels: int, relu: bool) -> nn.Cell:
+        return TunedNorm(channels, relu)
+
+    def max_pool(self) -> nn.Cell:
+        return TunedMaxPool()
+
+    def mean_pool(self) -> nn.Cell:
+        return TunedMeanPool()
+
+
+class TunedConv(nn.Cell):
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int, bfloat16: bool) -> None:
+        super().__init__()
+        self.size, self.stride = size, stride
+        self.weight = Parameter(np.zeros((outputs, inputs, size, size), np.float32))
+        self.settings = operators.integers(size, stride, bfloat16)
+        self.convolve = operators.convolve(stride)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.convolve(x, self.weight, self.settings)
+
+
+class TunedNorm(Norm):
+    def __init__(self, channels: int, relu: bool) -> None:
+        super().__init__(channels, relu)
+        self.alone = operators.integers(relu, False)
+        self.with_shortcut = operators.integers(relu, True)
+        self.no_shortcut = Tensor([0.0])
+        self.from_batch = operators.normalize()
+        self.from_running = operators.normalize_inference()
+
+    def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        flags = self.with_shortcut
+        if shortcut is None:
+            shortcut, flags = self.no_shortcut, self.alone
+        inputs = (x, self.weight, self.bias, self.running_mean, self.running_var, shortcut, flags)
+        if self.frozen or not self.training:
+            return self.from_running(*inputs)
+        y, _affine, mean, variance = self.from_batch(*inputs)
+        assign(self.running_mean, mean)
+        assign(self.running_var, variance)
+        return y
+
+
+class TunedMaxPool(nn.Cell):
+    def __init__(self) -> None:
+        super().__init__()
+        self.settings = operators.integers(3, 2)
+        self.pool = operators.max_pool(2)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.pool(x, self.settings)
+
+
+class TunedMeanPool(nn.Cell):
+    def __init__(self) -> None:
+        super().__init__()
+        self.pool = operators.mean_pool()
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.pool(x)

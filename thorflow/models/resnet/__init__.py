@@ -1,0 +1,1 @@
+"""ResNets: the network, other libraries' names for its weights, and its ONNX graph."""

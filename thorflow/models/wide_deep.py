@@ -1,0 +1,70 @@
+"""Wide&Deep (Cheng et al., 2016), on the rows that a batch takes from its two tables."""
+
+import itertools
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
+
+from thorflow.layers.standard import Dense
+from thorflow.records.model import ModelSpec
+from thorflow.tensors.parameters import overwrite
+from thorflow.tensors.primitives import cast
+
+TABLES = {"wide.rows": "wide.table", "deep.rows": "deep.table"}
+"""The parameters that hold a batch's rows, and the names of their tables."""
+
+
+class _Wide(nn.Cell):
+    def __init__(self, batch: int, fields: int) -> None:
+        super().__init__()
+        self.rows = Parameter(np.zeros((batch, fields, 1), np.float32))
+        self.bias = Parameter(np.zeros(1, np.float32))
+
+    def construct(self) -> Tensor:
+        return self.rows.sum(1) + self.bias
+
+
+class _Deep(nn.Cell):
+    def __init__(
+        self, shape: tuple[int, int, int], inputs: int, hidden: tuple[int, ...], dtype: Any
+    ) -> None:
+        super().__init__()
+        self.rows, self.dtype = Parameter(np.zeros(shape, np.float32)), dtype
+        sizes = itertools.pairwise((shape[1] * shape[2] + inputs, *hidden, 1))
+        self.layers = nn.CellList(
+            [Dense(*pair, weight_init="zeros", bias_init="zeros") for pair in sizes]
+        )
+
+    def construct(self, dense: Tensor) -> Tensor:
+        x = ops.concat((self.rows.reshape(dense.shape[0], -1), dense), 1)
+        x = self.layers[0](cast(x, self.dtype))
+        for index in range(1, len(self.layers)):
+            x = self.layers[index](ops.relu(x))
+        return cast(x, ms.float32)
+
+
+class WideDeep(nn.Cell):
+    """Gives two logits, of which the first is 0, so that the loss and the metric are a ResNet's."""
+
+    def __init__(self, model: ModelSpec, batch: int, dtype: Any = ms.float32) -> None:
+        super().__init__()
+        columns, chosen = model.columns, model.model.wide_deep
+        assert columns is not None
+        fields, inputs = (
+            len(columns.numeric) + len(columns.categorical),
+            2 * len(columns.numeric) + 1,
+        )
+        self.wide = _Wide(batch, fields)
+        self.deep = _Deep((batch, fields, chosen.width), inputs, chosen.hidden, dtype)
+
+    def construct(self, dense: Tensor) -> Tensor:
+        logit = self.wide() + self.deep(dense)
+        return ops.concat((ops.zeros_like(logit), logit), 1)
+
+    def initialize(self, seed: int) -> None:
+        random = np.random.default_rng(seed)
+        for layer in self.deep.layers:
+            bound = np.float32(layer.weight.shape[1] ** -0.5)
+            overwrite(layer.weight, (2 * random.random(layer.weight.shape, np.float32) - 1) * bound)

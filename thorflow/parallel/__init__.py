@@ -1,0 +1,1 @@
+"""Collectives and exchange strategies, inside a rank."""

@@ -1,0 +1,30 @@
+"""How a named score is compared and shown."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    title: str
+    higher_is_better: bool = True
+    number_format: str = ".4f"
+    largest: float = math.inf
+    least_classes: int = 0
+    """With fewer it says nothing, as top-5 does with five."""
+
+    @property
+    def is_share(self) -> bool:
+        """Of samples that are right."""
+        return self.number_format.endswith("%")
+
+    def show(self, value: float) -> str:
+        return format(value, self.number_format)
+
+    def show_difference(self, difference: float) -> str:
+        return f"{100 * difference:.2f} points" if self.is_share else self.show(difference)
+
+    def shortfall(self, value: float, reference: float) -> float:
+        """Positive if `value` is the worse one."""
+        return reference - value if self.higher_is_better else value - reference

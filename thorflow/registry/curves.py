@@ -1,0 +1,81 @@
+"""A run's curves, in a bounded number of points however long it is."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.numpy
+
+from thorflow.storage.bundle import Bundle
+
+FILE = "history.safetensors"
+MOST_POINTS = 500
+_COLUMNS = ("steps", "finite", "loss", "accuracy", "seconds", "refreshes")
+_SCORE = "score."
+_SCORES_IN_VERSION_1 = ("top1", "top5", "loss", "auc")
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Each column holds sums over a stretch of steps, but a score's has rows of (step, value)."""
+
+    columns: dict[str, np.ndarray]
+
+    @classmethod
+    def empty(cls, total_steps: int) -> "Curves":
+        return cls({name: np.zeros(min(total_steps, MOST_POINTS)) for name in _COLUMNS})
+
+    @classmethod
+    def of(cls, bundle: Bundle | None) -> "Curves | None":
+        if bundle is None or FILE not in bundle.files:
+            return None
+        stored = safetensors.numpy.load(bundle.read(FILE))
+        history = cls({name: column.copy() for name, column in stored.items() if name != "scores"})
+        for step, *values in stored["scores"].tolist() if "scores" in stored else ():
+            named = zip(_SCORES_IN_VERSION_1, values, strict=True)
+            history.add_scores(step, {name: v for name, v in named if math.isfinite(v)})
+        return history
+
+    def encode(self) -> bytes:
+        return safetensors.numpy.save(self.columns)
+
+    def add(
+        self, share: float, loss: float, accuracy: float, seconds: float, refreshes: int
+    ) -> None:
+        """One step, which began when `share` of the run was done."""
+        point = int(share * len(self.columns["steps"]) + 1e-9)
+        scores = (1, loss, accuracy) if math.isfinite(loss) else (0, 0, 0)
+        for name, value in zip(_COLUMNS, (1, *scores, seconds, refreshes), strict=True):
+            self.columns[name][point] += value
+
+    def add_scores(self, step: int, metrics: Mapping[str, float]) -> None:
+        for name, value in metrics.items():
+            earlier = self.columns.get(_SCORE + name, np.zeros((0, 2)))
+            self.columns[_SCORE + name] = np.vstack([earlier, [step, value]])
+
+    def has_scores(self, step: int) -> bool:
+        return any(step in dict(curve) for curve in self.validation_curves().values())
+
+    def validation_curves(self) -> dict[str, list[tuple[int, float]]]:
+        return {
+            name.removeprefix(_SCORE): [(int(step), value) for step, value in rows.tolist()]
+            for name, rows in self.columns.items()
+            if name.startswith(_SCORE)
+        }
+
+    def curves(self, batch_size: int) -> dict[str, list[tuple[int, float]]]:
+        """(step, value) pairs. The loss and the accuracy are those of the training batches."""
+        c = self.columns
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values = {
+                "loss": c["loss"] / c["finite"],
+                "accuracy": c["accuracy"] / c["finite"],
+                "images_per_second": batch_size * c["steps"] / c["seconds"],
+                "refreshes": np.cumsum(c["refreshes"]),
+            }
+        steps = np.cumsum(c["steps"])
+        return {
+            name: [(int(x), float(y)) for x, y in zip(steps, curve, strict=True) if np.isfinite(y)]
+            for name, curve in values.items()
+        }

@@ -1,1 +1,0 @@
-"""Wide&Deep, and the tables of numbers and categories that it reads."""

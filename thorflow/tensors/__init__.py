@@ -1,0 +1,1 @@
+"""Small helpers over MindSpore's tensors and parameters."""

@@ -1,0 +1,27 @@
+"""Many tensors as one vector, inside a graph."""
+
+import math
+from collections.abc import Sequence
+
+from mindspore import Tensor, nn, ops
+
+Tensors = tuple[Tensor, ...]
+
+
+class FlatBuffer(nn.Cell):
+    """Written with `HyperMap` and primitives: MindSpore takes some 30 ms to compile each turn of a
+    comprehension, and as long for each part of `ops.split`."""
+
+    def __init__(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        super().__init__()
+        self.shapes = tuple(tuple(shape) for shape in shapes)
+        self.sizes = tuple(math.prod(shape) for shape in shapes)
+        self.flat_shapes = tuple((size,) for size in self.sizes)
+        self.each, self.reshape = ops.HyperMap(), ops.Reshape()
+        self.concat, self.split = ops.Concat(), ops.auto_generate.SplitWithSize()
+
+    def pack(self, tensors: Tensors) -> Tensor:
+        return self.concat(self.each(self.reshape, tensors, self.flat_shapes))
+
+    def unpack(self, vector: Tensor) -> Tensors:
+        return tuple(self.each(self.reshape, self.split(vector, self.sizes, 0), self.shapes))

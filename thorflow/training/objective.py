@@ -1,0 +1,35 @@
+"""What the training job needs of a workload."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from thorflow.data.order import SampleOrder
+from thorflow.optim.schedules import RunLength
+from thorflow.records.model import ModelRef, ModelSpec
+from thorflow.training.feeding import Batches
+from thorflow.training.jobs import Examination
+from thorflow.training.step import TrainStep
+
+Weights = Mapping[str, np.ndarray]
+Evaluator = Callable[[Weights], Examination]
+"""All ranks call it together."""
+
+
+class Objective(ABC):
+    samples: int
+    """In the training split."""
+    model: ModelSpec
+    head: tuple[str, ...] = ()
+    """The parameters that have a row for each class. A parent's rows are matched by name."""
+
+    @abstractmethod
+    def build(self, length: RunLength) -> TrainStep: ...
+
+    @abstractmethod
+    def batches(self, order: SampleOrder, steps: range) -> Batches:
+        """This rank's. They may depend only on `order` and the step, so that resuming is exact."""
+
+    def check_parent(self, parent: ModelRef) -> None:  # noqa: B027
+        """Raises InputError if its weights would fit by shape, but not in meaning."""

@@ -1,0 +1,1 @@
+"""The kinds of task. Each owns its data, loss, metrics, report and predictions."""

@@ -1,0 +1,45 @@
+"""Finds a workload by its name: Thorflow's own, or one that a package has registered.
+
+A store holds only the name, so what a model's record says can never run code that is not installed.
+"""
+
+import functools
+import pkgutil
+from importlib import metadata
+
+from thorflow.errors import InputError
+from thorflow.records.preparation import Preparation
+from thorflow.settings import Settings
+from thorflow.workloads.workload import Watcher, Workload
+
+ENTRY_POINTS = "thorflow.workloads"
+_BUILT_IN = {
+    "classification": "thorflow.workloads.classification.workload:Classification",
+    "tabular": "thorflow.workloads.tabular.workload:Tabular",
+}
+
+
+def workload_of(settings: Settings) -> Workload:
+    if settings.workload:
+        return workload_named(settings.workload)
+    built_in = list(map(workload_named, _BUILT_IN))
+    return next((each for each in built_in if settings.model.name in each.networks), built_in[0])
+
+
+@functools.cache
+def workload_named(name: str) -> Workload:
+    if name in _BUILT_IN:
+        return pkgutil.resolve_name(_BUILT_IN[name])()
+    installed = metadata.entry_points(group=ENTRY_POINTS)
+    if name not in installed.names:
+        known = ", ".join([*_BUILT_IN, *sorted(installed.names)])
+        raise InputError(
+            f"There is no workload {name}. Install its package, or choose from {known}."
+        )
+    return installed[name].load()()
+
+
+def prepare_for_training(settings: Settings) -> Preparation:
+    assert settings.data.source is not None
+    workload = workload_of(settings)
+    return workload.prepare(settings.data.source, settings.store, settings.data, Watcher())

@@ -1,0 +1,66 @@
+"""A stored model, ready to classify."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+from mindspore import Tensor
+from scipy.special import log_softmax
+
+from thorflow.errors import DivergedError
+from thorflow.layers.choice import choose_layers
+from thorflow.models.choice import build_network
+from thorflow.records.model import ModelRef
+from thorflow.settings import Execution
+from thorflow.tensors.parameters import overwrite
+from thorflow.training.runtime import compiled
+
+BATCH_PIXELS = 2**18
+BATCH_LOGITS = 2**22
+_LEAST_BATCH = 32
+
+
+class Classifier:
+    """Always float32, so that a score does not depend on the processor's half precision."""
+
+    def __init__(
+        self,
+        model: ModelRef,
+        images: int,
+        kernels: str = "auto",
+        execution: Execution = Execution(),
+    ) -> None:
+        network = build_network(model.model, len(model.classes), choose_layers(kernels, "float32"))
+        self._network = network.set_train(False)
+
+        def logits(inputs: Tensor) -> Tensor:
+            return network(inputs)
+
+        self._logits = compiled(logits, execution)
+        self._classes = len(model.classes)
+        by_pixels = BATCH_PIXELS // model.preprocessing.size**2
+        by_logits = BATCH_LOGITS // (model.model.outputs or self._classes)
+        largest = max(_LEAST_BATCH, min(by_pixels, by_logits))
+        self.batch_size = max(1, min(images, largest))
+
+    def load(self, weights: Mapping[str, np.ndarray]) -> Self:
+        for parameter in self._network.get_parameters():
+            overwrite(parameter, weights[parameter.name])
+        return self
+
+    def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
+        return np.asarray(log_softmax(self.logits(inputs).astype(np.float64), axis=1))
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        """For up to `batch_size` images. Outputs past the last class are left out."""
+        padded = np.zeros((self.batch_size, *inputs.shape[1:]), np.float32)  # one shape, one graph
+        padded[: len(inputs)] = inputs
+        logits = self._logits(Tensor(padded)).asnumpy()[: len(inputs), : self._classes]
+        if not np.isfinite(logits).all():
+            raise DivergedError("The model's outputs are not finite: its training diverged.")
+        return np.asarray(logits)
+
+
+def top_five(scores: np.ndarray) -> np.ndarray:
+    """Class indices, the likeliest first. Of equals, the lower index comes first."""
+    return np.argsort(-scores, axis=1, kind="stable")[:, :5]

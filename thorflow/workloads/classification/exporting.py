@@ -1,0 +1,97 @@
+"""Writes a model for another runtime, loads it again there, and compares its logits with ours."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import mindspore as ms
+import numpy as np
+import safetensors.numpy
+from mindspore import Tensor, nn
+from scipy.special import log_softmax
+
+from thorflow.errors import CorruptError
+from thorflow.layers.standard import Layers
+from thorflow.models.choice import build_network
+from thorflow.models.resnet.importing import read_weights
+from thorflow.models.resnet.names import mindspore_name, our_name
+from thorflow.models.resnet.network import ResNet
+from thorflow.records.model import ModelRef
+from thorflow.registry.trained import stored_weights
+from thorflow.tensors.parameters import overwrite
+from thorflow.training.jobs import ExportJob
+from thorflow.workloads.classification.classifier import Classifier
+
+TOLERANCE = 1e-3
+"""Of the largest log-probability's size, or of 1."""
+
+
+def export(job: ExportJob) -> float:
+    """Returns the largest difference between the two runtimes' log-probabilities."""
+    model, size = job.model, job.model.preprocessing.size
+    weights = stored_weights(model)
+    images = np.random.default_rng(0).standard_normal((job.batch_size, 3, size, size), np.float32)
+    logits = _WRITERS[job.format](model, weights, job.output, images)
+    theirs = log_softmax(logits[:, : len(model.classes)].astype(np.float64), axis=1)
+    classifier = Classifier(model, 1).load(weights)
+    ours = classifier.log_probabilities(images[:1].transpose(0, 2, 3, 1))
+    difference = float(np.abs(theirs[:1] - ours).max())
+    if not difference <= TOLERANCE * max(1, np.abs(ours).max()):
+        raise CorruptError(f"As {job.format}, the model's outputs are off by {difference:.2g}.")
+    return difference
+
+
+Weights = Mapping[str, np.ndarray]
+
+
+def _network(model: ModelRef, weights: Weights) -> ResNet:
+    network = build_network(model.model, len(model.classes), Layers())
+    network.entry = nn.Identity()  # Other runtimes expect channels first.
+    for parameter in network.get_parameters():
+        overwrite(parameter, weights[parameter.name])
+    return network.set_train(False)
+
+
+def _metadata(model: ModelRef) -> dict[str, str]:
+    described = model.model_dump(include={"model", "classes", "preprocessing"})
+    return {name: json.dumps(value) for name, value in described.items()}
+
+
+def _mindir(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
+    ms.export(_network(model, weights), Tensor(images), file_name=file, file_format="MINDIR")
+    return nn.GraphCell(ms.load(file)).compile_and_run(Tensor(images)).asnumpy()
+
+
+def _onnx(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
+    import onnxruntime
+
+    from thorflow.models.resnet.to_onnx import to_onnx
+
+    graph = to_onnx(_network(model, weights), model.preprocessing.size, _metadata(model))
+    Path(file).write_bytes(graph.SerializeToString())
+    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+    return session.run(None, {"images": images})[0]
+
+
+def _ckpt(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
+    entries = [{"name": mindspore_name(n), "data": Tensor(array)} for n, array in weights.items()]
+    ms.save_checkpoint(entries, file)
+    return _reloaded(model, file, images)
+
+
+def _safetensors(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
+    counters = {  # PyTorch's batch norm has these too.
+        name.replace("running_mean", "num_batches_tracked"): np.array(0, np.int64)
+        for name in weights
+        if name.endswith("running_mean")
+    }
+    safetensors.numpy.save_file({**weights, **counters}, file, _metadata(model) | {"format": "pt"})
+    return _reloaded(model, file, images)
+
+
+def _reloaded(model: ModelRef, file: str, images: np.ndarray) -> np.ndarray:
+    weights = {our_name(name): array for name, array in read_weights(Path(file), file).items()}
+    return _network(model, weights)(Tensor(images[:1])).asnumpy()
+
+
+_WRITERS = {"mindir": _mindir, "onnx": _onnx, "ckpt": _ckpt, "safetensors": _safetensors}

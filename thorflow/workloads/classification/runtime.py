@@ -1,0 +1,56 @@
+"""Image classification, as a rank sees it."""
+
+import numpy as np
+
+from thorflow.data.dataset import PreparedDataset
+from thorflow.layers.standard import Layers
+from thorflow.models.choice import build_network
+from thorflow.optim.groups import route
+from thorflow.optim.schedules import RunLength
+from thorflow.parallel.collectives import world
+from thorflow.settings import Augmentation, Settings
+from thorflow.training.assemble import step_parts
+from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob
+from thorflow.training.objective import Evaluator, Objective
+from thorflow.training.step import TrainStep
+from thorflow.workloads.classification.evaluate import image_evaluator
+from thorflow.workloads.classification.predict import predict_images
+from thorflow.workloads.classification.training import Images, build_step
+from thorflow.workloads.runtime import Runtime
+from thorflow.workloads.workload import Json
+
+_ANY_LENGTH = RunLength(1000, 1000)
+
+
+class ClassificationRuntime(Runtime):
+    def objective(self, settings: Settings, dataset: PreparedDataset) -> Objective:
+        return Images(settings, dataset)
+
+    def evaluator(self, job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
+        return image_evaluator(job, dataset)
+
+    def predict(self, job: PredictJob) -> list[Json]:
+        return predict_images(job)
+
+    def rehearse(self, settings: Settings) -> None:
+        """The names of its parameters depend on neither the classes nor the kind of layers."""
+        network = build_network(settings.model.model_copy(update={"outputs": None}), 2, Layers())
+        network.freeze(settings.train.frozen_stages)
+        names = [weight.name for weight in network.trainable_params()]
+        routes = route(names, settings.optimizer.routes, settings.optimizer.name)
+        step_parts(settings, network, routes, _ANY_LENGTH, tuned=False)
+
+    def sample_step(
+        self, settings: Settings, samples: int
+    ) -> tuple[TrainStep, tuple[np.ndarray, ...]]:
+        size, random = settings.data.preprocessing.size, np.random.default_rng(world()[0])
+        images = random.standard_normal((samples, size, size, 3), np.float32)
+        labels = random.integers(0, 2, samples, np.int32)
+        unmixed = settings.data.model_copy(update={"augmentation": Augmentation()})
+        settings = settings.model_copy(update={"data": unmixed})
+        return build_step(settings, 2, _ANY_LENGTH), (images, labels)
+
+    def export(self, job: ExportJob) -> float:
+        from thorflow.workloads.classification.exporting import export  # Few jobs need it.
+
+        return export(job)

@@ -1,0 +1,93 @@
+"""Image classification, as the flows see it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.images import read_image
+from thorflow.data.prepare import prepare
+from thorflow.data.samples import Samples, class_indices
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.metric import Metric
+from thorflow.records.model import ModelSpec
+from thorflow.records.preparation import Preparation
+from thorflow.registry.gate.measure import Answers
+from thorflow.registry.gate.scores import Score, share
+from thorflow.settings import DataSettings, Settings
+from thorflow.workloads.classes import TOP1, ClassMeasure, describe_ranked, worst_classes
+from thorflow.workloads.classification.report import contact_sheet, dataset_tables
+from thorflow.workloads.report_parts import Table, Thumbnail
+from thorflow.workloads.workload import LOSS, Json, PredictionInputs, Watcher, Workload
+
+
+class Accuracy(ClassMeasure):
+    """An image's output is the index of the class that the model names."""
+
+    metric = TOP1
+
+    def predicted(self, answers: Answers) -> np.ndarray:
+        return answers.outputs.astype(int)
+
+    def score(self, answers: Answers) -> Score:
+        return share(float(self.right(answers).mean()), len(answers.samples))
+
+    def guessing(self, answers: Answers) -> float:
+        return max(answers.samples.counts().values()) / len(answers.samples)
+
+    def lost_to_new_classes(self, candidate: Answers, champion: Answers) -> float:
+        is_new = class_indices(candidate.model.classes, champion.model.classes) < 0
+        return float((is_new[self.predicted(candidate)] & self.right(champion)).mean())
+
+
+class Classification(Workload):
+    name = "classification"
+    runtime = "thorflow.workloads.classification.runtime:ClassificationRuntime"
+    metrics = (TOP1, Metric("top5", "Top-5", number_format=".2%", least_classes=6), LOSS)
+    measure = Accuracy()
+    source_hint = (
+        "Set data.source to a folder or URL with train/<class>/ and val/<class>/, as in: "
+        "--set data.source=FOLDER"
+    )
+
+    def prepare(
+        self,
+        source: str,
+        store: str,
+        settings: DataSettings,
+        watcher: Watcher,
+        model: ModelSpec | None = None,
+    ) -> Preparation:
+        only_val = model is not None
+        return prepare(
+            source, store, validation_only=only_val, settings=settings, report=watcher.progress
+        )
+
+    def samples(self, dataset: PreparedDataset, split: str) -> Samples:
+        return dataset.samples(split)
+
+    def prediction_inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
+        for file in files:
+            read_image(file)
+        return PredictionInputs([{"image": file} for file in files])
+
+    def describe_prediction(self, prediction: Json) -> str:
+        return describe_ranked(prediction["image"], prediction)
+
+    def describe_dataset(
+        self, dataset: PreparedDataset, data: Preparation
+    ) -> tuple[list[Table], list[Thumbnail]]:
+        return dataset_tables(dataset, data), contact_sheet(dataset)
+
+    def describe_evaluation(self, scores: Evaluation) -> list[Table]:
+        return [worst_classes(scores, self.measure.unit)]
+
+    def memory_remedy(self, settings: Settings, ranks: int) -> str:
+        train = settings.train
+        own = train.batch_size // ranks
+        return (
+            f"A rank takes up to {min(own, train.micro_batch or own)} images at once. Set "
+            "train.micro_batch to fewer, which keeps the batch, or set train.recompute to true. A "
+            f"lower train.batch_size ({train.batch_size}) or data.preprocessing.size "
+            f"({settings.data.preprocessing.size}) also helps. Start a new run with that."
+        )

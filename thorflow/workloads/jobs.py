@@ -1,0 +1,73 @@
+"""The typed jobs that the flow's process can give to a cluster."""
+
+from collections.abc import Callable
+from typing import Any
+
+from thorflow.cluster.calls import call
+from thorflow.cluster.out_of_memory import advising
+from thorflow.cluster.plan import ClusterPlan, plan_cluster
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.run import TrainResult
+from thorflow.settings import Section, Settings
+from thorflow.training.jobs import (
+    EvaluateJob,
+    Examination,
+    ExportJob,
+    PredictJob,
+    Progress,
+    TrainJob,
+)
+from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.workload import Json
+
+ONE_CPU = ClusterPlan(device="CPU", ranks=1)
+_SCORING_REMEDY = (
+    "Free some memory, or start fewer ranks on a machine (cluster.ranks). A smaller model, or one "
+    "that is trained with a lower data.preprocessing.size, needs less."
+)
+
+
+def plan_run(settings: Settings) -> ClusterPlan:
+    cluster, precision = settings.cluster, settings.train.precision
+    if settings.exchange.scale_up:
+        settings = settings.for_ranks(plan_cluster(cluster).ranks)
+    if not workload_of(settings).uses_tuned_kernels:
+        cluster = cluster.model_copy(update={"kernels": "standard"})
+    plan = plan_cluster(cluster, settings.train.batch_size, precision)
+    return plan.model_copy(update={"store": settings.store}) if plan.nodes.count else plan
+
+
+def train(plan: ClusterPlan, job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
+    with advising(workload_of(job.settings).memory_remedy(job.settings, plan.ranks)):
+        result = _run(plan, "train", job, lambda sent: report(Progress.model_validate(sent)))
+    return TrainResult.model_validate(result)
+
+
+def examine(plan: ClusterPlan, job: EvaluateJob) -> Examination:
+    with advising(_SCORING_REMEDY):
+        return Examination.model_validate(_run(plan, "examine", job))
+
+
+def evaluate(plan: ClusterPlan, job: EvaluateJob) -> Evaluation:
+    return examine(plan, job).scores
+
+
+def predict(plan: ClusterPlan, job: PredictJob) -> list[Json]:
+    with advising(_SCORING_REMEDY):
+        return _run(plan, "predict", job)
+
+
+def export(job: ExportJob) -> float:
+    with advising("Free some memory, or lower --batch-size."):
+        return _run(ONE_CPU, "export", job)
+
+
+def rehearse(settings: Settings) -> None:
+    """Raises what training would, as far as that shows without data."""
+    _run(ONE_CPU.model_copy(update={"standard_operators": True}), "rehearse", settings)
+
+
+def _run(
+    plan: ClusterPlan, name: str, job: Section, report: Callable[[Any], None] | None = None
+) -> Any:
+    return call(plan, f"thorflow.workloads.on_ranks:{name}_json", job.model_dump(), report)[0]

@@ -1,0 +1,65 @@
+"""The jobs as a rank sees them, from JSON to JSON. Each goes to its workload's runtime."""
+
+import pkgutil
+from collections.abc import Callable
+
+from thorflow.data.dataset import PreparedDataset
+from thorflow.parallel.collectives import world
+from thorflow.records.run import TrainResult
+from thorflow.registry.trained import stored_weights
+from thorflow.settings import Settings
+from thorflow.training import train as training
+from thorflow.training.jobs import (
+    EvaluateJob,
+    Examination,
+    ExportJob,
+    PredictJob,
+    Progress,
+    TrainJob,
+)
+from thorflow.workloads.catalog import workload_named, workload_of
+from thorflow.workloads.runtime import Runtime
+from thorflow.workloads.workload import Json, Workload
+
+
+def runtime_of(workload: Workload) -> Runtime:
+    return pkgutil.resolve_name(workload.runtime)()
+
+
+def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
+    settings, runtime = job.settings, runtime_of(workload_of(job.settings))
+    dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, settings.cluster.cache)
+    objective = runtime.objective(settings, dataset)
+    return training.train(job, objective, lambda test: runtime.evaluator(test, dataset), report)
+
+
+def examine(job: EvaluateJob) -> Examination:
+    runtime = runtime_of(workload_named(job.model.workload))
+    dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, job.cache)
+    return runtime.evaluator(job, dataset)(stored_weights(job.model))
+
+
+def train_json(job: Json, report: Callable[[Json], None]) -> Json:
+    result = train(TrainJob.model_validate(job), lambda progress: report(progress.model_dump()))
+    return result.model_dump()
+
+
+def examine_json(job: Json) -> Json | None:
+    """All ranks have the same result, and it is large, so only one sends it."""
+    result = examine(EvaluateJob.model_validate(job))
+    return result.model_dump() if world()[0] == 0 else None
+
+
+def predict_json(job: Json) -> list[Json]:
+    parsed = PredictJob.model_validate(job)
+    return runtime_of(workload_named(parsed.model.workload)).predict(parsed)
+
+
+def export_json(job: Json) -> float:
+    parsed = ExportJob.model_validate(job)
+    return runtime_of(workload_named(parsed.model.workload)).export(parsed)
+
+
+def rehearse_json(settings: Json) -> None:
+    parsed = Settings.model_validate(settings)
+    runtime_of(workload_of(parsed)).rehearse(parsed)

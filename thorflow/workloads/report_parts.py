@@ -1,0 +1,24 @@
+"""What a workload can put in a report. All text in it stays text."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+SHOWN_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    title: str
+    """The browser draws it, in any script."""
+    jpeg: bytes
+
+    def data_url(self) -> str:
+        return "data:image/jpeg;base64," + base64.b64encode(self.jpeg).decode()

@@ -1,0 +1,1 @@
+"""Two classes for each row of a table, with Wide&Deep."""

@@ -1,0 +1,75 @@
+"""From stored rows to what Wide&Deep takes: a table row for each column, and dense inputs."""
+
+import numpy as np
+
+from thorflow.data.dataset import PreparedDataset
+from thorflow.errors import InputError
+from thorflow.records.columns import Columns
+from thorflow.records.model import ModelSpec
+from thorflow.workloads.tabular.columns import plain
+from thorflow.workloads.tabular.prepare import SHARD_ROWS
+from thorflow.workloads.tabular.rows import code, record_type
+
+# A number also counts as a category, in steps of this share of its column's deviation.
+_BUCKET = 1 / 16
+_MOST_DEVIATIONS = 8
+
+
+class Records:
+    """Random access to a split."""
+
+    def __init__(self, dataset: PreparedDataset, split: str) -> None:
+        if dataset.columns is None or split not in dataset.splits:
+            raise InputError(f"The dataset at {dataset.folder.url} has no {split} table.")
+        self.columns = Columns.model_validate(dataset.columns)
+        self.count: int = dataset.splits[split]["samples"]
+        self._checksums, self._shards = dataset.splits[split]["shards"], dataset.shards()
+        self._type = record_type(self.columns)
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        size, places = self._type.itemsize, (divmod(p, SHARD_ROWS) for p in positions.tolist())
+        rows = (self._shards.read(self._checksums[n], row * size, size) for n, row in places)
+        return np.frombuffer(b"".join(rows), self._type)
+
+
+def labels_of(records: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
+    return (records["label"] == code(classes[1])).astype(np.int32)
+
+
+def features(
+    records: np.ndarray, stored: Columns, model: ModelSpec
+) -> tuple[np.ndarray, np.ndarray]:
+    """Values are hashed to rows, so one that training never saw finds an untrained row."""
+    wanted = model.columns
+    assert wanted is not None
+    numbers = records["numbers"][:, _places(wanted.numeric, stored.numeric)]
+    categories = records["categories"][:, _places(wanted.categorical, stored.categorical)]
+    missing = np.isnan(numbers)
+    standard = np.nan_to_num((numbers - np.array(wanted.mean)) / np.array(wanted.std))
+    buckets = np.where(missing, 2**31, np.floor(standard / _BUCKET)).astype(np.int64) % 2**32
+    values = np.concatenate([buckets.astype(np.uint64), categories], 1, dtype=np.uint64)
+    fields = np.array([code(plain(n)) for n in (*wanted.numeric, *wanted.categorical)], np.uint64)
+    ids = mixed(fields << np.uint64(32) | values) % np.uint64(model.model.wide_deep.rows)
+    dense = [
+        standard.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS),
+        missing,
+        np.ones((len(records), 1)),
+    ]
+    return ids.astype(np.int32), np.concatenate(dense, 1, dtype=np.float32)
+
+
+def _places(wanted: tuple[str, ...], stored: tuple[str, ...]) -> list[int]:
+    places = {plain(name): place for place, name in enumerate(stored)}
+    if absent := [name for name in wanted if plain(name) not in places]:
+        raise InputError(
+            f"The data lacks the model's {', '.join(absent)}, or has numbers there for categories "
+            "or the reverse. data.table.categorical makes a column a category."
+        )
+    return [places[plain(name)] for name in wanted]
+
+
+def mixed(keys: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser. Published models depend on it."""
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(multiplier)
+    return keys

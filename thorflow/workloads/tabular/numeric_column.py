@@ -1,0 +1,101 @@
+"""Reads one file's cells of a numeric column in the form that is stored with the model.
+
+A cell's value follows from the cell, the model and the file's separator, never from other rows.
+"""
+
+import math
+
+from thorflow.errors import InputError
+from thorflow.records.columns import Columns, NumberForm
+from thorflow.workloads.tabular.cells import Table
+from thorflow.workloads.tabular.forms import MARK_NAMES, USUAL_DECIMAL
+from thorflow.workloads.tabular.numbers import OTHER_MARK, Number, parse, signed_log
+
+_PLAUSIBLE_DEVIATIONS = 4
+
+
+class NumericColumn:
+    def __init__(self, table: Table, columns: Columns, name: str) -> None:
+        self._sheet = table.sheet
+        self._columns = columns
+        self._name = name
+        self._index = columns.numeric.index(name)
+        self._form = columns.forms[self._index] if columns.forms else NumberForm()
+        if table.place(name) in table.sheet.typed:
+            self._form = NumberForm(decimal=".")
+        # By decimal mark, the first cell that shows it, and the first that was taken to have it.
+        self._shown: dict[str, tuple[str, int]] = {}
+        self._assumed: dict[str, tuple[str, int]] = {}
+
+    def read(self, cell: str, line: int) -> float:
+        """Its signed logarithm, or NaN if it is missing."""
+        number = parse(cell)
+        if number is None or (number.unit != self._form.unit and not self._fits_unit(number)):
+            wanted = f"a number in {self._form.unit}" if self._form.unit else "a plain number"
+            raise InputError(
+                f"{self._quote(cell, line)}, not {wanted}. "
+                "Mend it, or name the column in data.table.categorical."
+            )
+        if not number.ambiguous:
+            if number.decimal and number.decimal not in self._shown:
+                self._shown[number.decimal] = cell, line
+                self._check_marks_agree()
+            return signed_log(number.value)
+        if number.ambiguous == self._form.decimal and number.ambiguous in self._assumed:
+            return signed_log(number.value)
+        readings = {
+            number.ambiguous: number.value,
+            OTHER_MARK[number.ambiguous]: round(number.value * 1000),
+        }
+        if (value := self._only_plausible(list(readings.values()))) is not None:
+            return signed_log(value)
+        decimal = self._decimal_mark(number.ambiguous)
+        if not decimal:
+            raise InputError(
+                f"{self._quote(cell, line)}, which could be "
+                f"{' or '.join(map(str, readings.values()))}. Write it without a thousands mark "
+                "or with a fourth decimal, or train with data.table.decimal_mark set."
+            )
+        if decimal not in self._assumed:
+            self._assumed[decimal] = cell, line
+            self._check_marks_agree()
+        return signed_log(readings[decimal])
+
+    def _fits_unit(self, number: Number) -> bool:
+        if number.unit:
+            return number.unit.casefold() == self._form.unit.casefold()
+        # Among percentages, 0.5 could be a half.
+        return self._form.unit != "%" or number.value == 0 or math.isnan(number.value)
+
+    def _decimal_mark(self, mark: str) -> str:
+        """For a cell such as 1,250 with this mark. Empty if nothing tells."""
+        form, separator = self._form, self._sheet.separator
+        if form.decimal:
+            known = mark in (form.decimal, form.thousands)
+            return form.decimal if known or form.decimal == USUAL_DECIMAL.get(separator) else ""
+        if separator == ";":
+            return "" if self._columns.forms else mark
+        return "." if "." in (mark, USUAL_DECIMAL.get(separator)) else ""
+
+    def _only_plausible(self, values: list[float]) -> float | None:
+        """Between semicolons both marks are common. A model that was stored without its forms
+        still knows the size of its training values, and the readings differ a thousandfold."""
+        columns = self._columns
+        if columns.forms or not columns.mean or self._sheet.separator != ";":
+            return None
+        mean, reach = columns.mean[self._index], _PLAUSIBLE_DEVIATIONS * columns.std[self._index]
+        plausible = [value for value in values if abs(signed_log(value) - mean) <= reach]
+        return plausible[0] if len(plausible) == 1 else None
+
+    def _check_marks_agree(self) -> None:
+        for decimal, assumed in self._assumed.items():
+            if shown := self._shown.get(other := OTHER_MARK[decimal]):
+                raise InputError(
+                    f"{self._quote(*assumed)}, which would be read with a decimal "
+                    f"{MARK_NAMES[decimal]}, but {shown[0]!r} on line {shown[1]} has a decimal "
+                    f"{MARK_NAMES[other]}. Write the whole column with a decimal "
+                    f"{MARK_NAMES[decimal]}, or name it in data.table.categorical."
+                )
+
+    def _quote(self, cell: str, line: int) -> str:
+        return f"{self._sheet.where(line)}: {self._name} is {cell[:40]!r}"

@@ -1,0 +1,82 @@
+"""A table's rows as a model needs them: numbers, and a checksum for each category."""
+
+import itertools
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from thorflow.data.left_out import LeftOut
+from thorflow.errors import InputError
+from thorflow.records.columns import Columns
+from thorflow.workloads.tabular.cells import Table
+from thorflow.workloads.tabular.columns import class_of, plain
+from thorflow.workloads.tabular.numbers import MISSING
+from thorflow.workloads.tabular.numeric_column import NumericColumn
+
+
+class Row(NamedTuple):
+    line: int
+    label: str
+    numbers: list[float]
+    """Signed logarithms, or NaN."""
+    categories: list[int]
+
+
+def code(text: str) -> int:
+    return zlib.crc32(text.encode())
+
+
+def record_type(columns: Columns) -> np.dtype:
+    """How a row is stored."""
+    numbers, categories = len(columns.numeric), len(columns.categorical)
+    return np.dtype(
+        [("label", "<u4"), ("numbers", "<f4", (numbers,)), ("categories", "<u4", (categories,))]
+    )
+
+
+def as_records(rows: Iterable[Row], columns: Columns) -> np.ndarray:
+    return np.array(
+        [(code(row.label), row.numbers, row.categories) for row in rows], record_type(columns)
+    )
+
+
+def read_rows(
+    url: str, columns: Columns, *, labelled: bool = True, left_out: LeftOut | None = None
+) -> Iterator[Row]:
+    """Rows that are not data, such as titles and totals, are counted in `left_out`."""
+    table = Table(url, columns, labelled)
+    numeric = {table.place(name): NumericColumn(table, columns, name) for name in columns.numeric}
+    categorical = list(map(table.place, columns.categorical))
+
+    def label(cell: str, line: int) -> str:
+        if (name := class_of(cell)) in MISSING:
+            raise InputError(f"{table.sheet.where(line)} has no label in {columns.label}.")
+        return name
+
+    for lines, _, cells in table.batches(left_out):
+        labels = [""] * len(lines)
+        if labelled:
+            labels = _converted(cells[table.place(columns.label)], lines, label)
+        numbers = [_converted(cells[at], lines, column.read) for at, column in numeric.items()]
+        categories = [_converted(cells[at], lines, _category) for at in categorical]
+        yield from map(Row, lines.tolist(), labels, _by_row(numbers), _by_row(categories))
+
+
+def _converted(cells: pa.Array, lines: np.ndarray, convert: Callable[[str, int], Any]) -> list[Any]:
+    """Each distinct cell is converted once, and is given the line where it first stands."""
+    encoded = cells.dictionary_encode()
+    indices = encoded.indices.to_numpy()
+    first_lines = lines[np.unique(indices, return_index=True)[1]].tolist()
+    values = list(map(convert, encoded.dictionary.to_pylist(), first_lines))
+    return np.array(values, object)[indices].tolist()
+
+
+def _by_row(columns: Sequence[list[Any]]) -> Iterator[list[Any]]:
+    return map(list, zip(*columns, strict=True) if columns else itertools.repeat(()))
+
+
+def _category(cell: str, line: int) -> int:
+    return code("" if cell in MISSING else plain(cell.removesuffix(".0")))

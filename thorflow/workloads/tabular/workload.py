@@ -1,0 +1,111 @@
+"""Tables with two classes, as the flows see them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.left_out import LeftOut, log_skipped
+from thorflow.data.samples import Samples
+from thorflow.data.sheet import place_in
+from thorflow.errors import InputError
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.metric import Metric
+from thorflow.records.model import ModelSpec
+from thorflow.records.preparation import Preparation
+from thorflow.registry.gate.measure import Answers
+from thorflow.registry.gate.scores import Score, auc
+from thorflow.settings import DataSettings, Settings
+from thorflow.storage.urls import absolute
+from thorflow.workloads.classes import TOP1, ClassMeasure, describe_ranked, worst_classes
+from thorflow.workloads.report_parts import Table
+from thorflow.workloads.tabular.identity import row_samples
+from thorflow.workloads.tabular.prepare import prepare_table
+from thorflow.workloads.tabular.rows import read_rows
+from thorflow.workloads.workload import LOSS, Json, PredictionInputs, Watcher, Workload
+
+AUC = Metric("auc", "AUC", largest=1)
+
+
+class AreaUnderCurve(ClassMeasure):
+    """A row's output is the logit of the second class."""
+
+    metric = AUC
+    unit = "rows"
+
+    def predicted(self, answers: Answers) -> np.ndarray:
+        return (answers.outputs > 0).astype(int)
+
+    def score(self, answers: Answers) -> Score:
+        return auc(self.truth(answers) == 1, answers.outputs)
+
+    def guessing(self, answers: Answers) -> float:
+        return 0.5
+
+    def can_score(self, samples: Samples) -> bool:
+        return len(np.unique(samples.labels)) == 2
+
+
+class Tabular(Workload):
+    name = "tabular"
+    runtime = "thorflow.workloads.tabular.runtime:TabularRuntime"
+    metrics = (AUC, TOP1, LOSS)
+    measure = AreaUnderCurve()
+    networks = ("wide_deep",)
+    uses_tuned_kernels = False
+    source_hint = "Give the table as in: --set data.source=FILE.csv"
+    example_input = "a table"
+
+    def prepare(
+        self,
+        source: str,
+        store: str,
+        settings: DataSettings,
+        watcher: Watcher,
+        model: ModelSpec | None = None,
+    ) -> Preparation:
+        columns = model.columns if model else None
+        return prepare_table(absolute(source), store, settings, columns, watcher.check)
+
+    def samples(self, dataset: PreparedDataset, split: str) -> Samples:
+        return row_samples(dataset, split)
+
+    def check(self, settings: Settings) -> None:
+        super().check(settings)
+        train = settings.train
+        if settings.model.name not in self.networks:
+            raise InputError("The tabular workload needs model.name: wide_deep.")
+        unusable = {
+            "cluster.sink_data": settings.cluster.sink_data,
+            "block_momentum": settings.exchange.name == "block_momentum",
+            "train.micro_batch": train.micro_batch,
+            "train.recompute": train.recompute,
+            "train.frozen_stages": train.frozen_stages,
+        }
+        if given := [name for name, value in unusable.items() if value]:
+            raise InputError(f"wide_deep takes no {', '.join(given)}.")
+
+    def prediction_inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
+        assert model.columns is not None
+        left_out = LeftOut()
+        places = [
+            {"row": place_in(file, row.line)}
+            for file in files
+            for row in read_rows(absolute(file), model.columns, labelled=False, left_out=left_out)
+        ]
+        log_skipped(skipped := left_out.skipped())
+        return PredictionInputs(places, {"skipped": [entry.model_dump() for entry in skipped]})
+
+    def describe_prediction(self, prediction: Json) -> str:
+        return describe_ranked(prediction["row"], prediction)
+
+    def describe_evaluation(self, scores: Evaluation) -> list[Table]:
+        return [worst_classes(scores, self.measure.unit)]
+
+    def memory_remedy(self, settings: Settings, ranks: int) -> str:
+        tables = settings.model.wide_deep
+        return (
+            f"Lower model.wide_deep.rows ({tables.rows}), model.wide_deep.width ({tables.width}) "
+            f"or train.batch_size ({settings.train.batch_size}), or set model.wide_deep.tables to "
+            "split. Start a new run with that."
+        )

@@ -1,0 +1,105 @@
+"""What the flows need of a kind of task. It runs in the flow's process, without MindSpore."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.samples import Samples
+from thorflow.errors import InputError
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.metric import Metric
+from thorflow.records.model import ModelSpec
+from thorflow.records.preparation import Preparation
+from thorflow.registry.gate.measure import Measure
+from thorflow.settings import DataSettings, Settings
+from thorflow.workloads.report_parts import Table, Thumbnail
+
+Json = dict[str, Any]
+LOSS = Metric("loss", "Validation loss", higher_is_better=False)
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """Follows a preparation. Either function may end it by raising."""
+
+    progress: Callable[[int, int], None] = lambda done, total: None
+    check: Callable[[], None] = lambda: None
+    """For work whose total is unknown."""
+
+
+@dataclass(frozen=True)
+class PredictionInputs:
+    places: list[Json]
+    """Where each sample is, such as {"image": path}. A prediction's own keys are added to it."""
+    notes: Json = field(default_factory=dict)
+    """Further keys for the command's result."""
+
+
+class Workload(ABC):
+    name: str
+    """Stored with each model."""
+    runtime: str
+    """MODULE:CLASS of its `Runtime`, which only a rank imports."""
+    metrics: tuple[Metric, ...]
+    """All that its evaluations may have, in the order in which they are shown."""
+    measure: Measure
+    """What the gate goes by."""
+    networks: tuple[str, ...] = ()
+    """Values of `model.name` that choose this workload."""
+    uses_tuned_kernels: bool = True
+    source_hint: str = "Give it as in: --set data.source=PATH"
+    example_input: str = "an image"
+
+    @abstractmethod
+    def prepare(
+        self,
+        source: str,
+        store: str,
+        settings: DataSettings,
+        watcher: Watcher,
+        model: ModelSpec | None = None,
+    ) -> Preparation:
+        """Writes a dataset to the store. With `model`, only what it takes to evaluate that."""
+
+    @abstractmethod
+    def samples(self, dataset: PreparedDataset, split: str) -> Samples:
+        """In the split's order, which is that of a model's outputs."""
+
+    def check(self, settings: Settings) -> None:
+        """Raises InputError for settings that it can't train with."""
+        metric = self.measure.metric
+        for name in ("floor", "tolerance"):
+            if (value := getattr(settings.promotion, name) or 0) > metric.largest:
+                raise InputError(
+                    f"promotion.{name} is {value:g}, but {metric.title} is at most "
+                    f"{metric.largest:g}."
+                )
+
+    def prediction_inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
+        """Reads them once, so that a mistyped path does not have to wait for MindSpore."""
+        return PredictionInputs([{"input": file} for file in files])
+
+    def describe_prediction(self, prediction: Json) -> str:
+        return "  ".join(f"{key}: {value}" for key, value in prediction.items())
+
+    def describe_dataset(
+        self, dataset: PreparedDataset, data: Preparation
+    ) -> tuple[list[Table], list[Thumbnail]] | None:
+        """None if its datasets have no report."""
+        return None
+
+    def describe_evaluation(self, scores: Evaluation) -> list[Table]:
+        """Its part of a report, beyond the metrics."""
+        return []
+
+    def memory_remedy(self, settings: Settings, ranks: int) -> str:
+        batch = settings.train.batch_size
+        return f"Lower train.batch_size ({batch}), and start a new run with that."
+
+    def read_samples(self, store: str, fingerprint: str, split: str) -> Samples:
+        return self.samples(PreparedDataset(store, fingerprint), split)
+
+    def shown_metrics(self, values: Mapping[str, float], classes: int) -> list[Metric]:
+        return [m for m in self.metrics if m.name in values and classes >= m.least_classes]
