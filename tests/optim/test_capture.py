@@ -26,7 +26,7 @@ def captured(network, shape, patches=None):
         return (network(x) * dy).sum() / x.shape[0] * 128
 
     probes = ms.jit(ms.grad(loss, None, list(layer.probes)))(x, dy)
-    a, g, positions = layer.factors(*(probe.asnumpy() for probe in probes), 128)
+    a, g, positions, _ = layer.factors(*(probe.asnumpy() for probe in probes), 128, shape[0])
     a, g = from_blocks(a, layer.a.dimension), from_blocks(g, layer.g.dimension)
     return x.asnumpy(), dy.asnumpy(), a, g, positions
 

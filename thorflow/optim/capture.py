@@ -5,11 +5,10 @@ its three probe parameters are the moments behind A and G, and the counts that s
 refresh the tap is left out, so the graph of an ordinary step has no trace of it.
 """
 
-import logging
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import mindspore as ms
 import numpy as np
@@ -18,8 +17,6 @@ from mindspore import Parameter, Tensor, mint, nn, ops
 from thorflow.layers.tuned import TunedConv
 from thorflow.optim.moments import Blocks, ChannelMoments, PatchMoments, TunedMoments, VectorMoments
 
-log = logging.getLogger(__name__)
-
 DENSE = (nn.Dense, mint.nn.Linear)
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 TRANSPOSED = (nn.Conv1dTranspose, nn.Conv2dTranspose, nn.Conv3dTranspose)
@@ -27,8 +24,8 @@ TRANSPOSED = (nn.Conv1dTranspose, nn.Conv2dTranspose, nn.Conv3dTranspose)
 
 @ops.constexpr
 def _counts(shape: tuple[int, ...], channels: int) -> Tensor:
-    """Uses, images and positions. A layer that is called twice gets the sum of two of these."""
-    return Tensor([1, shape[0], math.prod(shape[1:]) // channels], ms.float32)
+    """Calls and output vectors. A layer that is called twice gets the sum of two of these."""
+    return Tensor([1, math.prod(shape) // channels], ms.float32)
 
 
 class Tap(nn.Cell):
@@ -73,6 +70,14 @@ class Capturing(nn.Cell):
         return self.capture(x, self.uncaptured(x, *args, **kwargs))
 
 
+class Factors(NamedTuple):
+    a: np.ndarray
+    g: np.ndarray
+    positions: float
+    """T: the layer's output vectors for each sample, over all its calls."""
+    calls: int
+
+
 @dataclass(frozen=True)
 class Layer:
     """A weight seen as a matrix: A belongs to its columns and G to its rows.
@@ -97,15 +102,20 @@ class Layer:
             capture.active = active
 
     def factors(
-        self, a: np.ndarray, g: np.ndarray, counts: np.ndarray, loss_scale: float
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """A, G and T from the probes' gradients."""
-        uses, images, positions = np.maximum(counts, 1).tolist()  # all 0 for an unused layer
+        self, a: np.ndarray, g: np.ndarray, counts: np.ndarray, loss_scale: float, batch_size: int
+    ) -> Factors:
+        """From the probes' gradients.
+
+        The batch size is given, since attention may fold tokens or windows into the first axis.
+        """
+        calls, vectors = counts.tolist()
+        if not calls:
+            return Factors(a, g, positions=1, calls=0)
+        of_inputs = np.float32(1 / calls)
         # G is of each sample's own gradient: the loss's scale and its mean are undone.
-        of_inputs, of_gradients = 1 / uses, (images / uses / loss_scale) ** 2 / uses
-        if self.transposed:
-            return a * np.float32(of_gradients), g * np.float32(of_inputs), positions
-        return a * np.float32(of_inputs), g * np.float32(of_gradients), positions
+        of_gradients = np.float32((batch_size / loss_scale) ** 2 / calls)
+        of_a, of_g = (of_gradients, of_inputs) if self.transposed else (of_inputs, of_gradients)
+        return Factors(a * of_a, g * of_g, vectors / batch_size, round(calls))
 
 
 def attach(
@@ -121,9 +131,6 @@ def attach(
             if id(cell.weight) not in layers:
                 layers[id(cell.weight)] = _layer(cell, block_size)
             _tap(cell, layers[id(cell.weight)], patches)
-    others = [w.name for w in own.values() if w.ndim > 1 and id(w) not in layers]
-    if others:
-        log.warning("THOR does not precondition %s; they get momentum SGD", ", ".join(others))
     return list(layers.values())
 
 
@@ -132,7 +139,7 @@ def _layer(cell: nn.Cell, block_size: int) -> Layer:
     a, g = Blocks(math.prod(weight.shape[1:]), block_size), Blocks(weight.shape[0], block_size)
     probes = tuple(
         Parameter(np.zeros(shape, np.float32), f"thor.{weight.name}.{name}")
-        for name, shape in (("a", a.shape), ("g", g.shape), ("counts", (3,)))
+        for name, shape in (("a", a.shape), ("g", g.shape), ("counts", (2,)))
     )
     return Layer(weight, a, g, isinstance(cell, TRANSPOSED), probes, [])
 

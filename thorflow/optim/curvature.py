@@ -120,7 +120,11 @@ class Curvature:
     def _dampings(
         self, index: int, trace_a: float, trace_g: float, damping: float
     ) -> tuple[float, float]:
-        layer, absolute = self.layers[index], math.sqrt(damping / self.positions[index])
+        if trace_a == trace_g == 0:
+            # Nothing is known of its curvature. Both inverses become I, in place of 1/√λ each.
+            return 1.0, 1.0
+        layer = self.layers[index]
+        absolute = math.sqrt(damping / self.positions[index])
         if not (self.relative_damping and layer.is_convolution):
             return absolute, absolute
         share_a, share_g = self.relative_damping

@@ -62,8 +62,8 @@ class Groups(Optimizer):
     def set_probing(self, active: bool) -> None:
         self.parts[0].set_probing(active)
 
-    def observe(self, step: int, observations: Tensors, loss_scale: float) -> None:
-        self.parts[0].observe(step, observations, loss_scale)
+    def observe(self, step: int, observations: Tensors, loss_scale: float, batch_size: int) -> None:
+        self.parts[0].observe(step, observations, loss_scale, batch_size)
 
     @property
     def refreshes(self) -> int:

@@ -88,7 +88,7 @@ class Optimizer(nn.Cell):
     def set_probing(self, active: bool) -> None:
         """Called around a pass that computes the probes' gradients."""
 
-    def observe(self, step: int, observations: Tensors, loss_scale: float) -> None:
+    def observe(self, step: int, observations: Tensors, loss_scale: float, batch_size: int) -> None:
         """Takes the probes' gradients, on a finite step, before its update."""
 
     @property

@@ -1,6 +1,7 @@
 """THOR (Chen et al., AAAI 2021): a Kronecker-factored natural gradient in diagonal blocks."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import mindspore as ms
@@ -67,6 +68,10 @@ class Thor(Optimizer):
         self.trust = None
         if options.trust_ratio and convolutions:
             self.trust = TrustRatio(convolutions, options.trust_ratio, self.tuned)
+        self.left_to_momentum: list[str] = []
+        tapped = {layer.weight.name for layer in layers}
+        others = [weight for weight in self.weights if weight.name not in tapped]
+        self._leave_to_momentum(others, "they belong to no convolution or dense layer it knows")
 
     def construct(
         self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
@@ -90,12 +95,19 @@ class Thor(Optimizer):
         for layer in self.curvature.layers:
             layer.set_active(active)
 
-    def observe(self, step: int, observations: Tensors, loss_scale: float) -> None:
+    def observe(self, step: int, observations: Tensors, loss_scale: float, batch_size: int) -> None:
         a, g, positions = {}, {}, {}
+        never_called = []
         for index in self.curvature.rule.live():
-            columns, rows, counts = (t.asnumpy() for t in observations[3 * index : 3 * index + 3])
             layer = self.curvature.layers[index]
-            a[index], g[index], positions[index] = layer.factors(columns, rows, counts, loss_scale)
+            columns, rows, counts = (t.asnumpy() for t in observations[3 * index : 3 * index + 3])
+            factors = layer.factors(columns, rows, counts, loss_scale, batch_size)
+            a[index] = factors.a
+            g[index] = factors.g
+            positions[index] = factors.positions
+            if not factors.calls:
+                never_called.append(layer.weight)
+        self._leave_to_momentum(never_called, "their layers were not called")
         damping = max(self.damping(step), LEAST_DAMPING)
         inverses = self.curvature.refresh(a, g, positions, damping)
         if inverses is None:
@@ -112,6 +124,13 @@ class Thor(Optimizer):
     @property
     def refreshes(self) -> int:
         return int(self.clock.refreshes)
+
+    def _leave_to_momentum(self, weights: Sequence[Parameter], reason: str) -> None:
+        """Vectors are not logged: every network has biases and norms."""
+        new = [weight for weight in weights if weight.name not in self.left_to_momentum]
+        self.left_to_momentum += [weight.name for weight in new]
+        if names := ", ".join(weight.name for weight in new if weight.ndim > 1):
+            log.warning("THOR leaves these weights to momentum SGD, as %s: %s", reason, names)
 
     def state_parameters(self) -> list[Parameter]:
         return [*super().state_parameters(), *self.preconditioner.get_parameters()]

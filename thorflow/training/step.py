@@ -110,7 +110,7 @@ class TrainStep:
             observed = tuple(total / self.micro_batches for total in sums[count:])
         self._compiled.add((probing, inputs.shape))
         loss, self.measures, finite, after, gradients = results
-        self._finish(before, after, finite, list(gradients), observed)
+        self._finish(before, after, finite, list(gradients), observed, inputs.shape[0])
         return loss
 
     def compiles_next(self, inputs: Tensor) -> bool:
@@ -181,13 +181,14 @@ class TrainStep:
         finite: Tensor,
         gradients: list[Tensor],
         observed: Tensors,
+        batch_size: int,
     ) -> None:
         count, rate = len(self.optimizer.weights), self.optimizer.rate(self.steps)
         scale = 0.0
         if (observed or self._kept or self._sparse_names) and finite.asnumpy():
             scale = read(self.loss_scale.value)
             if observed:
-                self.optimizer.observe(self.steps, observed, scale)
+                self.optimizer.observe(self.steps, observed, scale, batch_size)
             if self._kept:
                 kept = tuple(gradients[place] for place in self._kept)
                 sums = self.strategy.complete(self.steps, kept, scale)
