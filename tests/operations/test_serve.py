@@ -317,16 +317,16 @@ def test_a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled
 
 def test_a_retry_and_a_copy_keep_the_settings_that_serve_and_the_recipe_have_lost(served, page):
     registry = Registry(served.store, "colours")
-    first = registry.resolve("1").meta
-    act_on(page, first["run_id"], "Retry")
-    served.wait_until(first["run_id"], "Completed", times=2)
+    first = registry.resolve("1").record
+    act_on(page, first.run_id, "Retry")
+    served.wait_until(first.run_id, "Completed", times=2)
 
-    pick_from_menu(page, first["run_id"], "Copy to new run")
+    pick_from_menu(page, first.run_id, "Copy to new run")
     expect(field(page, "Epochs").locator("input")).to_have_value("20", timeout=90_000)
     type_into(page, {"Epochs": "0.5"})
     run = submit(page)["id"]
     served.wait_until(run, "Completed")
-    expected = first["settings"] | {"run_id": run}
+    expected = first.settings | {"run_id": run}
     expected["train"] = expected["train"] | {"epochs": 0.5}
     assert registry.resolve("latest").record.settings == expected
 
