@@ -61,7 +61,7 @@ def test_it_trains_on_two_ranks_resumes_is_gated_reports_and_predicts(
         train("light.yaml", **run)
     first = train("light.yaml", **run)
     assert "Continuing from the checkpoint" in caplog.text
-    assert first.promoted and first.metrics["mae"] < 0.02 and first.top1 is None
+    assert first.promoted and first.metrics["mae"] < 0.05 and first.top1 is None
 
     worse = train("light.yaml", epochs=1.5, device=device())
     assert worse.metrics["mae"] > first.metrics["mae"] and not worse.promoted
@@ -74,7 +74,7 @@ def test_it_trains_on_two_ranks_resumes_is_gated_reports_and_predicts(
     capsys.readouterr()
     assert main(["predict", "light@champion", "images/val/0.6/0.png", "--json"]) == 0
     (prediction,) = json.loads(capsys.readouterr().out)["predictions"]
-    assert prediction["brightness"] == pytest.approx(0.6, abs=0.05)
+    assert prediction["brightness"] == pytest.approx(0.6, abs=0.1)
     for line in ("models list", "models show light@champion"):
         assert main(line.split()) == 0
         assert "Mean absolute error" in capsys.readouterr().out

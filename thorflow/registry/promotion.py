@@ -110,7 +110,7 @@ def _decide(
         )
     if not findings.objections and candidate.number in seen.pruned:
         return Verdict(False, "It was pruned.", findings, champion)
-    sentences = [*_figures(judge, candidate, champion), *findings.objections]
+    sentences = [*findings.objections, *_figures(judge, candidate, champion)]
     if findings.objections:
         sentences.append(f"`thorflow models promote {candidate}` overrules the gate.")
     elif number is None:
