@@ -57,3 +57,12 @@ def test_a_long_history_holds_the_means_of_equal_stretches():
     assert curves["loss"][:2] == [(4, 2), (8, 5.5)]
     assert curves["images_per_second"][-1] == (steps, pytest.approx(32))
     assert curves["refreshes"][-1] == (steps, steps)
+
+
+@pytest.mark.parametrize(("classes", "has_top5"), [("ab", False), ("abcdef", True)])
+def test_an_evaluation_names_its_data_and_shows_top_5_only_where_it_tells(classes, has_top5):
+    scores = scores_of(**dict.fromkeys(classes, 900))
+    rows = dict(describe_scores(Classification(), "net@1", scores, "s3://photos").tables[0].rows)
+    assert rows["Data"] == "s3://photos"
+    assert rows["Top-1"].startswith("90.00% (8")
+    assert ("Top-5" in rows) == has_top5

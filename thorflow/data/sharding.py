@@ -13,7 +13,7 @@ from thorflow.data.listing import Listing
 from thorflow.data.shards import add_shard
 from thorflow.data.sources.catalog import DAMAGE, Catalog, to_node
 from thorflow.data.sources.samples import printable
-from thorflow.data.sources.volumes import Files, Node
+from thorflow.data.sources.volumes import FileNode, Files
 from thorflow.storage.folder import Folder
 
 RAW_SIDE = 64
@@ -70,8 +70,8 @@ def pack(
     return new
 
 
-def _shard_groups(rows: Iterator[tuple[Any, ...]]) -> Iterator[dict[bytes, Node]]:
-    group: dict[bytes, Node] = {}
+def _shard_groups(rows: Iterator[tuple[Any, ...]]) -> Iterator[dict[bytes, FileNode]]:
+    group: dict[bytes, FileNode] = {}
     size, last_split = 0, None
     for split, key, *place in rows:
         if group and (split != last_split or size >= SHARD_BYTES or len(group) == SHARD_IMAGES):
@@ -102,7 +102,7 @@ def _store_shard(images: dict[bytes, _Image], journal: Journal, store: Folder) -
         journal.add(add_shard(store, b"".join(image.stored for image in images.values())), rows)
 
 
-def _check(catalog: Catalog, node: Node) -> _Image | str:
+def _check(catalog: Catalog, node: FileNode) -> _Image | str:
     """The image, or the reason why it can't be used."""
     try:
         check_file_size(node.size)

@@ -7,22 +7,22 @@ import tarfile
 import zipfile
 from collections.abc import Iterator
 
-from thorflow.data.sources.volumes import FOLDER, Node, Span
+from thorflow.data.sources.volumes import FOLDER, FileNode, Span
 from thorflow.errors import InputError
 
 _SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)$", re.IGNORECASE)
 _LABEL_BYTES = 256
 
 
-def is_archive(node: Node) -> bool:
+def is_archive(node: FileNode) -> bool:
     return not node.is_folder and bool(_SUFFIX.search(node.name))
 
 
-def stem(node: Node) -> str:
+def stem(node: FileNode) -> str:
     return _SUFFIX.sub("", node.name)
 
 
-def zip_members(volume: int, archive: zipfile.ZipFile, url: str) -> Iterator[Node]:
+def zip_members(volume: int, archive: zipfile.ZipFile, url: str) -> Iterator[FileNode]:
     for index, member in enumerate(archive.filelist):
         path = _inside(member.filename, url)
         if member.flag_bits & 1:
@@ -30,12 +30,12 @@ def zip_members(volume: int, archive: zipfile.ZipFile, url: str) -> Iterator[Nod
         if stat.S_ISLNK(member.external_attr >> 16):
             raise InputError(f"{url} holds a link, {member.filename}. Zip the files themselves.")
         if not member.filename.endswith(("/", "\\")):
-            yield Node(volume, path, member.file_size, f"crc {member.CRC}", index)
+            yield FileNode(volume, path, member.file_size, f"crc {member.CRC}", index)
 
 
 def tar_members(
     volume: int, span: Span, stamp: str, url: str, links: dict[str, str]
-) -> Iterator[Node]:
+) -> Iterator[FileNode]:
     """Links go into `links`, from their path to their target's."""
     with span.open() as file, tarfile.open(fileobj=file, mode="r:") as archive:
         while member := archive.next():
@@ -49,20 +49,20 @@ def tar_members(
                 file.seek(member.offset_data)
                 content = file.read(member.size) if is_label else None
                 offset = member.offset_data - span.start
-                yield Node(volume, path, member.size, stamp, offset, content)
+                yield FileNode(volume, path, member.size, stamp, offset, content)
         # The tarfile module takes a damaged header for the end.
         if span.read(archive.offset - span.start, 512) != bytes(512):
             raise tarfile.ReadError("it is cut short, or a header is damaged")
 
 
-def with_folders(members: Iterator[Node]) -> Iterator[Node]:
+def with_folders(members: Iterator[FileNode]) -> Iterator[FileNode]:
     """An archive need not list its folders."""
     seen = {""}
     for member in members:
         folder = posixpath.dirname(member.path)
         while folder not in seen:
             seen.add(folder)
-            yield Node(member.volume, folder, FOLDER)
+            yield FileNode(member.volume, folder, FOLDER)
             folder = posixpath.dirname(folder)
         yield member
 

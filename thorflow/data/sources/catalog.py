@@ -16,7 +16,16 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, cast
 
 from thorflow.data.sources import archives
-from thorflow.data.sources.volumes import FOLDER, Files, Members, Node, Span, Volume, Zip, is_junk
+from thorflow.data.sources.volumes import (
+    FOLDER,
+    FileNode,
+    Files,
+    Members,
+    Span,
+    Volume,
+    Zip,
+    is_junk,
+)
 from thorflow.errors import InputError
 from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.urls import locate
@@ -49,7 +58,7 @@ class Catalog:
         """)
         self.volumes: list[Volume] = []
         self._file_systems: dict[tuple[str, str], int] = {}
-        self._entered: dict[Node, Node] = {}
+        self._entered: dict[FileNode, FileNode] = {}
         self.consulted: dict[tuple[str, bool], str | None] = {}
         """For each URL that was looked at, or listed (True), a digest of what was there."""
 
@@ -57,19 +66,19 @@ class Catalog:
         self.volumes.append(volume)
         return len(self.volumes) - 1
 
-    def url(self, node: Node) -> str:
+    def url(self, node: FileNode) -> str:
         return self.volumes[node.volume].url(node.path)
 
-    def read(self, node: Node) -> bytes:
+    def read(self, node: FileNode) -> bytes:
         return node.content or self.volumes[node.volume].read(node)
 
-    def at(self, url: str) -> Node | None:
+    def at(self, url: str) -> FileNode | None:
         """On a file system, without listing the folder."""
         volume, path = self._locate(url)
         files = cast(Files, self.volumes[volume])
         facts = files.describe(path)
         self.consulted[files.url(path), False] = _digest([(path, *facts)] if facts else [])
-        return Node(volume, path, *facts) if facts else None
+        return FileNode(volume, path, *facts) if facts else None
 
     def is_unchanged(self, consulted: Iterable[tuple[str, bool, str | None]]) -> bool:
         """Whether what an earlier catalog consulted is as it was. It opens no file."""
@@ -84,32 +93,32 @@ class Catalog:
                 return False
         return True
 
-    def children(self, folder: Node) -> Iterator[Node]:
+    def children(self, folder: FileNode) -> Iterator[FileNode]:
         return self._select(folder, "ORDER BY lower, path")
 
-    def child(self, folder: Node, name: str) -> Node | None:
+    def child(self, folder: FileNode, name: str) -> FileNode | None:
         """As on Windows, letter case counts only where two names differ by it."""
         found = list(self._select(folder, "AND lower = ?", to_bytes(name.lower())))
         exact = [node for node in found if node.name == name]
         return next(iter(found if len(found) == 1 else exact), None)
 
-    def below(self, archive: Node) -> Iterator[Node]:
+    def below(self, archive: FileNode) -> Iterator[FileNode]:
         """All the files of an archive that was entered."""
         query = f"SELECT {_COLUMNS} FROM nodes WHERE volume = ? AND size >= 0"
         return map(to_node, self.database.execute(query, [archive.volume]))
 
-    def enter(self, node: Node) -> Node:
+    def enter(self, node: FileNode) -> FileNode:
         """A folder itself, or the top folder of an archive."""
         if node.is_folder:
             return node
         if node not in self._entered:
             try:
-                self._entered[node] = Node(self._mount(node), "")
+                self._entered[node] = FileNode(self._mount(node), "")
             except DAMAGE as error:
                 raise InputError(f"The archive {self.url(node)} is damaged: {error}.") from error
         return self._entered[node]
 
-    def span(self, node: Node) -> Span:
+    def span(self, node: FileNode) -> Span:
         """The file's bytes. If they are compressed, they are unpacked into the scratch folder."""
         volume, url = self.volumes[node.volume], self.url(node)
         if isinstance(volume, Zip):
@@ -150,7 +159,7 @@ class Catalog:
                 raise InputError(f"{url} is damaged: {error}.") from error
             return Span(Files(copy.name), copy.name, 0, copy.tell())
 
-    def _mount(self, node: Node) -> int:
+    def _mount(self, node: FileNode) -> int:
         url, span = self.url(node), self.span(node)
         if node.name.lower().endswith(".zip"):
             archive = zipfile.ZipFile(self._cleanup.enter_context(self._whole(span).open()))
@@ -161,31 +170,33 @@ class Catalog:
         self._insert_members(archives.tar_members(volume, span, node.stamp, url, links))
         for path, target in links.items():
             folder, name = posixpath.split(target)
-            found = self.child(Node(volume, folder), name) or Node(volume, path, 0)
+            found = self.child(FileNode(volume, folder), name) or FileNode(volume, path, 0)
             if found.is_folder:
                 raise InputError(f"{url} holds a link to a folder, {path}. Pack the files instead.")
             self._insert_members(iter([found._replace(path=path)]))
         return volume
 
-    def _insert_members(self, members: Iterator[Node]) -> None:
+    def _insert_members(self, members: Iterator[FileNode]) -> None:
         wanted = (node for node in members if not any(map(is_junk, node.path.split("/"))))
         self._insert(archives.with_folders(wanted))
 
-    def _insert(self, nodes: Iterable[Node]) -> None:
-        def row(node: Node) -> tuple[Any, ...]:
+    def _insert(self, nodes: Iterable[FileNode]) -> None:
+        def row(node: FileNode) -> tuple[Any, ...]:
             folder, _, name = node.path.rpartition("/")
             return node.volume, *map(to_bytes, (folder, name.lower(), node.path)), *node[2:]
 
         query = "INSERT OR REPLACE INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         self.database.executemany(query, map(row, nodes))
 
-    def _select(self, folder: Node, clause: str, *values: bytes) -> Iterator[Node]:
+    def _select(self, folder: FileNode, clause: str, *values: bytes) -> Iterator[FileNode]:
         files = self.volumes[folder.volume]
         if (
             isinstance(files, Files)
             and (key := (files.url(folder.path), True)) not in self.consulted
         ):
-            self._insert(Node(folder.volume, *e) for e in self._entries(folder.volume, folder.path))
+            self._insert(
+                FileNode(folder.volume, *e) for e in self._entries(folder.volume, folder.path)
+            )
             self.consulted[key] = ""  # Or `children` would list it again.
             self.consulted[key] = _digest(node[1:4] for node in self.children(folder))
         query = f"SELECT {_COLUMNS} FROM nodes WHERE volume = ? AND folder = ? {clause}"
@@ -212,8 +223,8 @@ def to_bytes(path: str) -> bytes:
     return path.encode(errors="surrogateescape")
 
 
-def to_node(row: tuple[Any, ...]) -> Node:
-    return Node(row[0], row[1].decode(errors="surrogateescape"), *row[2:])
+def to_node(row: tuple[Any, ...]) -> FileNode:
+    return FileNode(row[0], row[1].decode(errors="surrogateescape"), *row[2:])
 
 
 def _digest(entries: Iterable[tuple[str, int, str]]) -> str | None:

@@ -8,7 +8,7 @@ from thorflow.data.left_out import LeftOut, log_skipped
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import class_name
 from thorflow.data.sources.text import fields, filled, is_comment, is_sum, read_lines, whole_number
-from thorflow.data.sources.volumes import Node
+from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 _FILE = re.compile(
@@ -37,11 +37,11 @@ class ClassNames:
         return self.names[number]
 
 
-def is_class_file(node: Node) -> bool:
+def is_class_file(node: FileNode) -> bool:
     return not node.is_folder and bool(_FILE.fullmatch(node.name))
 
 
-def find_class_names(catalog: Catalog, beside: Iterable[Node]) -> ClassNames:
+def find_class_names(catalog: Catalog, beside: Iterable[FileNode]) -> ClassNames:
     # CIFAR-100 also names its 20 coarse classes.
     files = [node for node in beside if is_class_file(node) and "coarse" not in node.name]
     found = {parse_class_names(read_lines(catalog, f), catalog.url(f)): f for f in files}

@@ -20,18 +20,18 @@ from thorflow.data.sources.text import (
     read_lines,
     whole_number,
 )
-from thorflow.data.sources.volumes import Node
+from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 MAX_MEAN_BYTES = 2**26
 
 
-def is_map(node: Node) -> bool:
+def is_map(node: FileNode) -> bool:
     return words(node.name)[-2:] == ["map", "txt"] and not (node.is_folder or is_class_file(node))
 
 
 def read_maps(
-    catalog: Catalog, folder: Node, maps: Sequence[Node], beside: Sequence[Node]
+    catalog: Catalog, folder: FileNode, maps: Sequence[FileNode], beside: Sequence[FileNode]
 ) -> Layout:
     classes, paths = find_class_names(catalog, beside), Paths(catalog, [folder])
     means = [node for node in beside if words(node.name)[-2:] == ["mean", "xml"]]
@@ -42,7 +42,9 @@ def read_maps(
     return Layout("CNTK map files", samples, classes.names, mean)
 
 
-def _samples(catalog: Catalog, node: Node, paths: Paths, classes: ClassNames) -> Iterator[Sample]:
+def _samples(
+    catalog: Catalog, node: FileNode, paths: Paths, classes: ClassNames
+) -> Iterator[Sample]:
     url, split = catalog.url(node), split_in(node.name)
     left_out = LeftOut()
     begun = False
@@ -76,7 +78,7 @@ def _samples(catalog: Catalog, node: Node, paths: Paths, classes: ClassNames) ->
     log_skipped(left_out.skipped())
 
 
-def _channel_means(catalog: Catalog, node: Node) -> tuple[float, float, float]:
+def _channel_means(catalog: Catalog, node: FileNode) -> tuple[float, float, float]:
     url = catalog.url(node)
     if node.size > MAX_MEAN_BYTES:
         raise InputError(f"{url} is larger than the limit of {MAX_MEAN_BYTES >> 20} MiB.")

@@ -18,12 +18,12 @@ from thorflow.data.sources.samples import (
     words,
 )
 from thorflow.data.sources.text import is_comment, read_sheet, whole_number
-from thorflow.data.sources.volumes import Node
+from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 
 def flat_samples(
-    catalog: Catalog, folder: Node, split: str, near: Sequence[Node], classes: ClassNames
+    catalog: Catalog, folder: FileNode, split: str, near: Sequence[FileNode], classes: ClassNames
 ) -> Iterator[Sample]:
     """`near` are the files in and beside the folder. `classes` gives numbers their names."""
     images = [node for node in catalog.children(folder) if is_image(node)]
@@ -50,7 +50,11 @@ def flat_samples(
 
 
 def _labels(
-    catalog: Catalog, file: Node, images: list[Node], near: Sequence[Node], classes: ClassNames
+    catalog: Catalog,
+    file: FileNode,
+    images: list[FileNode],
+    near: Sequence[FileNode],
+    classes: ClassNames,
 ) -> dict[str, str]:
     sheet = read_sheet(catalog, file)
     url = sheet.url
@@ -87,7 +91,7 @@ def _labels_by_name(
     for line, cells in rows:
         name = _bare(cells[0])
         if len(cells) < 2 or name not in known:
-            is_header = line == rows[0][0] and not is_image(Node(0, cells[0], 0))
+            is_header = line == rows[0][0] and not is_image(FileNode(0, cells[0], 0))
             if not is_header:
                 left_out.add(sheet.url, line, "no image of this folder with a label")
             continue
@@ -111,7 +115,7 @@ def _named(label: str, classes: ClassNames, where: str) -> str:
     return class_name(label) if label in classes.names else classes.of(label, where)
 
 
-def _devkit_classes(catalog: Catalog, file: Node, near: Sequence[Node]) -> ClassNames:
+def _devkit_classes(catalog: Catalog, file: FileNode, near: Sequence[FileNode]) -> ClassNames:
     """The ground truth's numbers start at 1, and are not in the order of the classes' names."""
     from scipy.io import loadmat
 
@@ -131,7 +135,7 @@ def _devkit_classes(catalog: Catalog, file: Node, near: Sequence[Node]) -> Class
     return ClassNames(tuple(names.get(n, "") for n in range(len(names) + 1)), catalog.url(meta))
 
 
-def _kit(catalog: Catalog, node: Node, depth: int = 3) -> Iterator[Node]:
+def _kit(catalog: Catalog, node: FileNode, depth: int = 3) -> Iterator[FileNode]:
     if not (node.is_folder or is_archive(node)):
         yield node
     elif depth:
@@ -155,4 +159,4 @@ def _cells(cells: list[str], known: set[str]) -> list[str]:
 
 def _bare(path: str) -> str:
     name = posixpath.basename(path.replace("\\", "/")).lower()
-    return posixpath.splitext(name)[0] if is_image(Node(0, name, 0)) else name
+    return posixpath.splitext(name)[0] if is_image(FileNode(0, name, 0)) else name

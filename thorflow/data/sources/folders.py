@@ -8,18 +8,18 @@ from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, find_class_names
 from thorflow.data.sources.flat import flat_samples
 from thorflow.data.sources.samples import SPLIT_WORDS, Sample, class_name, is_image
-from thorflow.data.sources.volumes import Node
+from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 MAX_DEPTH = 8
 """Levels of folders below a class's folder."""
 
 
-def other_than_images(catalog: Catalog, folder: Node) -> list[Node]:
+def other_than_images(catalog: Catalog, folder: FileNode) -> list[FileNode]:
     return [node for node in catalog.children(folder) if not is_image(node)]
 
 
-def opened(catalog: Catalog, place: Node) -> Node:
+def opened(catalog: Catalog, place: FileNode) -> FileNode:
     """train.zip, and sometimes train/, holds the split in a folder of that name again."""
     folder = catalog.enter(place)
     inner = [node for node in other_than_images(catalog, folder) if node.is_folder]
@@ -31,13 +31,17 @@ def opened(catalog: Catalog, place: Node) -> Node:
     return inner[0] if wraps else folder
 
 
-def class_places(catalog: Catalog, place: Node) -> list[Node]:
+def class_places(catalog: Catalog, place: FileNode) -> list[FileNode]:
     entries = other_than_images(catalog, opened(catalog, place))
     return [node for node in entries if node.is_folder] or list(filter(is_archive, entries))
 
 
 def samples_of(
-    catalog: Catalog, place: Node, split: str, beside: Sequence[Node], training: Sequence[Node]
+    catalog: Catalog,
+    place: FileNode,
+    split: str,
+    beside: Sequence[FileNode],
+    training: Sequence[FileNode],
 ) -> Iterator[Sample]:
     """`training` are the training split's places, whose classes a labels file may number."""
     top = catalog.enter(place)
@@ -61,7 +65,11 @@ def samples_of(
 
 
 def samples_by_class(
-    catalog: Catalog, folder: Node, places: Sequence[Node], split: str, near: Sequence[Node]
+    catalog: Catalog,
+    folder: FileNode,
+    places: Sequence[FileNode],
+    split: str,
+    near: Sequence[FileNode],
 ) -> Iterator[Sample]:
     classes = None
     for place in places:
@@ -77,7 +85,7 @@ def samples_by_class(
             yield Sample(split, node, "", problem="not in a class folder")
 
 
-def _walk(catalog: Catalog, folder: Node, depth: int) -> Iterator[Node]:
+def _walk(catalog: Catalog, folder: FileNode, depth: int) -> Iterator[FileNode]:
     if depth < 0:
         raise InputError(
             f"{catalog.url(folder)} lies more than {MAX_DEPTH} folders below its class. "

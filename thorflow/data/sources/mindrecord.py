@@ -10,17 +10,17 @@ from pathlib import Path
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, find_class_names
 from thorflow.data.sources.samples import Layout, Sample, split_in
-from thorflow.data.sources.volumes import Files, Members, Node, Span
+from thorflow.data.sources.volumes import FileNode, Files, Members, Span
 from thorflow.errors import InputError
 
 
-def is_mindrecord(node: Node) -> bool:
+def is_mindrecord(node: FileNode) -> bool:
     name = node.name.lower()
     return ".mindrecord" in name and not (node.is_folder or name.endswith(".db"))
 
 
 def read_mindrecords(
-    catalog: Catalog, folder: Node, files: Sequence[Node], beside: Sequence[Node]
+    catalog: Catalog, folder: FileNode, files: Sequence[FileNode], beside: Sequence[FileNode]
 ) -> Layout:
     classes = find_class_names(catalog, beside)
     samples = (
@@ -32,7 +32,7 @@ def read_mindrecords(
 
 
 def mindrecord_samples(
-    catalog: Catalog, folder: Node, node: Node, split: str, classes: ClassNames
+    catalog: Catalog, folder: FileNode, node: FileNode, split: str, classes: ClassNames
 ) -> Iterator[Sample]:
     url, work = catalog.url(node), Path(tempfile.mkdtemp(dir=catalog.scratch))
     if (index := catalog.child(folder, f"{node.name}.db")) is None:
@@ -48,12 +48,12 @@ def mindrecord_samples(
     volume, offset = catalog.add(Members(url.removesuffix(node.name), span)), 0
     with (work / "records").open() as records:
         for number, (size, label) in enumerate(map(json.loads, records)):
-            record = Node(volume, f"{node.name}#{number}", size, node.stamp, offset)
+            record = FileNode(volume, f"{node.name}#{number}", size, node.stamp, offset)
             yield Sample(split, record, classes.of(label, f"{url}, record {number}"))
             offset += size
 
 
-def _copy_if_remote(catalog: Catalog, node: Node, work: Path) -> str:
+def _copy_if_remote(catalog: Catalog, node: FileNode, work: Path) -> str:
     volume = catalog.volumes[node.volume]
     if isinstance(volume, Files) and volume.is_local:
         return node.path

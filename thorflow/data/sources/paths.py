@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from thorflow.data.sources.archives import is_archive
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, Sample
-from thorflow.data.sources.volumes import Files, Node
+from thorflow.data.sources.volumes import FileNode, Files
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 
@@ -15,9 +15,9 @@ _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 class Paths:
     """Relative ones start from the first of `bases` that has the file."""
 
-    def __init__(self, catalog: Catalog, bases: Sequence[Node]) -> None:
+    def __init__(self, catalog: Catalog, bases: Sequence[FileNode]) -> None:
         self._catalog, self._bases = catalog, bases
-        self._folders: dict[tuple[Node, str], Node | None] = {}
+        self._folders: dict[tuple[FileNode, str], FileNode | None] = {}
 
     def sample(self, split: str, path: str, label: str, line: str) -> Sample:
         # In CNTK, ... stands for the map's folder, and a.zip@/b for a member.
@@ -25,10 +25,10 @@ class Paths:
         path = re.sub(r"(?i)(\.zip|\.tar)@/?", r"\1/", path)
         if node := self._find(path):
             return Sample(split, node, label, line, "" if label else "it has no label")
-        absent = Node(self._bases[0].volume, posixpath.join(self._bases[0].path, path), 0)
+        absent = FileNode(self._bases[0].volume, posixpath.join(self._bases[0].path, path), 0)
         return Sample(split, absent, label, line, "the file is missing")
 
-    def _find(self, path: str) -> Node | None:
+    def _find(self, path: str) -> FileNode | None:
         if re.match("https?://", path):  # A web server has no folders to list.
             return self._catalog.at(path)
         folder_path, name = posixpath.split(path)
@@ -41,7 +41,7 @@ class Paths:
                         return node
         return None
 
-    def _folder(self, base: Node, path: str) -> Node | None:
+    def _folder(self, base: FileNode, path: str) -> FileNode | None:
         on_files = isinstance(self._catalog.volumes[base.volume], Files)
         if "://" in path or (path.startswith("/") and on_files):
             if found := self._anywhere(path):
@@ -55,14 +55,14 @@ class Paths:
             return found if found != base or parts[-1].lower() == base.name.lower() else None
         return None
 
-    def _anywhere(self, url: str) -> Node | None:
+    def _anywhere(self, url: str) -> FileNode | None:
         outer, *inner = re.split(r"(?i)(?<=\.zip|\.tar)/", url, maxsplit=1)
         node = self._catalog.at(outer)
         if node is None or not (node.is_folder or is_archive(node)):
             return None
         return self._walk(self._catalog.enter(node), "".join(inner).split("/"))
 
-    def _walk(self, folder: Node, parts: list[str]) -> Node | None:
+    def _walk(self, folder: FileNode, parts: list[str]) -> FileNode | None:
         for part in parts:
             if part == "..":
                 folder = folder._replace(path=posixpath.dirname(folder.path))

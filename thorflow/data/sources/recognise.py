@@ -3,12 +3,12 @@
 import posixpath
 from collections.abc import Sequence
 
-from thorflow.data.sources import cntk, folders, mindrecord, records, tables, webdataset
+from thorflow.data.sources import cntk, folders, label_tables, mindrecord, records, webdataset
 from thorflow.data.sources.archives import is_archive
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import find_class_names
 from thorflow.data.sources.samples import SPLIT_WORDS, Layout, split_in
-from thorflow.data.sources.volumes import Node
+from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 _MOST_WRAPPERS = 4
@@ -44,15 +44,15 @@ def recognise(catalog: Catalog, source: str, validation_only: bool) -> Layout:
     return Layout("one set of classes", folders.samples_of(catalog, folder, "", entries, []))
 
 
-def _one_file(catalog: Catalog, file: Node) -> Layout:
-    folder = Node(file.volume, posixpath.dirname(file.path))
+def _one_file(catalog: Catalog, file: FileNode) -> Layout:
+    folder = FileNode(file.volume, posixpath.dirname(file.path))
     beside = folders.other_than_images(catalog, folder)
     for matches, read in _BY_FILE_NAME:
         if matches(file):
             return _unsplit(read(catalog, folder, [file], beside))
     if file.name.lower().endswith(tables.SUFFIXES):
-        layout = tables.read_tables(catalog, folder, [file], beside)
-        columns = tables.find_columns(catalog, file)
+        layout = label_tables.read_tables(catalog, folder, [file], beside)
+        columns = label_tables.find_columns(catalog, file)
         return layout if columns and columns.split is not None else _unsplit(layout)
     if file.name.lower().endswith(".txt"):
         return _unsplit(cntk.read_maps(catalog, folder, [file], beside))
@@ -68,7 +68,7 @@ def _unsplit(layout: Layout) -> Layout:
 
 
 def _of_folder(
-    catalog: Catalog, folder: Node, entries: list[Node], validation_only: bool
+    catalog: Catalog, folder: FileNode, entries: list[FileNode], validation_only: bool
 ) -> Layout | None:
     for matches, read in _BY_FILE_NAME:
         if files := list(filter(matches, entries)):
@@ -77,13 +77,15 @@ def _of_folder(
     # Class folders say it all, whatever tables lie beside them.
     first = next((nodes[0] for nodes in places.values() if nodes), None)
     if not (first and folders.class_places(catalog, first)):
-        listings = [n for n in entries if tables.is_table(n) and tables.find_columns(catalog, n)]
+        listings = [
+            n for n in entries if label_tables.is_table(n) and label_tables.find_columns(catalog, n)
+        ]
         named = [node for node in listings if split_in(node.name)]
         if not named and len(listings) > 1:
             names = " and ".join(node.name for node in listings)
             raise InputError(f"{catalog.url(folder)} has {names}. Give one of them as the source.")
         if listings:
-            return tables.read_tables(
+            return label_tables.read_tables(
                 catalog, folder, _wanted(named or listings, validation_only), entries
             )
     if first is None:
@@ -103,15 +105,15 @@ def _of_folder(
     )
 
 
-def _wanted(files: Sequence[Node], validation_only: bool) -> list[Node]:
+def _wanted(files: Sequence[FileNode], validation_only: bool) -> list[FileNode]:
     splits = [split_in(node.name) for node in files]
     unwanted = {"test" if "val" in splits else None, "train" if validation_only else None}
     return [node for node, split in zip(files, splits, strict=True) if split not in unwanted]
 
 
-def _split_places(catalog: Catalog, entries: list[Node]) -> dict[str, list[Node]]:
+def _split_places(catalog: Catalog, entries: list[FileNode]) -> dict[str, list[FileNode]]:
     directories = [node for node in entries if node.is_folder]
-    places: dict[str, list[Node]] = {"train": [], "val": [], "test": []}
+    places: dict[str, list[FileNode]] = {"train": [], "val": [], "test": []}
     for word, split in SPLIT_WORDS.items():
         found = [node for node in directories if node.name.lower() == word]
         if len(found) > 1:
@@ -133,7 +135,7 @@ def _split_places(catalog: Catalog, entries: list[Node]) -> dict[str, list[Node]
     return places
 
 
-def _wraps(catalog: Catalog, node: Node) -> bool:
+def _wraps(catalog: Catalog, node: FileNode) -> bool:
     inside = catalog.enter(node)
     if is_archive(node) and webdataset.is_shard(catalog, inside):
         return False

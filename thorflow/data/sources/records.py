@@ -10,25 +10,25 @@ from thorflow.data.images import MAX_PIXELS
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, find_class_names
 from thorflow.data.sources.samples import Layout, Sample, split_in
-from thorflow.data.sources.volumes import Members, Node, Span
+from thorflow.data.sources.volumes import FileNode, Members, Span
 from thorflow.errors import InputError
 
 _CIFAR_PIXELS = 3 * 32 * 32
 _RECORDS_AT_ONCE = 2048
 
 
-def is_cifar(node: Node) -> bool:
+def is_cifar(node: FileNode) -> bool:
     return bool(re.fullmatch(r"(data_batch_\d+|test_batch|train|test)\.bin", node.name.lower()))
 
 
-def is_idx_images(node: Node) -> bool:
+def is_idx_images(node: FileNode) -> bool:
     return not node.is_folder and bool(
         re.search(r"images.idx[34].ubyte(\.gz)?$", node.name.lower())
     )
 
 
 def read_cifar(
-    catalog: Catalog, folder: Node, batches: Sequence[Node], beside: Sequence[Node]
+    catalog: Catalog, folder: FileNode, batches: Sequence[FileNode], beside: Sequence[FileNode]
 ) -> Layout:
     classes = find_class_names(catalog, beside)
 
@@ -52,7 +52,7 @@ def read_cifar(
 
 
 def read_idx(
-    catalog: Catalog, folder: Node, files: Sequence[Node], beside: Sequence[Node]
+    catalog: Catalog, folder: FileNode, files: Sequence[FileNode], beside: Sequence[FileNode]
 ) -> Layout:
     classes = find_class_names(catalog, beside)
     # Downloaders leave the packed file beside the unpacked one.
@@ -63,7 +63,7 @@ def read_idx(
 
 
 def _idx(
-    catalog: Catalog, node: Node, beside: Sequence[Node], classes: ClassNames
+    catalog: Catalog, node: FileNode, beside: Sequence[FileNode], classes: ClassNames
 ) -> Iterator[Sample]:
     url, prefix = catalog.url(node), node.name.lower().rpartition("images")[0]
     partner = next(
@@ -85,7 +85,9 @@ def _idx(
     yield from _records(catalog, node, span, split, labels, places, size, header.__add__, classes)
 
 
-def _idx_array(catalog: Catalog, node: Node, dimensions: tuple[int, ...]) -> tuple[Span, list[int]]:
+def _idx_array(
+    catalog: Catalog, node: FileNode, dimensions: tuple[int, ...]
+) -> tuple[Span, list[int]]:
     span = catalog.span(node)
     head = span.read(0, 20).ljust(20, b"\0")
     if head[:3] != b"\0\0\x08" or head[3] not in dimensions:
@@ -98,7 +100,7 @@ def _idx_array(catalog: Catalog, node: Node, dimensions: tuple[int, ...]) -> tup
 
 def _records(
     catalog: Catalog,
-    node: Node,
+    node: FileNode,
     span: Span,
     split: str,
     labels: bytes,
@@ -110,7 +112,7 @@ def _records(
     url = catalog.url(node)
     volume = catalog.add(Members(url.removesuffix(node.name), span, to_image_file))
     for index, (label, place) in enumerate(zip(labels, places, strict=True)):
-        record = Node(volume, f"{node.name}#{index}", size, node.stamp, place)
+        record = FileNode(volume, f"{node.name}#{index}", size, node.stamp, place)
         yield Sample(split, record, classes.of(str(label), f"{url}, record {index}"))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from thorflow.data.sources.volumes import Node
+from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 IMAGE_SUFFIXES = (
@@ -24,7 +24,7 @@ SPLIT_WORDS = {
 class Sample(NamedTuple):
     split: str
     """train, val or test; empty where the source does not say."""
-    node: Node
+    node: FileNode
     class_name: str
     line: str = ""
     """The file and line that list it, if any."""
@@ -41,7 +41,7 @@ class Layout:
     mean: tuple[float, float, float] | None = None
 
 
-def is_image(node: Node) -> bool:
+def is_image(node: FileNode) -> bool:
     return not node.is_folder and node.name.lower().endswith(IMAGE_SUFFIXES)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from thorflow.data.sheet import Sheet
 from thorflow.data.sources.catalog import Catalog
-from thorflow.data.sources.volumes import Node
+from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 MAX_BYTES = 2**30
@@ -15,16 +15,16 @@ TITLE_LINES = 20
 """How many lines may come before the first that holds data."""
 
 
-def read_lines(catalog: Catalog, node: Node) -> Iterator[str]:
+def read_lines(catalog: Catalog, node: FileNode) -> Iterator[str]:
     return decode_lines(_read(catalog, node), catalog.url(node))
 
 
-def read_sheet(catalog: Catalog, node: Node) -> Sheet:
+def read_sheet(catalog: Catalog, node: FileNode) -> Sheet:
     data = _read(catalog, node)
     return Sheet(catalog.url(node), lambda: io.BytesIO(data))
 
 
-def _read(catalog: Catalog, node: Node) -> bytes:
+def _read(catalog: Catalog, node: FileNode) -> bytes:
     if node.size > MAX_BYTES:
         raise InputError(f"{catalog.url(node)} is larger than the limit of 1 GiB.")
     return catalog.read(node)

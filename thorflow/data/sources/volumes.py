@@ -18,7 +18,7 @@ _JUNK = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
 _CHANGE_MARKS = ("ETag", "etag", "md5Hash", "CRC", "mtime", "LastModified", "created")
 
 
-class Node(NamedTuple):
+class FileNode(NamedTuple):
     """A file or folder."""
 
     volume: int
@@ -42,7 +42,7 @@ class Node(NamedTuple):
 class Volume(Protocol):
     def url(self, path: str) -> str: ...
 
-    def read(self, node: Node) -> bytes:
+    def read(self, node: FileNode) -> bytes:
         """Any thread may call this."""
 
 
@@ -64,7 +64,7 @@ class Files:
     def url(self, path: str) -> str:
         return path if self.is_local else self.filesystem.unstrip_protocol(path) + self.chain
 
-    def read(self, node: Node) -> bytes:
+    def read(self, node: FileNode) -> bytes:
         # A named pipe has no size either, and reading it would never end.
         if self.is_local and not node.size and os.path.exists(node.path):
             return b""
@@ -152,7 +152,7 @@ class Members:
     def url(self, path: str) -> str:
         return self.prefix + path
 
-    def read(self, node: Node) -> bytes:
+    def read(self, node: FileNode) -> bytes:
         return self.to_image_file(self.span.read(node.offset, node.size))
 
 
@@ -164,9 +164,9 @@ class Zip:
     def url(self, path: str) -> str:
         return self.prefix + path
 
-    def read(self, node: Node) -> bytes:
+    def read(self, node: FileNode) -> bytes:
         with self.open(node) as member:
             return member.read(node.size + 1)
 
-    def open(self, node: Node) -> IO[bytes]:
+    def open(self, node: FileNode) -> IO[bytes]:
         return self.archive.open(self.archive.filelist[node.offset])

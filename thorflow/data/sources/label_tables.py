@@ -12,7 +12,7 @@ from thorflow.data.sources.classes import ClassNames, find_class_names, is_class
 from thorflow.data.sources.paths import Paths
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, SPLIT_WORDS, Layout, Sample, split_in
 from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum, read_sheet
-from thorflow.data.sources.volumes import Node
+from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -39,12 +39,12 @@ class Columns:
     split: int | None = None
 
 
-def is_table(node: Node) -> bool:
+def is_table(node: FileNode) -> bool:
     named = node.name.lower().endswith(SUFFIXES)
     return named and not (node.is_folder or is_class_file(node))
 
 
-def find_columns(catalog: Catalog, node: Node) -> Columns | None:
+def find_columns(catalog: Catalog, node: FileNode) -> Columns | None:
     return _columns(read_sheet(catalog, node))
 
 
@@ -65,7 +65,7 @@ def _columns(sheet: Sheet) -> Columns | None:
 
 
 def read_tables(
-    catalog: Catalog, folder: Node, tables: Sequence[Node], beside: Sequence[Node]
+    catalog: Catalog, folder: FileNode, tables: Sequence[FileNode], beside: Sequence[FileNode]
 ) -> Layout:
     classes = find_class_names(catalog, beside)
 
@@ -87,7 +87,9 @@ def read_tables(
     return Layout("a table of paths and labels", samples(), classes.names)
 
 
-def _samples(catalog: Catalog, node: Node, paths: Paths, classes: ClassNames) -> Iterator[Sample]:
+def _samples(
+    catalog: Catalog, node: FileNode, paths: Paths, classes: ClassNames
+) -> Iterator[Sample]:
     sheet = read_sheet(catalog, node)
     columns = _columns(sheet)
     if columns is None:
