@@ -50,7 +50,7 @@ def _one_file(catalog: Catalog, file: FileNode) -> Layout:
     for matches, read in _BY_FILE_NAME:
         if matches(file):
             return _unsplit(read(catalog, folder, [file], beside))
-    if file.name.lower().endswith(tables.SUFFIXES):
+    if file.name.lower().endswith(label_tables.SUFFIXES):
         layout = label_tables.read_tables(catalog, folder, [file], beside)
         columns = label_tables.find_columns(catalog, file)
         return layout if columns and columns.split is not None else _unsplit(layout)
