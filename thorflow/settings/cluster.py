@@ -14,7 +14,7 @@ class Fusion(Section):
     """How tensors are packed into all-reduce buffers."""
 
     split: tuple[Index, ...] = ()
-    """Indices, from 0, of the last tensor of each buffer but the final one."""
+    """A buffer ends after each of these tensors, counted from 0. `[107]` makes two buffers."""
     megabytes: Positive = 64
     """Size of a buffer, where no split is given."""
 
@@ -25,18 +25,25 @@ class CacheSettings(Section):
     access: Literal["mapped", "memory", "disk"] = "mapped"
     """Map the files, copy them to shared memory, or read each image from disk."""
     gigabytes: Positive = 32
+    """The cache's greatest size. It also takes at most 80% of the room that it finds."""
 
 
 class KubernetesSettings(Section):
     nodes: int = Field(0, ge=0, le=512)
     """Pods of a Volcano job. With 0, Kubernetes is not used."""
     image: str | None = None
+    """The pods' container image. It must hold the same Thorflow as the flow."""
     namespace: str = "thorflow"
+    """The namespace in which the job is created."""
     queue: str = "default"
+    """The Volcano queue in which the job waits."""
     resource: str | None = None
-    """By default `huawei.com/Ascend910`, `nvidia.com/gpu` or `cpu`. A rank asks for one."""
+    """Each rank asks for one of these. By default `huawei.com/Ascend910`, `nvidia.com/gpu` or
+    `cpu`, according to the device."""
     labels: dict[str, str] = Field(default_factory=dict)
+    """Labels for the job and its pods."""
     node_selector: dict[str, str] = Field(default_factory=dict)
+    """Labels that a machine must have to get one of the pods."""
     store_claim: str | None = None
     """A volume claim that holds a store on disk. It is mounted at the store's path."""
 
@@ -45,16 +52,16 @@ class NodeSettings(Section):
     """Other machines for the ranks. Without any, they run beside the flow."""
 
     hosts: tuple[Annotated[str, Field(pattern=HOST)], ...] = Field((), max_length=512)
-    """Reached by `ssh`, as HOST or USER@HOST."""
+    """Machines that are reached by `ssh`, each as HOST or USER@HOST."""
     ssh_config: str | None = None
-    """A file in place of ~/.ssh/config."""
+    """An SSH configuration file to use in place of `~/.ssh/config`."""
     kubernetes: KubernetesSettings = KubernetesSettings()
     minimum: int | None = Field(None, ge=1)
     """Go on with as few nodes as this. By default, all are needed."""
     python: str | None = None
-    """Has Thorflow installed. By default the flow's own path over SSH, and `python3` in a pod."""
+    """The nodes' Python. By default the flow's own path over SSH, and `python3` in a pod."""
     setup_script: str = "/usr/local/Ascend/ascend-toolkit/set_env.sh"
-    """Sourced first on each node that has it."""
+    """A shell script that is sourced first on each node that has it."""
 
     @property
     def count(self) -> int:
@@ -73,6 +80,7 @@ class NodeSettings(Section):
 
 class Execution(Section):
     mode: Literal["graph", "pynative"] = "graph"
+    """`graph` compiles the step. `pynative` runs it one operator at a time, for debugging."""
     jit_level: Literal["O0", "O1"] = "O0"
     """O1 fuses operators. MindSpore calls it experimental."""
 
@@ -81,15 +89,18 @@ class ProfileSettings(Section):
     steps: int = Field(0, ge=0, le=1000)
     """Record this many steps with MindSpore's profiler, on rank 0."""
     after_step: int = Field(10, ge=0)
+    """Recording begins after this step."""
 
 
 class ClusterSettings(Execution):
     device: Literal["auto", Device] = "auto"
+    """`auto` is Ascend if present, else GPU, else CPU. With other nodes it is Ascend."""
     ranks: int | None = Field(None, ge=1, le=4096)
-    """Over all nodes. By default one for each accelerator (8 to another node), or one on CPU."""
+    """Training processes, over all nodes. They must divide the batch. By default each node has
+    one on CPU, and otherwise one for each accelerator. Other nodes are taken to have 8."""
     nodes: NodeSettings = NodeSettings()
     rank_table: str | None = None
-    """Path or URL of HCCL's rank table. By default RANK_TABLE_FILE, and else msrun needs none."""
+    """Path or URL of HCCL's rank table, which is optional. By default `RANK_TABLE_FILE`."""
     sink_data: bool = False
     """Send batches ahead to a queue on the accelerator. CPU has none."""
     profile: ProfileSettings = ProfileSettings()
@@ -99,8 +110,10 @@ class ClusterSettings(Execution):
     """On CPU, keep compiled graphs for the next run with the same settings and code."""
     cache: CacheSettings = CacheSettings()
     gradient_fusion: Fusion = Fusion()
+    """How gradients are packed into all-reduce buffers."""
     second_order_fusion: Fusion = Fusion()
+    """How THOR's factors or inverses are packed into all-reduce buffers."""
     hang_seconds: Positive = 90
     """Ranks hang if no step ends for this long, nor for ten times the length of the last one."""
     start_seconds: Positive = 1800
-    """The same limit while they start, compile or wait for the store."""
+    """Takes the place of `hang_seconds` while ranks start, compile or wait for the store."""

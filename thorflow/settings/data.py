@@ -17,7 +17,7 @@ class Preprocessing(Section):
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     """Subtracted from RGB values on a scale of 0 to 1."""
     std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
-    """Divides RGB values after that."""
+    """Divides RGB values, after `mean` is subtracted."""
 
 
 class Augmentation(Section):
@@ -32,7 +32,7 @@ class Augmentation(Section):
     mixup: float = Field(0, ge=0, le=100)
     """Blend each image with another, in shares drawn from Beta(this, this). 0.2 to 1 is usual."""
     cutmix: float = Field(0, ge=0, le=100)
-    """Paste in a box of another image, whose area is drawn likewise. Both can be set."""
+    """Paste in a box of another image, with its area drawn as for `mixup`. Both can be set."""
     earlier_sizes: tuple[Annotated[int, Field(ge=8, le=2048)], ...] = Field((), max_length=8)
     """Progressive resizing: equal parts of the run take these sizes, and the last the model's."""
 
@@ -43,25 +43,27 @@ class TableSettings(Section):
     columns: tuple[str, ...] = ()
     """Names for a file without a header. By default they are `column 1` and so on."""
     label: str | None = None
+    """The column to predict."""
     categorical: tuple[str, ...] = ()
     """Columns whose numbers are names, such as postcodes."""
     ignore: tuple[str, ...] = ()
+    """Columns that the model does not use."""
     decimal_mark: Literal["point", "comma"] | None = None
     """For columns whose own numbers don't show it, as when all are like 1,250."""
 
 
 class SourceSettings(Section):
     validation_share: float = Field(0.1, gt=0, lt=1)
-    """Held out of each class, where the source has no validation split."""
+    """Share of each class that is held out, where the source has no validation split."""
     split_seed: int = Field(0, ge=0)
-    """Decides which. It is not `seed`, so that all runs of a model agree."""
+    """Decides which samples are held out. It is not `seed`, so that all runs of a model agree."""
     unusable_share: float = Field(0.1, ge=0, lt=1)
-    """More unusable images than this in a split stop the run before training."""
+    """The run stops before training if more than this share of a split's images is unusable."""
 
 
 class DataSettings(SourceSettings):
     source: str | None = None
-    """Folder, file or fsspec URL with the images."""
+    """Folder, file or fsspec URL with the images or the table."""
     shuffle_window: int = Field(65_536, ge=8192)
     """Images that are shuffled together. Their shards must fit in the cache."""
     preprocessing: Preprocessing = Preprocessing()

@@ -7,11 +7,12 @@ from thorflow.settings.section import Section, Share
 
 class PromotionSettings(Section):
     floor: float | None = Field(None, ge=0)
-    """The worst score of a champion. By default its whole interval must be better than guessing."""
+    """The worst score that a champion may have. By default, its whole confidence interval must
+    be better than guessing."""
     tolerance: float = Field(0.005, ge=0)
-    """The score that champions may lose, all together, since the best of them."""
+    """How far a candidate may score below the champion. Successive champions' losses add up."""
     class_tolerance: Share | None = None
-    """The same for each class."""
+    """Like `tolerance`, but for the accuracy of each class."""
     new_class_tolerance: Share = 0.03
     """Share of the old classes' images that a candidate may mistake for its new classes."""
     dropped_classes: tuple[str, ...] = ()
@@ -19,7 +20,7 @@ class PromotionSettings(Section):
     max_shrinkage: Share = 0.2
     """Share of the champion's data that may be lost. One class may lose a half, if that is more."""
     min_samples: int = Field(30, ge=1)
-    """Fewer different validation samples that were not trained on are no evidence."""
+    """The gate needs at least this many different validation samples that were not trained on."""
     min_class_coverage: Share = 0.66
     """Share of the classes that the validation data must have samples of."""
 

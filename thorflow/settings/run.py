@@ -38,6 +38,7 @@ class Settings(Section):
     workload: str | None = None
     """`classification`, `tabular` or an installed one. By default it follows from `model.name`."""
     seed: int = Field(1, ge=0, lt=2**31)
+    """Decides the first weights, the order of the samples and the augmentation."""
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
