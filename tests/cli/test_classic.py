@@ -1,7 +1,6 @@
 import pytest
 
-from thorflow.cli import classic
-from thorflow.cli.arguments import parser
+from tests.cli.typed import call_made
 from thorflow.cli.main import main
 
 
@@ -18,8 +17,30 @@ from thorflow.cli.main import main
     ],
 )
 def test_flags_as_they_are_typed(typed, recipe, overrides):
-    arguments = parser().parse_args(["run", *typed.split()])
-    assert (classic.recipe(arguments), classic.overrides(arguments)) == (recipe, overrides)
+    call = call_made(f"run {typed}", "commands.run")
+    flags = call["classic"]
+    assert (flags.recipe(call["recipe"]), flags.overrides()) == (recipe, overrides)
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("", None),
+        ("--do_eval", True),
+        ("--do_eval --json", True),
+        ("--do_eval=True", True),
+        ("--do_eval True", True),
+        ("--do_eval NO", False),
+        ("--do_e 0", False),
+    ],
+)
+def test_a_switch_may_have_a_value(typed, value):
+    assert call_made(f"run demo {typed}", "commands.run")["classic"].do_eval is value
+
+
+def test_without_training_the_latest_model_is_evaluated():
+    call = call_made("run demo --do_train=False --run_distribute=False", "commands.evaluate")
+    assert (call["model"], call["data"], call["ranks"]) == ("demo@latest", "builtin:digits", 1)
 
 
 @pytest.mark.parametrize(

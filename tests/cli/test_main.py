@@ -34,6 +34,13 @@ def test_prepare_prints_one_json_object_or_a_summary(tmp_path, capsys):
     assert result["fingerprint"] in capsys.readouterr().out
 
 
+def test_prepare_lists_the_rows_that_it_left_out_of_a_table(tmp_path, capsys):
+    rows = [f"{age},{age % 2}" for age in range(200)]
+    (tmp_path / "people.csv").write_text("\n".join(["age,label", *rows, "age,label"]))
+    assert main(["prepare", "people.csv", "--set", "model.name=wide_deep"]) == 0
+    assert "people.csv: 1 row left out (repeated header): line 202" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -86,7 +93,8 @@ def test_an_interrupt_during_the_imports_prints_no_traceback():
 
 def test_the_flow_s_process_loads_no_mindspore():
     script = (
-        "import sys, thorflow.cli.dispatch, thorflow.flows.train, thorflow.flows.evaluate;"
+        "import sys, thorflow.flows.train, thorflow.flows.evaluate;"
+        "from thorflow.cli import app, commands, convert, doctor, models, predict, prepare, store;"
         "print('mindspore' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

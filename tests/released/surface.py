@@ -1,6 +1,5 @@
 """What "What is public" in docs/usage.md lists, as a flat mapping that JSON can hold."""
 
-import argparse
 import inspect
 import json
 import pkgutil
@@ -8,6 +7,8 @@ from pathlib import Path
 
 import yaml
 from pydantic import BaseModel
+from typer.core import TyperGroup, TyperOption
+from typer.main import get_command
 
 import thorflow
 
@@ -31,16 +32,18 @@ UNDOCUMENTED = {
     "watched",
     "sparse_parameters",
 }
+# By typer's `nargs` and `required`.
+ARGUMENT_COUNTS = {(1, True): "one", (1, False): "?", (-1, True): "+", (-1, False): "*"}
 OPTIONS = ["ThorOptions", "LossScaleSettings", "Fusion"]
 
 
 def public_surface():
     from thorflow import settings
-    from thorflow.cli.arguments import parser
+    from thorflow.cli.app import app
     from thorflow.recipes.load import shipped_recipes
     from thorflow.tasks.publish_model import REFUSED_EVENT
 
-    surface = dict(_commands(parser(), "thorflow"))
+    surface = dict(_commands(get_command(app), "thorflow"))
     surface |= _defaults(settings.Settings(), "setting ")
     for name in OPTIONS:
         surface |= _defaults(getattr(settings, name)(), f"{name}.")
@@ -55,18 +58,20 @@ def public_surface():
     return json.loads(json.dumps(surface))
 
 
-def _commands(parser, prefix):
-    positionals = 0
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for name, command in action.choices.items():
-                yield from _commands(command, f"{prefix} {name}")
-        elif action.option_strings:
-            for flag in action.option_strings:
-                yield f"{prefix} {flag}", "switch" if action.nargs == 0 else "takes a value"
+def _commands(command, name, parent=None):
+    context = command.context_class(command, parent, name, **command.context_settings)
+    arguments = 0
+    for parameter in command.get_params(context):
+        if isinstance(parameter, TyperOption):
+            kind = "switch" if parameter.is_flag else "takes a value"
+            yield from ((f"{context.command_path} {flag}", kind) for flag in parameter.opts)
         else:
-            positionals += 1
-            yield f"{prefix} argument {positionals}", action.nargs or "one"
+            arguments += 1
+            count = ARGUMENT_COUNTS[parameter.nargs, parameter.required]
+            yield f"{context.command_path} argument {arguments}", count
+    if isinstance(command, TyperGroup):
+        for name, subcommand in command.commands.items():
+            yield from _commands(subcommand, name, context)
 
 
 def _defaults(section, prefix):

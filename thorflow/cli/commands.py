@@ -1,10 +1,10 @@
 """The commands that need Prefect, which is imported only once the arguments are sound."""
 
-from argparse import Namespace
 from typing import Any, cast
 
-from thorflow.cli import classic
-from thorflow.cli.definitions import definitions
+from thorflow.cli.classic import ClassicFlags
+from thorflow.cli.definitions import DeploymentOptions, definitions
+from thorflow.cli.parameters import Device
 from thorflow.cli.serve import serve_until_interrupted
 from thorflow.cli.server import prefect_api
 from thorflow.cli.summaries import Result
@@ -18,16 +18,26 @@ from thorflow.storage.urls import absolute
 from thorflow.workloads.jobs import plan_run
 
 
-def run(arguments: Namespace, terminal: Terminal) -> Result:
-    recipe = classic.recipe(arguments)
-    overrides = classic.overrides(arguments) | parse_assignments(arguments.set)
+def run(
+    recipe: str | None,
+    assignments: list[str],
+    classic: ClassicFlags,
+    terminal: Terminal,
+    verbose: bool,
+) -> Result:
+    recipe = classic.recipe(recipe)
+    overrides = classic.overrides() | parse_assignments(assignments)
     settings = load_settings(recipe, overrides)
-    if arguments.do_train is False:
-        source, chosen = require_source(settings), settings.cluster
-        arguments.command = "evaluate"
-        vars(arguments).update(model=f"{settings.name}@latest", data=source, store=settings.store)
-        vars(arguments).update(device=chosen.device, ranks=chosen.ranks)
-        return evaluate(arguments, terminal)
+    if classic.only_evaluate:
+        return evaluate(
+            model=f"{settings.name}@latest",
+            data=require_source(settings),
+            store=settings.store,
+            device=settings.cluster.device,
+            ranks=settings.cluster.ranks,
+            terminal=terminal,
+            verbose=verbose,
+        )
     if not settings.run_id:  # A run that has begun has settings of its own.
         require_source(settings)
         plan_run(settings)
@@ -37,7 +47,7 @@ def run(arguments: Namespace, terminal: Terminal) -> Result:
         flow_runs.append(str(flow_run.id))
 
     try:
-        with prefect_api(verbose=arguments.verbose) as wait_for_api:
+        with prefect_api(verbose=verbose) as wait_for_api:
             from thorflow.flows.train import train
             from thorflow.tasks import progress
 
@@ -57,20 +67,28 @@ def _how_to_continue(settings: Settings, flow_run_id: str) -> str:
     return f"To continue, run the same command{without} with: --set run_id={run_id}"
 
 
-def serve(arguments: Namespace, terminal: Terminal) -> Result:
-    serve_until_interrupted(arguments, definitions(arguments, parse_assignments(arguments.set)))
+def serve(options: DeploymentOptions, limit: int, port: int) -> Result:
+    serve_until_interrupted(options, definitions(options), limit, port)
     return {}
 
 
-def evaluate(arguments: Namespace, terminal: Terminal) -> Result:
-    source, store = absolute_source(arguments.data), absolute(arguments.store)
-    version = resolve_model(arguments.model, store)
-    with prefect_api(verbose=arguments.verbose) as wait_for_api:
+def evaluate(
+    model: str,
+    data: str,
+    store: str,
+    device: Device,
+    ranks: int | None,
+    terminal: Terminal,
+    verbose: bool,
+) -> Result:
+    source, store = absolute_source(data), absolute(store)
+    version = resolve_model(model, store)
+    with prefect_api(verbose=verbose) as wait_for_api:
         from thorflow.flows.evaluate import evaluate
         from thorflow.tasks import progress
 
         wait_for_api()
         progress.listener.set(terminal.show_progress)
         url = version.bundle.folder.url
-        scores = evaluate(url, source, store, arguments.device, arguments.ranks)
+        scores = evaluate(url, source, store, device, ranks)
     return {"model": str(version), **scores.model_dump()}

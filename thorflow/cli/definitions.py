@@ -1,7 +1,7 @@
 """The shipped prefect.yaml, with what `thorflow serve` was given."""
 
 import os
-from argparse import Namespace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,29 @@ import yaml
 
 from thorflow.errors import InputError
 from thorflow.recipes.load import load_settings, require_source, shipped_recipes
+from thorflow.recipes.parse import parse_assignments
 from thorflow.storage.urls import absolute
 
 _SHIPPED = Path(__file__).parents[1] / "deployments" / "prefect.yaml"
-FLAGS = ("recipe", "set", "cron", "timezone", "notify", "notify_after_hours")
 
 
-def definitions(arguments: Namespace, overrides: dict[str, str]) -> bytes:
-    if arguments.deployments:
-        return _users_own(arguments)
-    recipe = arguments.recipe or "demo"
+@dataclass(frozen=True)
+class DeploymentOptions:
+    recipe: str | None
+    assignments: list[str]
+    cron: str | None
+    timezone: str | None
+    notify: str | None
+    notify_after_hours: int | None
+    file: str | None
+    """The user's own prefect.yaml, which takes the place of all the others."""
+
+
+def definitions(options: DeploymentOptions) -> bytes:
+    overrides = parse_assignments(options.assignments)
+    if options.file:
+        return _users_own(options.file, options)
+    recipe = options.recipe or "demo"
     settings = load_settings(recipe, overrides)
     require_source(settings)
     if settings.run_id:
@@ -30,7 +43,7 @@ def definitions(arguments: Namespace, overrides: dict[str, str]) -> bytes:
     document = yaml.safe_load(_SHIPPED.read_bytes())
     (automations,) = document["push"][0].values()
     (working_directory,) = document["pull"][0].values()
-    automations |= _given(arguments, "notify", "notify_after_hours")
+    automations |= _given(notify=options.notify, notify_after_hours=options.notify_after_hours)
     working_directory["directory"] = os.getcwd()
     for deployment in document["deployments"]:
         if "recipe" in deployment.get("parameters", {}):
@@ -40,24 +53,32 @@ def definitions(arguments: Namespace, overrides: dict[str, str]) -> bytes:
                 include={"store", "credentials"}, exclude_none=True
             )
         for schedule in deployment.get("schedules", []):
-            schedule |= _given(arguments, "cron", "timezone")
+            schedule |= _given(cron=options.cron, timezone=options.timezone)
             _check_schedule(schedule["cron"], schedule["timezone"])
     return yaml.safe_dump(document).encode()
 
 
-def _users_own(arguments: Namespace) -> bytes:
-    if flags := [f"--{name.replace('_', '-')}" for name in _given(arguments, *FLAGS)]:
+def _users_own(file: str, options: DeploymentOptions) -> bytes:
+    replaced = {
+        "--recipe": options.recipe,
+        "--set": options.assignments,
+        "--cron": options.cron,
+        "--timezone": options.timezone,
+        "--notify": options.notify,
+        "--notify-after-hours": options.notify_after_hours,
+    }
+    if flags := [flag for flag, value in replaced.items() if value]:
         raise InputError(f"--deployments takes the place of {' and '.join(flags)}. Give either.")
     try:
-        document = Path(arguments.deployments).read_bytes()
+        document = Path(file).read_bytes()
         yaml.safe_load(document)
     except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Can't read {arguments.deployments}: {error}") from error
+        raise InputError(f"Can't read {file}: {error}") from error
     return document
 
 
-def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name))}
+def _given(**values: object) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value}
 
 
 def _check_schedule(cron: str, timezone: str) -> None:

@@ -4,14 +4,12 @@ import itertools
 import json
 import logging
 import platform
-from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
 import httpx
 
 from thorflow.cli.summaries import Result
-from thorflow.cli.terminal import Terminal
 from thorflow.cluster.calls import keep_ranks
 from thorflow.cluster.nodes import ssh
 from thorflow.cluster.nodes.machine import this_machine
@@ -34,16 +32,18 @@ _SHOWN_SETTINGS = {"model", "optimizer", "train", "cluster"}
 log = logging.getLogger(__name__)
 
 
-def doctor(arguments: Namespace, terminal: Terminal) -> Result:
-    store = {"store": arguments.store} if arguments.store else {}
-    settings = load_settings(arguments.recipe, parse_assignments(arguments.set), store)
+def doctor(
+    recipe: str, assignments: list[str], store: str | None, train: bool, report: str | None
+) -> Result:
+    given_store = {"store": store} if store else {}
+    settings = load_settings(recipe, parse_assignments(assignments), given_store)
     findings = []
-    for finding in _findings(settings, arguments.train):
+    for finding in _findings(settings, train):
         remedy = f"\n{'':8}{finding.remedy}" if finding.remedy else ""
         log.info("%-7s %s: %s%s", finding.outcome, finding.name, finding.detail, remedy)
         findings.append(finding.model_dump())
     result = {"findings": findings, "failed": sum(f["outcome"] == "failed" for f in findings)}
-    if not (file := arguments.report or (arguments.train and "thorflow-doctor.json")):
+    if not (file := report or (train and "thorflow-doctor.json")):
         return result
     about = {"time": timestamp(), "system": platform.platform(), **provenance()}
     shown = settings.model_dump(include=_SHOWN_SETTINGS)
@@ -51,9 +51,9 @@ def doctor(arguments: Namespace, terminal: Terminal) -> Result:
     return result | {"report": str(Path(file).absolute())}
 
 
-def rank_table(arguments: Namespace, terminal: Terminal) -> Result:
-    hosts = {"cluster.nodes.hosts": arguments.hosts}
-    nodes = load_settings(None, parse_assignments(arguments.set), hosts).cluster.nodes
+def rank_table(hosts: list[str], devices: list[int], output: str, assignments: list[str]) -> Result:
+    given_hosts = {"cluster.nodes.hosts": hosts}
+    nodes = load_settings(None, parse_assignments(assignments), given_hosts).cluster.nodes
     if nodes.hosts:
         plan = ClusterPlan(
             device="Ascend", ranks=nodes.count, nodes=nodes, node_counts=(nodes.count,)
@@ -67,7 +67,7 @@ def rank_table(arguments: Namespace, terminal: Terminal) -> Result:
     servers = []
     for host, machine in machines.items():
         known = machine.device_addresses
-        if not (numbers := arguments.devices or sorted(known)) or not known.keys() >= set(numbers):
+        if not (numbers := devices or sorted(known)) or not known.keys() >= set(numbers):
             raise InputError(
                 f"{host} has addresses for {len(known)} device(s) in /etc/hccn.conf, and lacks one "
                 "that is needed. Set them with hccn_tool."
@@ -76,8 +76,8 @@ def rank_table(arguments: Namespace, terminal: Terminal) -> Result:
     table = check_rank_table(
         RankTable(servers=tuple(servers)).as_json(), "The table would be wrong"
     )
-    _write(arguments.output, json.dumps(table.as_json(), indent=2).encode())
-    return {"output": arguments.output, "servers": len(servers), "ranks": table.ranks}
+    _write(output, json.dumps(table.as_json(), indent=2).encode())
+    return {"output": output, "servers": len(servers), "ranks": table.ranks}
 
 
 def _findings(settings: Settings, train: bool) -> Iterator[Finding]:

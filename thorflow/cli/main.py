@@ -1,13 +1,16 @@
 """The `thorflow` command: its output and its exit status."""
 
-import argparse
 import contextlib
 import json
 import signal
 import sys
 import traceback
+from typing import TYPE_CHECKING
 
 from thorflow.errors import InputError, ThorflowError
+
+if TYPE_CHECKING:
+    from thorflow.cli.invocation import Invocation
 
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM}
 
@@ -16,36 +19,48 @@ def main(argv: list[str] | None = None) -> int:
     # The imports take a second. An interrupt waits for them, so that it gets a plain message.
     signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from thorflow.cli import dispatch
-    from thorflow.cli.arguments import parser
     from thorflow.cli.terminal import Terminal
 
-    arguments = argparse.Namespace(json=False, verbose=False)
+    as_json = verbose = False
     try:
         try:
-            arguments = parser().parse_args(argv)
+            invocation = _parse(argv)
+            if isinstance(invocation, int):
+                return invocation
+            as_json, verbose = invocation.as_json, invocation.verbose
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
-        with (
-            Terminal(verbose=arguments.verbose) as terminal,
-            contextlib.redirect_stdout(sys.stderr),
-        ):
-            result = dispatch.execute(arguments, terminal)
+        with Terminal(verbose=verbose) as terminal, contextlib.redirect_stdout(sys.stderr):
+            result = invocation.execute(terminal)
     except KeyboardInterrupt as interrupt:
         advice = getattr(interrupt, "__notes__", [])
-        return _fail(arguments, " ".join(["Interrupted.", *advice]), 1)
+        return _fail(" ".join(["Interrupted.", *advice]), 1, as_json)
     except ThorflowError as error:
-        return _fail(arguments, str(error), 2 if isinstance(error, InputError) else 1)
+        return _fail(str(error), 2 if isinstance(error, InputError) else 1, as_json)
     except Exception as error:
-        if arguments.verbose:
+        if verbose:
             traceback.print_exc()
-        return _fail(arguments, f"{type(error).__name__}: {error} (--verbose shows where)", 1)
-    print(json.dumps(result) if arguments.json else dispatch.summary(arguments, result))
+        return _fail(f"{type(error).__name__}: {error} (--verbose shows where)", 1, as_json)
+    print(json.dumps(result) if as_json else invocation.summarise(result))
     return 1 if result.get("failed") else 0
 
 
-def _fail(arguments: argparse.Namespace, message: str, status: int) -> int:
+def _parse(argv: list[str] | None) -> "Invocation | int":
+    """An exit status where nothing is left to do: after help, the version or a usage error."""
+    from typer import TyperException
+    from typer.main import get_command
+
+    from thorflow.cli.app import app
+
+    try:
+        return get_command(app).main(argv, prog_name="thorflow", standalone_mode=False)
+    except TyperException as error:
+        print(f"Error: {error.format_message()}\nAdd --help to see the usage.", file=sys.stderr)
+        return error.exit_code
+
+
+def _fail(message: str, status: int, as_json: bool) -> int:
     print(f"Error: {message}", file=sys.stderr)
-    if arguments.json:
+    if as_json:
         print(json.dumps({"error": message}))
     return status

@@ -1,7 +1,6 @@
 """`thorflow models`: what each of its commands does."""
 
 import getpass
-from argparse import Namespace
 
 from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
@@ -14,18 +13,18 @@ from thorflow.settings import RetentionSettings
 from thorflow.storage.urls import absolute
 
 
-def models_list(arguments: Namespace) -> Result:
-    names = [_known(arguments).name] if arguments.name else model_names(arguments.store)
-    versions = [row for name in names for row in _versions(Registry(arguments.store, name))]
-    return {"store": absolute(arguments.store), "versions": versions}
+def models_list(name: str | None, store: str) -> Result:
+    names = [_known(name, store).name] if name else model_names(store)
+    versions = [row for each in names for row in _versions(Registry(store, each))]
+    return {"store": absolute(store), "versions": versions}
 
 
-def models_show(arguments: Namespace) -> Result:
-    bare_name = arguments.model in model_names(arguments.store)
-    model = f"{arguments.model}@latest" if bare_name else arguments.model
-    version = resolve_model(model, arguments.store)
+def models_show(model: str, store: str) -> Result:
+    if model in model_names(store):
+        model = f"{model}@latest"
+    version = resolve_model(model, store)
     version.verify()
-    registry = Registry(arguments.store, version.record.name)
+    registry = Registry(store, version.record.name)
     history = [
         {"alias": alias, **move.model_dump(include={"version", "action", "reason", "by", "time"})}
         for alias in ALIASES
@@ -44,28 +43,30 @@ def models_show(arguments: Namespace) -> Result:
     }
 
 
-def models_promote(arguments: Namespace) -> Result:
-    name, at, selector = arguments.model.partition("@")
+def models_promote(model: str, store: str) -> Result:
+    name, at, selector = model.partition("@")
     if not at:
         raise InputError(f"Say which version, as in {name}@3 or {name}@latest.")
-    registry = Registry(arguments.store, name)
+    registry = Registry(store, name)
     number = registry.resolve(selector).number
     return _moved(registry, promotion.promote(registry, number, _person()))
 
 
-def models_rollback(arguments: Namespace) -> Result:
-    registry = _known(arguments)
-    if arguments.lift:
+def models_rollback(name: str, store: str, to: int | None, lift: bool) -> Result:
+    registry = _known(name, store)
+    if lift:
         return _moved(registry, promotion.lift_hold(registry, _person()))
-    return _moved(registry, promotion.roll_back(registry, arguments.to, _person()))
+    return _moved(registry, promotion.roll_back(registry, to, _person()))
 
 
-def models_prune(arguments: Namespace) -> Result:
-    if not (arguments.keep_versions or arguments.keep_runs):
+def models_prune(
+    name: str, store: str, keep_versions: int | None, keep_runs: int | None, dry_run: bool
+) -> Result:
+    if not (keep_versions or keep_runs):
         raise InputError("Say what to keep, with --keep-versions, --keep-runs or both.")
-    rules = RetentionSettings(keep_versions=arguments.keep_versions, keep_runs=arguments.keep_runs)
-    name, dry_run = _known(arguments).name, arguments.dry_run
-    removed = retention.prune(arguments.store, name, rules, _person(), dry_run=dry_run)
+    rules = RetentionSettings(keep_versions=keep_versions, keep_runs=keep_runs)
+    name = _known(name, store).name
+    removed = retention.prune(store, name, rules, _person(), dry_run=dry_run)
     return {"name": name, "dry_run": dry_run, **removed.model_dump()}
 
 
@@ -77,8 +78,8 @@ def _flat_scores(record: ModelRecord) -> Result | None:
     return scores.metrics | scores.model_dump(exclude={"workload", "metrics"})
 
 
-def _known(arguments: Namespace) -> Registry:
-    registry = Registry(arguments.store, arguments.name)
+def _known(name: str, store: str) -> Registry:
+    registry = Registry(store, name)
     if registry.latest.version() is None:
         raise registry.absent("latest")
     return registry

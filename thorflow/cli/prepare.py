@@ -1,6 +1,5 @@
 """`thorflow prepare`."""
 
-from argparse import Namespace
 from functools import partial
 
 from thorflow.cli.summaries import Result
@@ -13,10 +12,10 @@ from thorflow.workloads.catalog import workload_of
 from thorflow.workloads.workload import Watcher
 
 
-def prepare(arguments: Namespace, terminal: Terminal) -> Result:
+def prepare(source: str, store: str, assignments: list[str], terminal: Terminal) -> Result:
     report = partial(terminal.show_progress, "Preparing")
-    settings = load_settings(None, parse_assignments(arguments.set))
-    workload, store = workload_of(settings), arguments.store
-    data = workload.prepare(arguments.source, store, settings.data, Watcher(report))
-    page = report_dataset(workload, store, data, absolute_source(arguments.source))
+    settings = load_settings(None, parse_assignments(assignments))
+    workload = workload_of(settings)
+    data = workload.prepare(source, store, settings.data, Watcher(report))
+    page = report_dataset(workload, store, data, absolute_source(source))
     return data.model_dump() | {"report_url": page[0] if page else None}

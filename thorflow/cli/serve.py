@@ -5,33 +5,35 @@ import logging
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
+from thorflow.cli.definitions import DeploymentOptions
 from thorflow.cli.server import prefect_api
 from thorflow.cli.worker import POOL, PREFECT, Worker
 from thorflow.errors import InputError, ThorflowError
+from thorflow.storage.scratch import scratch_folder
 
 _WATCH_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
 
-def serve_until_interrupted(arguments: Namespace, definitions: bytes) -> None:
+def serve_until_interrupted(
+    options: DeploymentOptions, definitions: bytes, limit: int, port: int
+) -> None:
     # The worker's console is where an operator follows the runs.
-    with prefect_api(verbose=True, port=arguments.port) as wait_for_api:
+    with prefect_api(verbose=True, port=port) as wait_for_api:
         from prefect.settings import get_current_settings
 
         wait_for_api()
         settings = get_current_settings()
         environment = os.environ | {"PREFECT_API_URL": str(settings.api.url)}
-        _prepare_server(arguments.notify)
+        _prepare_server(options.notify)
         _deploy(definitions, environment)
-        _do_chores(arguments)
-        with contextlib.closing(Worker(arguments.limit, environment)) as worker:
+        _do_chores(options)
+        with contextlib.closing(Worker(limit, environment)) as worker:
             print(f"Prefect's UI: {settings.ui_url}", file=sys.__stdout__, flush=True)
             log.info(
                 "To start a run from another terminal:\n  PREFECT_API_URL=%s %s deployment run "
@@ -46,17 +48,17 @@ def serve_until_interrupted(arguments: Namespace, definitions: bytes) -> None:
                     except ThorflowError as error:  # It has run before, so it may again.
                         log.warning("%s", error)
                     worker.revive()
-                    _do_chores(arguments)
+                    _do_chores(options)
             log.info("Stopping. A run that is training will go on at the next start.")
 
 
-def _do_chores(arguments: Namespace) -> None:
+def _do_chores(options: DeploymentOptions) -> None:
     from thorflow.deployments.stragglers import resume_stragglers
     from thorflow.flows.abandoned import crash_abandoned_runs
     from thorflow.flows.hints import refresh_hints
 
     chores = [resume_stragglers, crash_abandoned_runs]
-    if not arguments.deployments:  # The user's own may find their recipes from other folders.
+    if not options.file:  # The user's own may find their recipes from other folders.
         chores.append(refresh_hints)
     for chore in chores:
         try:
@@ -85,8 +87,8 @@ def _prepare_server(notify: str | None) -> None:
 
 
 def _deploy(definitions: bytes, environment: Mapping[str, str]) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "prefect.yaml").write_bytes(definitions)
+    with scratch_folder() as scratch:
+        (scratch / "prefect.yaml").write_bytes(definitions)
         deployed = subprocess.run(
             [*PREFECT, "deploy", "--all"],
             cwd=scratch,

@@ -48,8 +48,10 @@ def serve(result: Result) -> str:
 
 
 def prepare(result: Result) -> str:
+    skipped = [("Skipped", f"{file['path']}: {file['reason']}") for file in result["skipped"]]
     if result["report_url"] is None:
-        return "{train_samples:,} training and {val_samples:,} validation samples.".format(**result)
+        counts = "{train_samples:,} training and {val_samples:,} validation samples."
+        return counts.format(**result) + (f"\n{_table(skipped)}" if skipped else "")
     return _table(
         [
             ("Classes", f"{len(result['classes']):,}"),
@@ -58,7 +60,7 @@ def prepare(result: Result) -> str:
             ("In both", f"{result['duplicates']:,} images"),
             ("Fingerprint", result["fingerprint"]),
             ("Report", result["report_url"]),
-            *(("Skipped", f"{file['path']}: {file['reason']}") for file in result["skipped"]),
+            *skipped,
         ]
     )
 

@@ -1,0 +1,194 @@
+"""The subcommands of `thorflow models` and their parameters.
+
+Each imports its own code when it is chosen, so that help and completion stay quick.
+"""
+
+from argparse import Namespace
+from typing import Annotated, get_args
+
+from typer import Argument, BadParameter, Option, Typer
+
+from thorflow.cli import completion
+from thorflow.cli.invocation import Invocation
+from thorflow.cli.parameters import (
+    DEFAULT_STORE,
+    MODEL_HELP,
+    AsJson,
+    Model,
+    Store,
+    Verbose,
+    set_option,
+)
+from thorflow.cli.spelling import Command, Group
+from thorflow.settings import Architecture
+
+app = Typer(cls=Group, help="Work with the published models.")
+
+_ARCHITECTURES = get_args(Architecture)
+_NETWORKS = f"{', '.join(_ARCHITECTURES)}, FILE.py:FUNCTION or MODULE:FUNCTION"
+_NAME = Argument(metavar="NAME", help="The model's name.", autocompletion=completion.model_names)
+
+
+def _network(text: str) -> str:
+    if ":" in text:  # The user's own, where letter case matters.
+        return text
+    if text.lower() not in _ARCHITECTURES:
+        raise BadParameter(f"{text!r} is not one of {_NETWORKS}.")
+    return text.lower()
+
+
+@app.command("list", cls=Command)
+def list_versions(
+    name: Annotated[str | None, _NAME] = None,
+    store: Store = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> Invocation:
+    """List the published versions."""
+    from thorflow.cli import models, summaries
+
+    return Invocation(
+        lambda _: models.models_list(name, store), summaries.models_list, as_json, verbose
+    )
+
+
+@app.command(cls=Command)
+def show(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help=f"NAME, {MODEL_HELP}", autocompletion=completion.models)
+    ],
+    store: Store = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> Invocation:
+    """Verify a version, and show it with the aliases' history."""
+    from thorflow.cli import models, summaries
+
+    return Invocation(
+        lambda _: models.models_show(model, store), summaries.models_show, as_json, verbose
+    )
+
+
+@app.command("import", cls=Command)
+def import_weights(
+    url: Annotated[str, Argument(metavar="URL", help="The file of weights.")],
+    name: Annotated[
+        str,
+        Option(
+            "--name",
+            metavar="NAME",
+            help="The name to publish under.",
+            autocompletion=completion.model_names,
+        ),
+    ],
+    arch: Annotated[
+        str,
+        Option(
+            metavar="NETWORK",
+            help=f"One of {_NETWORKS}.",
+            parser=_network,
+            autocompletion=lambda: _ARCHITECTURES,
+        ),
+    ],
+    classes: Annotated[
+        str | None, Option(metavar="FILE", help="The classes' names. By default 0, 1, 2…")
+    ] = None,
+    assignments: Annotated[list[str] | None, set_option("data.preprocessing.size=32")] = None,
+    store: Store = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> Invocation:
+    """Publish weights from safetensors or a MindSpore .ckpt."""
+    from thorflow.cli import convert, summaries
+
+    arguments = Namespace(
+        url=url, name=name, arch=arch, classes=classes, set=assignments or [], store=store
+    )
+    return Invocation(
+        lambda _: convert.models_import(arguments), summaries.models_import, as_json, verbose
+    )
+
+
+@app.command(cls=Command)
+def export(
+    model: Model,
+    output: Annotated[
+        str, Argument(metavar="URL", help="Ends in .mindir, .onnx, .ckpt or .safetensors.")
+    ],
+    batch_size: Annotated[int, Option(min=1, metavar="N", help="Images in MindIR's input.")] = 1,
+    store: Store = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> Invocation:
+    """Write a model for another runtime, and check it there."""
+    from thorflow.cli import convert, summaries
+
+    arguments = Namespace(model=model, output=output, batch_size=batch_size, store=store)
+    return Invocation(
+        lambda _: convert.models_export(arguments), summaries.models_export, as_json, verbose
+    )
+
+
+@app.command(cls=Command)
+def promote(
+    model: Annotated[str, Argument(metavar="NAME@VERSION", autocompletion=completion.models)],
+    store: Store = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> Invocation:
+    """Make a version champion, whatever the gate said."""
+    from thorflow.cli import models, summaries
+
+    return Invocation(
+        lambda _: models.models_promote(model, store), summaries.models_promote, as_json, verbose
+    )
+
+
+@app.command(cls=Command)
+def rollback(
+    name: Annotated[str, _NAME],
+    to: Annotated[
+        int | None, Option(min=1, metavar="VERSION", help="Return to this one instead.")
+    ] = None,
+    lift: Annotated[bool, Option("--lift", help="Let runs replace the champion again.")] = False,
+    store: Store = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> Invocation:
+    """Return to the last champion, and hold it."""
+    from thorflow.cli import models, summaries
+
+    if to and lift:
+        raise BadParameter("it is not allowed with --to.", param_hint="--lift")
+    return Invocation(
+        lambda _: models.models_rollback(name, store, to, lift),
+        summaries.models_rollback,
+        as_json,
+        verbose,
+    )
+
+
+@app.command(cls=Command)
+def prune(
+    name: Annotated[str, _NAME],
+    keep_versions: Annotated[
+        int | None, Option(min=1, metavar="N", help="The newest N versions stay.")
+    ] = None,
+    keep_runs: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="The last N runs keep their checkpoints and data."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
+    store: Store = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> Invocation:
+    """Remove what no alias or live run needs."""
+    from thorflow.cli import models, summaries
+
+    return Invocation(
+        lambda _: models.models_prune(name, store, keep_versions, keep_runs, dry_run),
+        summaries.models_prune,
+        as_json,
+        verbose,
+    )
