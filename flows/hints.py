@@ -8,7 +8,7 @@ import copy
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentUpdate
 
-from thorflow.flows.layers import KEY_OF_PARAMETER, layers
+from thorflow.flows.precedence import KEY_OF_PARAMETER, stack_overrides
 from thorflow.recipes.keys import by_key
 from thorflow.recipes.load import load_settings
 
@@ -26,7 +26,9 @@ def refresh_hints() -> None:
     with get_client(sync_client=True) as client:
         for deployment in map(client.read_deployment_by_name, _TRAINING):
             parameters = deployment.parameters
-            values = by_key(load_settings(parameters["recipe"], *layers(parameters, parameters)))
+            values = by_key(
+                load_settings(parameters["recipe"], *stack_overrides(parameters, parameters))
+            )
             schema = copy.deepcopy(deployment.parameter_openapi_schema or {})
             for name, key in KEY_OF_PARAMETER.items():
                 field = schema["properties"][name]

@@ -3,22 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from thorflow.flows.layers import KEY_OF_PARAMETER, Layers, Values, layers
+from thorflow.flows.precedence import KEY_OF_PARAMETER, Overrides, Values, stack_overrides
 from thorflow.flows.this_run import ThisRun, parameters_of
 from thorflow.recipes.keys import by_key
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_overrides
 from thorflow.registry.runs import Run
 from thorflow.settings import Settings
+from thorflow.settings.stored import NO_EFFECT_ON_WEIGHTS
 from thorflow.tasks.recall_settings import recall_settings
 from thorflow.tasks.stage import log
 from thorflow.workloads.jobs import plan_run
 
-# These say where and how a run goes on, and leave its weights as they are.
-_FOLLOW_THE_RECIPE = {
-    "store", "name", "run_id", "restart_from", "skip_unchanged", "deadline_minutes", "credentials",
-    "cluster", "checkpoint", "promotion", "retention", "data.unusable_share",
-}  # fmt: skip
+_FOLLOW_THE_RECIPE = {"name", *NO_EFFECT_ON_WEIGHTS} - {"data.source"}
 _ALWAYS_SHOWN = {
     "store", "name", "seed", "data.source", "model.name", "optimizer.name", "train.epochs",
     "train.batch_size",
@@ -45,13 +42,13 @@ class Request:
         if original_id := parameters["settings_of"]:
             # A copy's parameters are whole, so its deployment adds nothing, however it has changed.
             copied = parameters_of(original_id)
-            stack = _layers_of_copy(parameters, copied)
-            cleared = _keys(*layers(copied, {})) - _keys(*stack)
+            stack = _overrides_of_copy(parameters, copied)
+            cleared = _keys(*stack_overrides(copied, {})) - _keys(*stack)
             if copied["recipe"] == recipe:
                 run_id = copied.get("run_id") or original_id
                 original = Run(copied["store"], copied["name"], run_id)
         else:
-            stack = layers(parameters, this.deployed)
+            stack = stack_overrides(parameters, this.deployed)
         settings = load_settings(recipe, *stack)
         settings = settings.model_copy(update={"run_id": settings.run_id or flow_run_id})
         own = _keys(stack.own_overrides, stack.own_named) | cleared
@@ -99,10 +96,10 @@ class Request:
         }
 
 
-def _layers_of_copy(parameters: Values, copied: Values) -> Layers:
+def _overrides_of_copy(parameters: Values, copied: Values) -> Overrides:
     still_there = parameters.get("overrides") or {}
     overrides = {key: value for key, value in copied["overrides"].items() if key in still_there}
-    return layers(parameters, {**copied, "overrides": overrides})
+    return stack_overrides(parameters, {**copied, "overrides": overrides})
 
 
 def _keys(*overrides: Values) -> set[str]:

@@ -1,8 +1,5 @@
-import contextlib
-from collections.abc import Iterator
-
 from thorflow.data.dataset import is_whole
-from thorflow.errors import CorruptError, InputError
+from thorflow.errors import CorruptError
 from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
 from thorflow.registry.runs import Run
@@ -31,25 +28,13 @@ def prepare_dataset(source: str, store: str, purpose: Settings | ModelSpec) -> P
         data = None
     if data is None:
         watcher = Watcher(ProgressReport("Preparing"), current_attempt().check)
-        with _pointing_out_spaces(source):
-            data = workload.prepare(source, store, options, watcher, model)
+        data = workload.prepare(source, store, options, watcher, model)
     _show_dataset(workload, source, store, data)
     log.info(
         "The data has %d classes, %d training and %d validation %s.",
         *(len(data.classes), data.train_samples, data.val_samples, workload.measure.unit),
     )
     return data
-
-
-@contextlib.contextmanager
-def _pointing_out_spaces(source: str) -> Iterator[None]:
-    """One that was pasted into the form can't be seen there, nor in a message."""
-    try:
-        yield
-    except InputError as error:
-        if source == source.rstrip():
-            raise
-        raise InputError(f"{error} Mind the space at the end of {source!r}.") from error
 
 
 def _show_dataset(workload: Workload, source: str, store: str, data: Preparation) -> None:

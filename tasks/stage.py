@@ -12,7 +12,14 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import Pause
 from prefect.logging.handlers import APILogHandler
 
-from thorflow.errors import CorruptError, DivergedError, InputError, StoppedError, ThorflowError
+from thorflow.errors import (
+    CorruptError,
+    DivergedError,
+    InputError,
+    OutOfMemoryError,
+    StoppedError,
+    ThorflowError,
+)
 from thorflow.tasks.attempt import current_attempt
 
 MOST_RETRIES = 100
@@ -37,6 +44,11 @@ def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
             result = function(*arguments, **keywords)
         except _LASTING:
             raise
+        except MemoryError as error:
+            raise OutOfMemoryError(
+                f"The flow's own process ran out of memory in {function.__name__}. Free some, or "
+                "raise its limit, and run again with the same run_id."
+            ) from error
         except Exception:
             attempt.note_failure()
             raise

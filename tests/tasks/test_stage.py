@@ -6,7 +6,7 @@ from prefect.client.schemas.filters import LogFilter
 from prefect.runtime import flow_run
 
 from tests.support import wait_for
-from thorflow.errors import DeadlineError, DivergedError, InputError, RankError
+from thorflow.errors import DeadlineError, DivergedError, InputError, OutOfMemoryError, RankError
 from thorflow.tasks.attempt import attempting
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import send_logs_to_prefect, stage
@@ -60,3 +60,10 @@ def test_the_library_s_log_and_progress_reach_prefect():
         wait_for(lambda: "From a rank." in [log.message for log in client.read_logs(of_run)], 60)
         bars = [bar.data for bar in client.read_artifacts() if bar.description == "Counting"]
     assert bars == [100]
+
+
+def test_running_out_of_memory_in_the_flow_itself_fails_once():
+    def allocate(_):
+        raise MemoryError
+
+    assert attempts_of(allocate, OutOfMemoryError) == 1

@@ -16,10 +16,14 @@ from thorflow.settings import PromotionSettings
 @dataclass(frozen=True)
 class Verdict:
     promoted: bool
-    reason: str
+    sentences: list[str]
     findings: Findings
     champion: ModelVersion | None = None
     """The version that the candidate was compared with."""
+
+    @property
+    def reason(self) -> str:
+        return " ".join(self.sentences)
 
 
 def offer(
@@ -36,7 +40,7 @@ def offer(
         judge = Judge(contender(candidate, read), measure, rules, run)
         judge.examine_alone()
         if seen.last.version == candidate.number:
-            return Verdict(True, seen.last.reason, judge.findings)
+            return Verdict(True, [seen.last.reason], judge.findings)
         verdict = _decide(registry, seen, candidate, judge, read)
         shortfall = verdict.findings.shortfall
         move = Move(version=candidate.number, reason=verdict.reason, shortfall=shortfall)
@@ -109,13 +113,13 @@ def _decide(
             f"`thorflow models rollback {registry.name} --lift`."
         )
     if not findings.objections and candidate.number in seen.pruned:
-        return Verdict(False, "It was pruned.", findings, champion)
+        return Verdict(False, ["It was pruned."], findings, champion)
     sentences = [*findings.objections, *_figures(judge, candidate, champion)]
     if findings.objections:
         sentences.append(f"`thorflow models promote {candidate}` overrules the gate.")
     elif number is None:
         sentences.insert(0, "There was no champion.")
-    return Verdict(not findings.objections, " ".join(sentences), findings, champion)
+    return Verdict(not findings.objections, sentences, findings, champion)
 
 
 def _figures(judge: Judge, candidate: ModelVersion, champion: ModelVersion | None) -> list[str]:

@@ -38,6 +38,7 @@ class Report:
     title: str
     tables: Sequence[Table]
     verdict: str = ""
+    """Each line is a paragraph."""
     charts: Sequence[Chart] = ()
     finals: Mapping[str, tuple[int, float]] = field(default_factory=dict)
     """Single points for TensorBoard, by tag."""
@@ -68,7 +69,7 @@ def describe_version(version: ModelVersion, history: Curves | None, verdict: Ver
             *gate_tables(record, verdict, workload.measure),
             *workload.describe_evaluation(scores),
         ],
-        verdict=f"It {outcome} champion. {verdict.reason}",
+        verdict="\n".join([f"It {outcome} champion.", *verdict.sentences]),
         charts=charts,
         finals={f"val/{m.name}": (training.steps, scores.metrics[m.name]) for m in metrics},
     )

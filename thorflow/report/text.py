@@ -8,7 +8,7 @@ from thorflow.report.templates import by_title
 
 
 def as_markdown(report: Report, url: str | None = None) -> str:
-    parts = [f"# {_plain(report.title)}", _plain(report.verdict)]
+    parts = [f"# {_plain(report.title)}", *map(_plain, report.verdict.splitlines())]
     if url:  # As a block of code, which scrolls. A paragraph would run across the UI's side panel.
         parts += ["As a page:", "    " + " ".join(url.splitlines())]
     for table in report.tables:

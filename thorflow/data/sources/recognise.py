@@ -1,6 +1,7 @@
 """Tells from what is there which kind of source it is."""
 
 import posixpath
+import shlex
 from collections.abc import Sequence
 
 from thorflow.data.sources import cntk, folders, label_tables, mindrecord, records, webdataset
@@ -23,7 +24,7 @@ _BY_FILE_NAME = [
 def recognise(catalog: Catalog, source: str, validation_only: bool) -> Layout:
     root = catalog.at(source)
     if root is None:
-        raise InputError(f"The data source {source} does not exist.")
+        raise InputError(f"The data source {shlex.quote(source)} does not exist.")
     if not (root.is_folder or is_archive(root)):
         return _one_file(catalog, root)
     if is_archive(root) and webdataset.is_shard(catalog, catalog.enter(root)):

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import re
+import shlex
 from collections import Counter
 from collections.abc import Callable
 
@@ -117,7 +118,7 @@ def _files(source: str, for_training: bool) -> tuple[dict[str, str | None], list
     Then the files that are not used because others name a split and they don't."""
     folder = Folder(source)
     if not folder.filesystem.exists(folder.path):
-        raise InputError(f"{source} does not exist.")
+        raise InputError(f"The data source {shlex.quote(source)} does not exist.")
     named: dict[str, str | None] = {source: None}
     if folder.filesystem.isdir(folder.path):
         named = {folder.url_of(n): split_in(n) for n in folder.children() if _TABLE.fullmatch(n)}

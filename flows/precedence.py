@@ -25,7 +25,7 @@ KEY_OF_PARAMETER = {
 Values = Mapping[str, Any]
 
 
-class Layers(NamedTuple):
+class Overrides(NamedTuple):
     """Later ones win: what a run changes over what it inherits, and a name over `overrides`."""
 
     inherited_overrides: Values
@@ -34,11 +34,11 @@ class Layers(NamedTuple):
     own_named: Values
 
 
-def layers(parameters: Values, inherited: Values) -> Layers:
+def stack_overrides(parameters: Values, inherited: Values) -> Overrides:
     """Prefect replaces a deployment's whole `overrides` with a run's, so they are merged here."""
     named_before, named = _named_values(inherited), _named_values(parameters)
     before, now = (side.get("overrides") or {} for side in (inherited, parameters))
-    return Layers(
+    return Overrides(
         before,
         {key: value for key, value in named.items() if value == named_before.get(key)},
         {key: value for key, value in now.items() if key not in before or value != before[key]},

@@ -1,4 +1,4 @@
-from thorflow.flows.layers import layers
+from thorflow.flows.precedence import stack_overrides
 from thorflow.recipes.load import load_settings
 
 DEPLOYED = {
@@ -9,7 +9,7 @@ DEPLOYED = {
 
 
 def settings_of(**run):
-    return load_settings("demo", *layers(DEPLOYED | run, DEPLOYED))
+    return load_settings("demo", *stack_overrides(DEPLOYED | run, DEPLOYED))
 
 
 def test_one_override_keeps_all_else_as_the_deployment_had_it():
