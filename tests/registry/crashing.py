@@ -3,6 +3,8 @@
 They take turns at every access to the disk, in an order that a seed decides.
 """
 
+import contextlib
+import functools
 import itertools
 import os
 import threading
@@ -13,6 +15,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from thorflow.records.registry import Process
 from thorflow.registry import turns
+from thorflow.registry.aliases import AliasState
+from thorflow.registry.needs import Needs
 from thorflow.storage import leases
 
 
@@ -54,6 +58,10 @@ class World:
             monkeypatch.setattr(LocalFileSystem, name, call)
         monkeypatch.setattr(os, "fsync", lambda _: None)
         monkeypatch.setattr(turns.Turn, "_keep_beating", lambda _: None)
+        # Python 3.11 locks a cached property for all instances, which processes would not share.
+        for member in (*vars(Needs).values(), *vars(AliasState).values()):
+            if isinstance(member, functools.cached_property):
+                monkeypatch.setattr(member, "lock", contextlib.nullcontext(), raising=False)
         clock = types.SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: self._give_way())
         for module in (turns, leases):
             monkeypatch.setattr(module, "BEAT_SECONDS", 3600)
@@ -67,7 +75,7 @@ class World:
             actor.world = self
             actor.start()
         random.choice(actors).may_go.release()
-        assert self._all_ended.acquire(timeout=120), "The actors wait for each other."
+        assert self._all_ended.acquire(timeout=60), "The actors wait for each other."
         for actor in actors:
             if actor.error:
                 raise actor.error
