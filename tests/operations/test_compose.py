@@ -1,11 +1,12 @@
 import json
 import os
+import shlex
 import shutil
 import subprocess
 
 import pytest
 
-from thorflow.cli.arguments import parser
+from tests.cli.typed import call_made
 
 PASSWORDS = {"S3_PASSWORD": "a", "POSTGRES_PASSWORD": "b", "PREFECT_PASSWORD": "c"}
 
@@ -35,7 +36,8 @@ def test_ports_are_on_loopback_and_the_worker_s_command_is_valid(config):
     services = json.loads(config(PASSWORDS).stdout)["services"]
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 2
-    assert parser().parse_args(services["worker"]["command"]).cron == "0 2 * * *"
+    call = call_made(shlex.join(services["worker"]["command"]), "commands.serve")
+    assert call["options"].cron == "0 2 * * *"
 
 
 @pytest.mark.parametrize("missing", PASSWORDS)

@@ -55,7 +55,9 @@ def night(store, source, run_id, *, name="net", skill=1.0, retention=None):
             data = prepare(source, store)
             run.begin(settings, data.fingerprint, None if run.start() else find_parent(settings))
             run.once("prepare", Preparation, lambda: data)
-        verdict = _publish(run, settings, data, _train(run, settings, data, skill))
+        verdict = None
+        if not run.has_finished("publish"):
+            verdict = _publish(run, settings, data, _train(run, settings, data, skill))
         if retention:
             prune(store, name, settings.retention, "flow")
         return verdict, run.parent()

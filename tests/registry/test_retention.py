@@ -11,7 +11,7 @@ from thorflow.errors import InputError
 from thorflow.records.record import Record
 from thorflow.records.run import Parent
 from thorflow.registry import promotion
-from thorflow.registry.retention import prune
+from thorflow.registry.retention import Removed, announce_pruned, prune
 from thorflow.registry.runs import Run
 from thorflow.registry.turns import Turns
 from thorflow.registry.versions import Registry, using_model
@@ -146,3 +146,24 @@ def test_a_prune_reads_no_run_that_an_earlier_one_has_cleared(store, monkeypatch
     monkeypatch.setattr(Run, "record", lambda run: read.add(run.id) or record(run))
     prune(store, "net", KEEP_ONE, "root")
     assert read == {"d"}
+
+
+def test_nothing_goes_while_a_run_of_the_model_chooses_its_parent(store, caplog):
+    for run in "ab":
+        night(store, run)
+    turn = Turns(store, "net").take("starting")
+    assert prune(store, "net", KEEP_ONE, "root") == Removed()
+    assert "a run of net is just starting" in caplog.text
+    turn.end()
+
+
+def test_a_reader_keeps_a_version_that_a_killed_prune_had_only_announced(store):
+    for run in "ab":
+        night(store, run)
+    registry = Registry(store, "net")
+    announce_pruned(registry, registry.champion.state(), [1], "root")
+    with using_model("net@1", store) as version:
+        prune(store, "net", KEEP_ONE, "root")
+        version.verify()
+    prune(store, "net", KEEP_ONE, "root")
+    assert registry.numbers() == [2]

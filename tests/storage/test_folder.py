@@ -1,4 +1,6 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import fsspec
 import pytest
@@ -76,3 +78,13 @@ def test_an_absent_bucket_is_bad_input(s3_port):
 def test_an_unknown_protocol_is_bad_input():
     with pytest.raises(InputError, match="s4://bucket"):
         Folder("s4://bucket")
+
+
+def test_a_write_outlasts_a_clean_up_that_takes_its_hidden_file(tmp_path, monkeypatch):
+    def clean_up(_):
+        monkeypatch.undo()
+        Folder(str(tmp_path)).remove_partials(timedelta(seconds=-1))
+
+    monkeypatch.setattr(os, "fsync", clean_up)
+    assert Folder(str(tmp_path)).create("a", b"whole")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"whole"]

@@ -45,8 +45,12 @@ class Needs:
 
     def someone_may_use_any_dataset(self) -> bool:
         """A run that is still preparing has not said which dataset and shards it will use."""
+        return self._in_use.datasets or bool(self.starting_models())
+
+    def starting_models(self) -> set[str]:
+        """Those with a run that has its turn, but has not yet recorded what it starts from."""
         begun = {(each.run.name, each.run.id) for each in self.runs}
-        return self._in_use.datasets or not self._running <= begun
+        return {name for name, _ in self._running - begun}
 
     def versions_of(self, name: str) -> set[int]:
         """Those that are being read, or that a run starts from."""

@@ -1,6 +1,7 @@
 """Removes old versions, checkpoints and datasets, but nothing that a run or a reader needs."""
 
 import contextlib
+import logging
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -13,6 +14,8 @@ from thorflow.registry.versions import Registry
 from thorflow.settings import RetentionSettings
 from thorflow.storage import leases
 from thorflow.storage.folder import Folder
+
+log = logging.getLogger(__name__)
 
 
 class Removed(Record):
@@ -27,7 +30,11 @@ def prune(
     root, patience = Folder(store), timedelta(days=rules.unfinished_days)
     guard = contextlib.nullcontext(leases.in_use(root)) if dry_run else leases.removing(root)
     with guard as in_use:
-        pruning = _Pruning(Registry(store, name), Needs(store, in_use, patience), by, dry_run)
+        needs = Needs(store, in_use, patience)
+        if name in needs.starting_models():
+            log.warning("Nothing is removed, because a run of %s is just starting.", name)
+            return Removed()
+        pruning = _Pruning(Registry(store, name), needs, by, dry_run)
         versions = pruning.versions(rules.keep_versions) if rules.keep_versions else []
         runs = pruning.runs(rules.keep_runs) if rules.keep_runs else []
         datasets = pruning.datasets(runs, patience)
@@ -78,7 +85,7 @@ class _Pruning:
             if not doomed or announce_pruned(registry, seen, doomed, self.by):
                 break
         # With those that an earlier prune announced and did not get to.
-        for number in {*doomed, *seen.pruned}.intersection(stored):
+        for number in {*doomed, *seen.pruned}.intersection(stored) - spared:
             registry.version_folder(number).remove()
         return doomed
 

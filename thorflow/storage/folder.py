@@ -140,7 +140,10 @@ class Folder:
 
     def _write_to_disk(self, name: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
         try:
-            self._write_aside(name, data, place)
+            try:
+                self._write_aside(name, data, place)
+            except FileNotFoundError:  # A clean-up took the hidden file, or its folder, for litter.
+                self._write_aside(name, data, place)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise StoreError(f"The disk that holds {self.url} is full.") from error

@@ -55,6 +55,8 @@ def _check_versions(
     aliased = (registry.champion.version(), registry.latest.version())
     for number in registry.numbers():
         folder = registry.version_folder(number)
+        if number in needs.versions_of(registry.name):
+            continue
         if number in pruned and folder.files():
             detail = "A prune stopped before it had removed this version."
             inspection.found("leftover", folder.url, detail, partial(_remove, folder))
