@@ -25,6 +25,16 @@ class Adam:
         return w - size * self.m / (np.sqrt(self.v) + 1e-8)
 
 
+class AdamW:
+    def __init__(self, epsilon):
+        self.epsilon, self.m, self.v, self.t = epsilon, 0, 0, 0
+
+    def step(self, w, g, rate, decay):
+        self.m, self.v, self.t = 0.9 * self.m + 0.1 * g, 0.999 * self.v + 0.001 * g**2, self.t + 1
+        m, v = self.m / (1 - 0.9**self.t), self.v / (1 - 0.999**self.t)
+        return w - rate * (m / (np.sqrt(v) + self.epsilon) + decay * w)
+
+
 def quantized_column(x, bits):
     if bits == 1:
         return np.array([x[(x >= 0) == (value >= 0)].mean() for value in x])

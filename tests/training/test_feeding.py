@@ -11,7 +11,7 @@ from thorflow.training.feeding import sink_batches
 @pytest.fixture(autouse=True)
 def queue(monkeypatch, mindspore_here):
     def data_sink(function, dataset):
-        assert (dataset.get_dataset_size(), dataset.output_shapes()) == (9, [[2, 3], [2]])
+        assert (dataset.get_dataset_size(), dataset.output_shapes()) == (9, [[2, 3], [2], [1]])
         rows = dataset.create_tuple_iterator(num_epochs=1)
         return lambda: function(*next(rows))
 
@@ -23,11 +23,12 @@ def batches(sound=9):
     for step in range(9):
         if step == sound:
             raise CorruptError("A shard is damaged.")
-        yield np.full((2, 3), step, np.float32), np.full(2, step, np.int32)
+        yield np.full((2, 3), step, np.float32), np.full(2, step, np.int32), np.int32([-step])
 
 
 def test_no_batch_is_lost_to_the_look_at_their_shapes():
-    assert [int(labels.asnumpy()[0]) for _, labels in sink_batches(batches, 9)] == list(range(9))
+    firsts = [[each.asnumpy().flat[0] for each in batch] for batch in sink_batches(batches, 9)]
+    assert firsts == [[step, step, -step] for step in range(9)]
 
 
 def test_a_fault_of_the_data_keeps_its_kind():

@@ -31,9 +31,12 @@ def _counts(shape: tuple[int, ...], channels: int) -> Tensor:
 class Tap(nn.Cell):
     def __init__(self, columns: nn.Cell, rows: nn.Cell, channels: int, transposed: bool) -> None:
         super().__init__()
-        self.columns, self.rows = columns, rows
-        self.channels, self.transposed = channels, transposed
-        self.shape, self.zeros_like = ops.Shape(), ops.ZerosLike()
+        self.columns = columns
+        self.rows = rows
+        self.channels = channels
+        self.transposed = transposed
+        self.shape = ops.Shape()
+        self.zeros_like = ops.ZerosLike()
 
     def construct(self, x: Tensor, y: Tensor, a: Tensor, g: Tensor, counts: Tensor) -> Tensor:
         return y
@@ -51,7 +54,8 @@ class Capture(nn.Cell):
 
     def __init__(self, tap: Tap, probes: tuple[Parameter, ...], activation: Any) -> None:
         super().__init__(auto_prefix=False)
-        self.tap, self.activation = tap, activation
+        self.tap = tap
+        self.activation = activation
         self.a, self.g, self.counts = probes
         self.stop_gradient = ops.StopGradient()
         self.active = False
@@ -136,7 +140,8 @@ def attach(
 
 def _layer(cell: nn.Cell, block_size: int) -> Layer:
     weight = cell.weight
-    a, g = Blocks(math.prod(weight.shape[1:]), block_size), Blocks(weight.shape[0], block_size)
+    a = Blocks(math.prod(weight.shape[1:]), block_size)
+    g = Blocks(weight.shape[0], block_size)
     probes = tuple(
         Parameter(np.zeros(shape, np.float32), f"thor.{weight.name}.{name}")
         for name, shape in (("a", a.shape), ("g", g.shape), ("counts", (2,)))
@@ -145,22 +150,24 @@ def _layer(cell: nn.Cell, block_size: int) -> Layer:
 
 
 def _tap(cell: nn.Cell, layer: Layer, patches: int | None) -> None:
-    a, g = layer.a, layer.g
+    a = layer.a
+    g = layer.g
     columns: nn.Cell
     rows: nn.Cell
     if isinstance(cell, TunedConv):
-        columns, rows = (
-            TunedMoments(a, cell.size, cell.stride, patches),
-            TunedMoments(g, 1, 1, None),
-        )
+        columns = TunedMoments(a, cell.size, cell.stride, patches)
+        rows = TunedMoments(g, 1, 1, None)
     elif isinstance(cell, DENSE):
-        columns, rows = VectorMoments(a), VectorMoments(g)
+        columns = VectorMoments(a)
+        rows = VectorMoments(g)
     else:
-        columns, rows = PatchMoments(a, cell, patches), ChannelMoments(g)
+        columns = PatchMoments(a, cell, patches)
+        rows = ChannelMoments(g)
     activation = None
     if isinstance(cell, nn.Dense):
         # G is taken before a built-in activation, so the capture takes that activation over.
-        activation, cell.activation_flag = cell.activation, False
+        activation = cell.activation
+        cell.activation_flag = False
     capture = Capture(Tap(columns, rows, g.dimension, layer.transposed), layer.probes, activation)
 
     if not isinstance(cell, Capturing):

@@ -19,26 +19,30 @@ from thorflow.settings import Fusion, ThorOptions
 ByLayer = dict[int, np.ndarray]
 
 
-class Side:
+class FactorSet:
     """The A factors of all layers, or the G factors."""
 
-    def __init__(self, name: str, layers: Sequence[Layer], fusion: Fusion, keeps: float) -> None:
+    def __init__(
+        self, name: str, layers: Sequence[Layer], fusion: Fusion, running_average: float
+    ) -> None:
         self.names = [f"factor {name.upper()} of {layer.weight.name}" for layer in layers]
         self.blocks = [getattr(layer, name) for layer in layers]
         self.ranges = buffer_ranges([math.prod(blocks.shape) for blocks in self.blocks], fusion)
         self.maxima_ranges = buffer_ranges([1] * len(layers), fusion)
         self.maxima = np.zeros(len(layers), np.float32)
-        self.keeps = keeps
-        self.averages = [np.zeros(b.shape, np.float32) for b in self.blocks] if keeps else []
+        self.running_average = running_average
+        self.averages = (
+            [np.zeros(b.shape, np.float32) for b in self.blocks] if running_average else []
+        )
 
     def mean_over_ranks(self, factors: ByLayer) -> ByLayer:
         ranks = np.float32(world()[1])
         return {layer: total / ranks for layer, total in sum_group(factors, self.ranges).items()}
 
     def mean_over_time(self, factors: ByLayer, first: bool) -> ByLayer:
-        if not self.keeps:
+        if not self.running_average:
             return factors
-        share = np.float32(1 if first else 1 - self.keeps)
+        share = np.float32(1 if first else 1 - self.running_average)
         for layer, factor in factors.items():
             self.averages[layer] += share * (factor - self.averages[layer])
         return {layer: self.averages[layer] for layer in factors}
@@ -75,8 +79,8 @@ class Curvature:
         name = usual if options.inversion == "auto" else options.inversion
         self.method: Method = by_cholesky if name == "cholesky" else by_products
         self.relative_damping = options.relative_damping
-        self.a = Side("a", layers, fusion, options.running_average)
-        self.g = Side("g", layers, fusion, options.running_average)
+        self.a = FactorSet("a", layers, fusion, options.running_average)
+        self.g = FactorSet("g", layers, fusion, options.running_average)
         self.positions = np.ones(len(layers))
         self.rule = TraceRule(
             [layer.weight.size for layer in layers], options.invert_above, options.freeze_below
@@ -87,14 +91,17 @@ class Curvature:
     ) -> tuple[ByLayer, ByLayer] | None:
         """Normalised A⁻¹ and G⁻¹ of the layers that need new ones. None if a factor overflowed."""
         if self.averages_factors:
-            a, g = self.a.mean_over_ranks(a), self.g.mean_over_ranks(g)
+            a = self.a.mean_over_ranks(a)
+            g = self.g.mean_over_ranks(g)
         if not np.isfinite(traces := self._traces(a, g)).all():
             return None
-        if self.a.keeps:
+        if self.a.running_average:
             first = bool(np.isnan(self.rule.traces).all())
-            a, g = self.a.mean_over_time(a, first), self.g.mean_over_time(g, first)
+            a = self.a.mean_over_time(a, first)
+            g = self.g.mean_over_time(g, first)
             traces = self._traces(a, g)
-        for_a, for_g = {}, {}
+        for_a = {}
+        for_g = {}
         for layer, (trace_a, trace_g) in zip(a, traces.tolist(), strict=True):
             count = self.positions[layer] = positions[layer]
             if self.rule.should_invert(layer, count * trace_a * trace_g, damping):

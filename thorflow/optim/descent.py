@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import mindspore as ms
-from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
+from mindspore import ParameterTuple, Tensor, nn, ops
 
 from thorflow.layers.kernels import operators
 from thorflow.tensors.flat_buffer import Tensors
@@ -14,7 +14,9 @@ class InnerProduct(nn.Cell):
     def __init__(self, tuned: bool) -> None:
         super().__init__()
         self.kernel = operators.inner_product() if tuned else None
-        self.each, self.multiply, self.total = ops.HyperMap(), ops.Mul(), ops.ReduceSum()
+        self.each = ops.HyperMap()
+        self.multiply = ops.Mul()
+        self.total = ops.ReduceSum()
 
     def construct(self, left: Tensors, right: Tensors) -> Tensor:
         if self.kernel is not None:
@@ -47,21 +49,22 @@ class Descent(nn.Cell):
         self.factors = tuple(Tensor(factor, ms.float32) for factor in rate_factors)
         self.by_weight = Tensor([*decays, *rate_factors], ms.float32)
         self.momentum = Tensor(momentum, ms.float32)
-        self.nesterov, self.nesterov_flag = nesterov, Tensor(float(nesterov), ms.float32)
+        self.nesterov = nesterov
+        self.nesterov_flag = Tensor(float(nesterov), ms.float32)
         self.kernel = operators.descend() if tuned else None
         self.each = ops.HyperMap()
         self.apply_momentum = ops.ApplyMomentum()
 
-    def state(self) -> list[Parameter]:
-        return list(self.velocities)
-
     def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Tensor:
-        run, scale = finite.to(ms.float32), scale * self.intake
+        taken = finite.to(ms.float32)
+        scale = scale * self.intake
         if self.kernel is not None:
-            settings = ops.stack([run, scale, rate, self.momentum, self.nesterov_flag])
+            settings = ops.stack([taken, scale, rate, self.momentum, self.nesterov_flag])
             tensors = self.weights + self.velocities + directions
             return self.kernel(settings, self.by_weight, *tensors).reshape(()) > 0
-        step = ops.partial(self._step, scale, run * rate, run * self.momentum + (1 - run), ~finite)
+        # A skipped step has a rate of 0 and a momentum of 1, which change nothing.
+        momentum = taken * self.momentum + (1 - taken)
+        step = ops.partial(self._step, scale, taken * rate, momentum, ~finite)
         self.each(step, self.weights, self.velocities, directions, self.decays, self.factors)
         return finite
 
@@ -78,10 +81,10 @@ class Descent(nn.Cell):
         factor: Tensor,
     ) -> Tensor:
         rate = ops.mul(rate, factor)
-        push = ops.add(ops.mul(direction, scale), ops.mul(weight, decay)).masked_fill(skip, 0.0)
+        gradient = ops.add(ops.mul(direction, scale), ops.mul(weight, decay)).masked_fill(skip, 0.0)
         if self.nesterov:  # by hand: ApplyMomentum's own option does nothing on CPU
-            renewed = ops.add(ops.mul(velocity, momentum), push)
-            assign(velocity, renewed)
-            ahead = ops.add(ops.mul(renewed, momentum), push)
-            return assign(weight, ops.sub(weight, ops.mul(ahead, rate)))
-        return self.apply_momentum(weight, velocity, rate, push, momentum)
+            new_velocity = ops.add(ops.mul(velocity, momentum), gradient)
+            assign(velocity, new_velocity)
+            lookahead = ops.add(ops.mul(new_velocity, momentum), gradient)
+            return assign(weight, ops.sub(weight, ops.mul(lookahead, rate)))
+        return self.apply_momentum(weight, velocity, rate, gradient, momentum)

@@ -1,79 +1,64 @@
-"""Several optimizers as one, each with its own parameters and rate."""
+"""Groups parameters by patterns for their names: which optimizer, weight decay and rate each has.
 
-import itertools
+Dense parameters and embedding tables both go by this.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
-import numpy as np
-from mindspore import Parameter, ParameterTuple, Tensor, nn
+from mindspore import nn
 
-from thorflow.optim.optimizer import Optimizer, matching
-from thorflow.optim.schedules import Schedule
+from thorflow.errors import InputError
 from thorflow.settings import OptimizerName
-from thorflow.tensors.flat_buffer import Tensors
+
+
+class WeightOptions(NamedTuple):
+    decay: float
+    rate_factor: float
 
 
 def route(
     names: Sequence[str], routes: Mapping[str, OptimizerName], rest: OptimizerName
 ) -> dict[str, OptimizerName]:
+    """Each name's optimizer. The first pattern that matches wins."""
     chosen: dict[str, OptimizerName] = {}
     for pattern, optimizer in routes.items():
-        chosen = dict.fromkeys(matching(names, [pattern], "routes"), optimizer) | chosen
+        for name in matching(names, [pattern], "routes"):
+            chosen.setdefault(name, optimizer)
     return {name: chosen.get(name, rest) for name in names}
 
 
-class Groups(Optimizer):
-    """The first part may observe probes, and refuse a step for all. Each part's rate is its
-    multiple of `rate`."""
-
-    def __init__(
-        self, parts: Sequence[Optimizer], rate: Schedule, multiples: Sequence[float]
-    ) -> None:
-        nn.Cell.__init__(self, auto_prefix=False)
-        self.parts, self.rate, self.multiples = (
-            nn.CellList(list(parts), auto_prefix=False),
-            rate,
-            tuple(multiples),
+def weight_options(
+    network: nn.Cell,
+    weight_decay: float,
+    no_decay: Sequence[str],
+    rate_factors: Mapping[str, float] | None,
+) -> dict[str, WeightOptions]:
+    """By the name of each trainable parameter. All factors that match a name are multiplied."""
+    names = [weight.name for weight in network.trainable_params()]
+    exempt = matching(names, no_decay, "no_decay")
+    groups = [
+        (matching(names, [pattern], "rate_factors"), factor)
+        for pattern, factor in (rate_factors or {}).items()
+    ]
+    return {
+        name: WeightOptions(
+            decay=0.0 if name in exempt else weight_decay,
+            rate_factor=math.prod(factor for group, factor in groups if name in group),
         )
-        self.weights = ParameterTuple(weight for part in parts for weight in part.weights)
-        sizes = (len(part.weights) for part in parts)
-        self.spans = tuple(itertools.pairwise(itertools.accumulate(sizes, initial=0)))
-        self.order = tuple(
-            start + place
-            for part, (start, _) in zip(parts, self.spans, strict=True)
-            for place in part.order
-        )
-        self.tuned = parts[0].tuned
+        for name in names
+    }
 
-    def construct(
-        self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
-    ) -> Tensor:
-        for index in range(len(self.spans)):
-            start, stop = self.spans[index]
-            own = rate * self.multiples[index]
-            finite = self.parts[index](gradients[start:stop], unscale, own, finite)
-        return finite
 
-    def probes(self) -> tuple[Parameter, ...]:
-        return self.parts[0].probes()
-
-    def wants_probes(self, step: int) -> bool:
-        return self.parts[0].wants_probes(step)
-
-    def set_probing(self, active: bool) -> None:
-        self.parts[0].set_probing(active)
-
-    def observe(self, step: int, observations: Tensors, loss_scale: float, batch_size: int) -> None:
-        self.parts[0].observe(step, observations, loss_scale, batch_size)
-
-    @property
-    def refreshes(self) -> int:
-        return self.parts[0].refreshes
-
-    def state_parameters(self) -> list[Parameter]:
-        return [parameter for part in self.parts for parameter in part.state_parameters()]
-
-    def momenta(self) -> list[Parameter]:
-        return [parameter for part in self.parts for parameter in part.momenta()]
-
-    def host_state(self) -> dict[str, np.ndarray]:
-        return {name: array for part in self.parts for name, array in part.host_state().items()}
+def matching(names: Sequence[str], patterns: Sequence[str], setting: str) -> set[str]:
+    matched: set[str] = set()
+    for pattern in patterns:
+        if not (found := {name for name in names if fnmatchcase(name, pattern)}):
+            raise InputError(
+                f"The {setting} pattern {pattern!r} matches no trainable parameter. "
+                f"They have names such as {', '.join(names[:3])}"
+            )
+        matched |= found
+    return matched

@@ -45,8 +45,10 @@ class VectorMoments(nn.Cell):
 
     def __init__(self, blocks: Blocks) -> None:
         super().__init__()
-        self.dimension, self.padding = blocks.dimension, blocks.padding
-        self.count, self.width = blocks.count, blocks.width
+        self.dimension = blocks.dimension
+        self.padding = blocks.padding
+        self.count = blocks.count
+        self.width = blocks.width
         self.product = ops.BatchMatMul(transpose_a=True)
 
     def construct(self, x: Tensor) -> Tensor:
@@ -97,7 +99,8 @@ class PatchMoments(VectorMoments):
         self.patches = patches
         self.window = tuple(layer.kernel_size)
         axes = len(self.window)
-        self.strides, self.dilations = tuple(layer.stride[-axes:]), tuple(layer.dilation[-axes:])
+        self.strides = tuple(layer.stride[-axes:])
+        self.dilations = tuple(layer.dilation[-axes:])
         sides = np.broadcast_to(layer.padding, 2 * axes).reshape(axes, 2).tolist()
         self.sides = None if layer.pad_mode == "same" else tuple(map(tuple, sides))
 
@@ -121,7 +124,9 @@ class TunedMoments(nn.Cell):
 
     def __init__(self, blocks: Blocks, size: int, stride: int, patches: int | None) -> None:
         super().__init__()
-        self.size, self.stride, self.patches = size, stride, patches
+        self.size = size
+        self.stride = stride
+        self.patches = patches
         self.shape = ops.Shape()
         self.kernel = operators.patch_moments(blocks.count, blocks.width)
 

@@ -16,7 +16,8 @@ _FINAL_STEPS = 2
 
 def by_products(blocks: Sequence[np.ndarray], dampings: Sequence[float]) -> list[np.ndarray | None]:
     """Blocks of one width, from all layers, make one batch."""
-    by_width, results = defaultdict(list), dict[int, np.ndarray | None]()
+    by_width = defaultdict(list)
+    results = dict[int, np.ndarray | None]()
     for index, block in enumerate(blocks):
         by_width[len(block)].append(index)
     for indices in by_width.values():

@@ -31,7 +31,8 @@ class TraceRule:
 
     def __init__(self, sizes: list[int], invert_above: float, freeze_below: float) -> None:
         self.sizes = sizes
-        self.invert_above, self.freeze_below = invert_above, freeze_below
+        self.invert_above = invert_above
+        self.freeze_below = freeze_below
         self.traces = np.full(len(sizes), np.nan)
         self.frozen = np.zeros(len(sizes), bool)
 
@@ -39,7 +40,8 @@ class TraceRule:
         return [int(layer) for layer in np.flatnonzero(~self.frozen)]
 
     def should_invert(self, layer: int, trace: float, damping: float) -> bool:
-        before, self.traces[layer] = float(self.traces[layer]), trace
+        before = float(self.traces[layer])
+        self.traces[layer] = trace
         # Both thresholds at 0 mean no rule: damping may have changed even if the trace has not.
         if np.isnan(before) or self.invert_above == self.freeze_below == 0:
             return True

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from thorflow.data.order import SampleOrder
 from thorflow.errors import InputError
+from thorflow.optim.cosine import cosine_decay
 from thorflow.settings import DampingSchedule, RateSchedule, Settings
 
 Schedule = Callable[[int], float]
@@ -45,9 +46,12 @@ def rate_schedule(settings: RateSchedule, length: RunLength) -> Schedule:
         if epoch < warm:
             value = settings.warmup_from + (settings.peak - settings.warmup_from) * epoch / warm
         else:
-            value = settings.peak * ((end - epoch) / (end - warm)) ** settings.power
+            remaining = (end - epoch) / (end - warm)
+            is_cosine = settings.shape == "cosine"
+            share = cosine_decay(remaining) if is_cosine else remaining**settings.power
+            value = settings.peak * share
         halvings = sum(epoch >= start for start in settings.halve_at_epochs)
-        drops = sum(step >= round(share * length.steps) for share in settings.drop_at_shares)
+        drops = sum(step >= round(at * length.steps) for at in settings.drop_at_shares)
         return float(value * 0.5**halvings * settings.drop_factor**drops)
 
     return rate

@@ -1,15 +1,60 @@
 """Momentum SGD, the baseline."""
 
-from mindspore import Tensor
+from collections.abc import Collection, Mapping, Sequence
 
-from thorflow.optim.optimizer import Optimizer
+from mindspore import Parameter, ParameterTuple, Tensor, nn
+
+from thorflow.optim.descent import Descent
+from thorflow.optim.groups import weight_options
+from thorflow.optim.optimizer import Optimizer, trainable
+from thorflow.optim.schedules import Schedule
+from thorflow.parallel.state import Role, Variable, parameter_variables
 from thorflow.tensors.flat_buffer import Tensors
 
 
 class Sgd(Optimizer):
-    """Its direction is the gradient."""
+    """v ← momentum·v + (1 − dampening)·(gradient + weight_decay·w), then w ← w − rate·v.
+
+    Parameters whose names match a pattern in `no_decay` get no weight decay, and those that match
+    one in `rate_factors` that multiple of the rate. With `only`, it trains just the parameters of
+    those names.
+    """
+
+    def __init__(
+        self,
+        network: nn.Cell,
+        rate: float | Schedule,
+        first: Sequence[Parameter] = (),
+        *,
+        momentum: float = 0.9,
+        dampening: float = 0.0,
+        nesterov: bool = False,
+        weight_decay: float = 0.0,
+        no_decay: Sequence[str] = (),
+        rate_factors: Mapping[str, float] | None = None,
+        tuned: bool = True,
+        only: Collection[str] | None = None,
+    ) -> None:
+        super().__init__(trainable(network, only), rate, first, tuned)
+        options = weight_options(network, weight_decay, no_decay, rate_factors)
+        weights = ParameterTuple(self.arrange(self.weights))
+        self.descent = Descent(
+            weights,
+            decays=[options[weight.name].decay for weight in weights],
+            rate_factors=[options[weight.name].rate_factor for weight in weights],
+            momentum=momentum,
+            dampening=dampening,
+            nesterov=nesterov,
+            tuned=self.tuned,
+        )
 
     def construct(
         self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
     ) -> Tensor:
         return self.descent(gradients, unscale, rate, finite)
+
+    def variables(self) -> list[Variable]:
+        return parameter_variables(self.descent.velocities, Role.OPTIMIZER)
+
+    def momenta(self) -> list[Parameter]:
+        return list(self.descent.velocities)

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import mindspore as ms
-import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
 from thorflow.errors import InputError
 from thorflow.optim.capture import attach
 from thorflow.optim.curvature import Curvature
 from thorflow.optim.descent import InnerProduct
-from thorflow.optim.optimizer import Optimizer
 from thorflow.optim.precondition import Preconditioner
 from thorflow.optim.refresh import RefreshClock
 from thorflow.optim.schedules import Schedule, as_schedule
+from thorflow.optim.sgd import Sgd
 from thorflow.optim.trust import TrustRatio
+from thorflow.parallel.state import Role, Variable, array_variables, parameter_variables
 from thorflow.settings import Fusion, ThorOptions
 from thorflow.tensors.flat_buffer import Tensors
 from thorflow.tensors.parameters import overwrite
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 LEAST_DAMPING = 1e-20
 
 
-class Thor(Optimizer):
+class Thor(Sgd):
     """Momentum SGD on (1/T) · (G + √(λ/T)·I)⁻¹ · ∇W · (A + √(λ/T)·I)⁻¹, for damping λ.
 
     Every convolution and dense layer of `network` is tapped in place. The loss must be a mean
@@ -50,21 +50,21 @@ class Thor(Optimizer):
         layers = attach(network, options.block_size, options.factor_patches, sgd.get("only"))
         if not layers:
             raise InputError("THOR found no trainable convolution or dense layer in the network")
+        # Layers of one shape share their products, and the trust ratio wants convolutions first.
         by_shape = sorted(
             range(len(layers)), key=lambda i: (not layers[i].is_convolution, layers[i].weight.shape)
         )
-        super().__init__(network, rate, [layers[index].weight for index in by_shape], **sgd)
+        arranged = [layers[index] for index in by_shape]
+        super().__init__(network, rate, [layer.weight for layer in arranged], **sgd)
         self.by_shape = by_shape
-        self.count = len(layers)
+        self.layer_count = len(layers)
         self.damping = as_schedule(damping)
         self.kl_clip = options.kl_clip
         self.clock = RefreshClock(options.interval, options.interval_growth, steps_per_epoch)
         self.curvature = Curvature(layers, options, fusion)
-        self.preconditioner = Preconditioner(
-            [layers[index] for index in by_shape], dtype, self.tuned
-        )
+        self.preconditioner = Preconditioner(arranged, dtype, self.tuned)
         self.inner_product = InnerProduct(self.tuned)
-        convolutions = [layers[i].weight for i in by_shape if layers[i].is_convolution]
+        convolutions = [layer.weight for layer in arranged if layer.is_convolution]
         self.trust = None
         if options.trust_ratio and convolutions:
             self.trust = TrustRatio(convolutions, options.trust_ratio, self.tuned)
@@ -76,7 +76,8 @@ class Thor(Optimizer):
     def construct(
         self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
     ) -> Tensor:
-        directions = self.preconditioner(gradients[: self.count]) + gradients[self.count :]
+        preconditioned = self.preconditioner(gradients[: self.layer_count])
+        directions = preconditioned + gradients[self.layer_count :]
         if self.trust is not None:
             directions = self.trust(directions, unscale)
         divergence = self.inner_product(directions, gradients) * ops.square(rate * unscale)
@@ -96,7 +97,9 @@ class Thor(Optimizer):
             layer.set_active(active)
 
     def observe(self, step: int, observations: Tensors, loss_scale: float, batch_size: int) -> None:
-        a, g, positions = {}, {}, {}
+        a = {}
+        g = {}
+        positions = {}
         never_called = []
         for index in self.curvature.rule.live():
             layer = self.curvature.layers[index]
@@ -132,13 +135,15 @@ class Thor(Optimizer):
         if names := ", ".join(weight.name for weight in new if weight.ndim > 1):
             log.warning("THOR leaves these weights to momentum SGD, as %s: %s", reason, names)
 
-    def state_parameters(self) -> list[Parameter]:
-        return [*super().state_parameters(), *self.preconditioner.get_parameters()]
-
-    def host_state(self) -> dict[str, np.ndarray]:
-        state = self.curvature.state() | {
+    def variables(self) -> list[Variable]:
+        """A new run takes over only the momentum: its first step makes the inverses anew."""
+        on_host = self.curvature.state() | {
             "next_refresh": self.clock.next_step,
             "interval": self.clock.interval,
             "refreshes": self.clock.refreshes,
         }
-        return {f"thor.{name}": values for name, values in state.items()}
+        return [
+            *super().variables(),
+            *parameter_variables(self.preconditioner.get_parameters(), Role.PROGRESS),
+            *array_variables({f"thor.{name}": array for name, array in on_host.items()}),
+        ]

@@ -16,12 +16,15 @@ class TrustRatio(nn.Cell):
 
     def __init__(self, weights: Sequence[Parameter], ratio: float, tuned: bool) -> None:
         super().__init__(auto_prefix=False)
-        self.weights, self.count, self.ratio = ParameterTuple(weights), len(weights), ratio
+        self.weights = ParameterTuple(weights)
+        self.count = len(weights)
+        self.ratio = ratio
         self.kernel = operators.rescale(self.count) if tuned else None
         self.each = ops.HyperMap()
 
     def construct(self, directions: Tensors, unscale: Tensor) -> Tensors:
-        share, chosen = self.ratio / unscale, directions[: self.count]
+        share = self.ratio / unscale
+        chosen = directions[: self.count]
         if self.kernel is not None:
             rescaled = tuple(self.kernel(share.reshape(1), *(chosen + self.weights)))
         else:
@@ -30,6 +33,7 @@ class TrustRatio(nn.Cell):
 
 
 def _rescaled(share: Tensor, direction: Tensor, weight: Tensor) -> Tensor:
-    has, wants = ops.square(direction).sum(), ops.square(weight).sum()
+    has = ops.square(direction).sum()
+    wants = ops.square(weight).sum()
     factor = share * ops.sqrt(wants) / ops.sqrt(has)
     return direction * factor.masked_fill(ops.minimum(has, wants) == 0, 1.0)

@@ -15,8 +15,8 @@ from thorflow.tensors.flat_buffer import FlatBuffer, Tensors
 from thorflow.tensors.parameters import overwrite
 from thorflow.tensors.primitives import cast
 
-LOCAL = "kept"
-"""The wire of a gradient that the graph leaves to the host."""
+LOCAL = "local"
+"""The exchange dtype of a gradient that the graph does not send, but leaves to the host."""
 
 
 def world() -> tuple[int, int]:
@@ -34,7 +34,8 @@ def buffer_ranges(sizes: Sequence[int], fusion: Fusion) -> list[tuple[int, int]]
             )
         stops = {index + 1 for index in fusion.split}
     else:
-        stops, filled = set(), 0
+        stops = set()
+        filled = 0
         for index, size in enumerate(sizes):
             if filled and 4 * (filled + size) > fusion.megabytes * 2**20:
                 stops.add(index)
@@ -44,19 +45,23 @@ def buffer_ranges(sizes: Sequence[int], fusion: Fusion) -> list[tuple[int, int]]
 
 
 class _Buffer(nn.Cell):
-    def __init__(self, shapes: Sequence[tuple[int, ...]], start: int, stop: int, wire: str) -> None:
+    def __init__(
+        self, shapes: Sequence[tuple[int, ...]], start: int, stop: int, dtype: str
+    ) -> None:
         super().__init__()
-        self.start, self.stop = start, stop
-        self.sends, self.dtype = wire != LOCAL, ms.float16 if wire == "float16" else ms.float32
-        self.packing = FlatBuffer(shapes[start:stop])
+        self.start = start
+        self.stop = stop
+        self.sends = dtype != LOCAL
+        self.dtype = ms.float16 if dtype == "float16" else ms.float32
+        self.layout = FlatBuffer(shapes[start:stop])
         self.all_reduce = ops.AllReduce()
 
     def construct(self, tensors: Tensors) -> Tensors:
         own = tensors[self.start : self.stop]
         if not self.sends:
             return own
-        vector = cast(self.packing.pack(own), self.dtype)
-        return self.packing.unpack(cast(self.all_reduce(vector), ms.float32))
+        vector = cast(self.layout.pack(own), self.dtype)
+        return self.layout.unpack(cast(self.all_reduce(vector), ms.float32))
 
 
 class FusedAllReduce(nn.Cell):
@@ -75,15 +80,13 @@ class FusedAllReduce(nn.Cell):
     ) -> None:
         super().__init__()
         starts = {start for start, _ in buffer_ranges(list(map(math.prod, shapes)), fusion)}
-        shapes, exchange_dtypes = [*shapes, (extra_size,)], [*exchange_dtypes, "float32"]
-        starts |= {
-            i
-            for i in range(1, len(exchange_dtypes))
-            if exchange_dtypes[i] != exchange_dtypes[i - 1]
-        }
-        ranges = itertools.pairwise(sorted({*starts, len(exchange_dtypes)}))
+        shapes = [*shapes, (extra_size,)]
+        dtypes = [*exchange_dtypes, "float32"]
+        # A buffer holds one dtype.
+        starts |= {index for index in range(1, len(dtypes)) if dtypes[index] != dtypes[index - 1]}
+        ranges = itertools.pairwise(sorted({*starts, len(dtypes)}))
         self.fused = nn.CellList(
-            [_Buffer(shapes, *ends, exchange_dtypes[ends[0]]) for ends in ranges]
+            [_Buffer(shapes, start, stop, dtypes[start]) for start, stop in ranges]
         )
 
     def construct(self, gradients: Tensors, extra: Tensor) -> tuple[Tensors, Tensor]:

@@ -8,6 +8,7 @@ from mindspore import Parameter, Tensor
 
 from thorflow.parallel.collectives import LOCAL, gather, sum_arrays, swap, world
 from thorflow.parallel.quantizer import Quantizer
+from thorflow.parallel.state import Placement, Variable, array_variables
 from thorflow.parallel.strategy import Strategy
 from thorflow.tensors.flat_buffer import Tensors
 
@@ -26,20 +27,23 @@ class Quantized(Strategy):
         warm_steps: int = 0,
     ) -> None:
         super().__init__(exchange_dtypes)
-        (self._rank, ranks), self._warm_steps = world(), warm_steps
+        self._rank, ranks = world()
+        self._warm_steps = warm_steps
         self._shapes = [w.shape for w in weights if exchange_dtypes.get(w.name) == LOCAL]
         matrices = (shape if len(shape) > 1 else (1, *shape) for shape in self._shapes)
         lengths = np.concatenate([np.full(m[0], math.prod(m[1:])) for m in matrices])
-        costs = np.cumsum(lengths * bits + 64)
+        # Stripes of about equal bits. A column also sends its two levels, as float32.
+        costs = np.cumsum(lengths * bits + 2 * 32)
         cuts = np.searchsorted(costs, costs[-1] * np.arange(1, ranks) / ranks)
         self._stripes = [Quantizer(part, bits) for part in np.split(lengths, cuts)]
         self._cuts = np.cumsum([stripe.size for stripe in self._stripes[:-1]], dtype=int)
-        self._message_bytes = 4 * -(-max(stripe.bytes for stripe in self._stripes) // 4)
+        longest = max(stripe.bytes for stripe in self._stripes)
+        self._message_bytes = 4 * math.ceil(longest / 4)  # Collectives carry whole floats.
         self._residual = np.zeros(lengths.sum(), np.float32)
         self._stripe_residual = np.zeros(self._stripes[self._rank].size, np.float32)
 
-    def complete(self, step: int, kept: Tensors, loss_scale: float) -> Tensors:
-        flat = np.concatenate([gradient.asnumpy().reshape(-1) for gradient in kept])
+    def sum_local_gradients(self, step: int, gradients: Tensors, loss_scale: float) -> Tensors:
+        flat = np.concatenate([gradient.asnumpy().reshape(-1) for gradient in gradients])
         if step < self._warm_steps:
             (total,) = sum_arrays([flat])
         else:  # Without the loss scale, which may change under the residuals.
@@ -50,17 +54,18 @@ class Quantized(Strategy):
         return tuple(Tensor(p.reshape(shape)) for p, shape in zip(parts, self._shapes, strict=True))
 
     def sum(self, flat: np.ndarray) -> np.ndarray:
-        own, stripes = self._stripes[self._rank], self._stripes
-        pieces = zip(
-            stripes, *(np.split(v, self._cuts) for v in (flat, self._residual)), strict=True
-        )
-        received = swap(np.stack([self._encode(*piece) for piece in pieces]))
+        own = self._stripes[self._rank]
+        stripes = self._stripes
+        values = np.split(flat, self._cuts)
+        residuals = np.split(self._residual, self._cuts)
+        received = swap(np.stack(list(map(self._encode, stripes, values, residuals))))
         total = np.sum([own.decode(message) for message in received], axis=0)
         sums = gather(self._encode(own, total, self._stripe_residual))
         return np.concatenate([s.decode(message) for s, message in zip(stripes, sums, strict=True)])
 
-    def own_state(self) -> dict[str, np.ndarray]:
-        return {"quantized.residual": self._residual, "quantized.stripe": self._stripe_residual}
+    def variables(self) -> list[Variable]:
+        arrays = {"quantized.residual": self._residual, "quantized.stripe": self._stripe_residual}
+        return array_variables(arrays, Placement.PER_RANK)
 
     def _encode(self, stripe: Quantizer, values: np.ndarray, residual: np.ndarray) -> np.ndarray:
         residual += values

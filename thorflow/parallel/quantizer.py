@@ -1,5 +1,7 @@
 """Packs the columns of a vector into 1, 2, 4 or 8 bits a number, and two floats a column."""
 
+import math
+
 import numpy as np
 
 
@@ -11,23 +13,27 @@ class Quantizer:
     """
 
     def __init__(self, lengths: np.ndarray, bits: int) -> None:
-        self.lengths, self.bits, self.size = lengths, bits, int(lengths.sum())
-        self._starts, self._steps = np.cumsum(lengths) - lengths, np.float32(2**bits - 1)
+        self.lengths = lengths
+        self.bits = bits
+        self.size = int(lengths.sum())
+        self._starts = np.cumsum(lengths) - lengths
+        self._steps = np.float32(2**bits - 1)
         self._shifts = np.arange(0, 8, bits, dtype=np.uint8)
-        self._head = 8 * len(lengths)
-        self.bytes = self._head + -(-self.size * bits // 8)
+        self._header_bytes = 8 * len(lengths)
+        self.bytes = self._header_bytes + math.ceil(self.size * bits / 8)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         if not self.size:
             return np.zeros(0, np.uint8)
         if self.bits == 1:
             upper = values >= 0
-            low, high = self._means(values, ~upper), self._means(values, upper)
+            low = self._means(values, ~upper)
+            high = self._means(values, upper)
             packed = np.packbits(upper, bitorder="little")
         else:
             low, high = (end.reduceat(values, self._starts) for end in (np.minimum, np.maximum))
             span = np.maximum(high - low, np.finfo(np.float32).tiny)
-            codes = np.zeros((self.bytes - self._head, len(self._shifts)), np.uint8)
+            codes = np.zeros((self.bytes - self._header_bytes, len(self._shifts)), np.uint8)
             shares = (values - self._spread(low)) / self._spread(span)
             codes.reshape(-1)[: self.size] = np.rint(shares * self._steps)
             packed = np.bitwise_or.reduce(codes << self._shifts, axis=1)
@@ -36,8 +42,8 @@ class Quantizer:
         )
 
     def decode(self, message: np.ndarray) -> np.ndarray:
-        low, high = message[: self._head].view(np.float32).reshape(2, len(self.lengths))
-        packed = message[self._head : self.bytes]
+        low, high = message[: self._header_bytes].view(np.float32).reshape(2, len(self.lengths))
+        packed = message[self._header_bytes : self.bytes]
         if self.bits == 1:
             codes = np.unpackbits(packed, bitorder="little")
         else:

@@ -11,7 +11,10 @@ from thorflow.storage.bundle import Bundle
 
 FILE = "history.safetensors"
 MOST_POINTS = 500
-_COLUMNS = ("steps", "finite", "loss", "accuracy", "seconds", "refreshes")
+OWN_CURVES = ("loss", "images_per_second", "refreshes")
+"""Every run has these, so a step's other scalars need other names."""
+_COLUMNS = ("steps", "finite", "loss", "seconds", "refreshes")
+_SCALAR = "scalar."
 _SCORE = "score."
 _SCORES_IN_VERSION_1 = ("top1", "top5", "loss", "auc")
 
@@ -41,12 +44,26 @@ class Curves:
         return safetensors.numpy.save(self.columns)
 
     def add(
-        self, share: float, loss: float, accuracy: float, seconds: float, refreshes: int
+        self,
+        share: float,
+        loss: float,
+        accuracy: float | None,
+        seconds: float,
+        refreshes: int,
+        scalars: Mapping[str, float] | None = None,
     ) -> None:
         """One step, which began when `share` of the run was done."""
-        point = int(share * len(self.columns["steps"]) + 1e-9)
-        scores = (1, loss, accuracy) if math.isfinite(loss) else (0, 0, 0)
-        for name, value in zip(_COLUMNS, (1, *scores, seconds, refreshes), strict=True):
+        values = {"steps": 1, "seconds": seconds, "refreshes": refreshes}
+        if math.isfinite(loss):
+            values |= {"finite": 1, "loss": loss}
+            values |= {_SCALAR + name: value for name, value in (scalars or {}).items()}
+            if accuracy is not None:
+                values["accuracy"] = accuracy
+        points = len(self.columns["steps"])
+        point = int(share * points + 1e-9)
+        for name, value in values.items():
+            if name not in self.columns:
+                self.columns[name] = np.zeros(points)
             self.columns[name][point] += value
 
     def add_scores(self, step: int, metrics: Mapping[str, float]) -> None:
@@ -65,16 +82,15 @@ class Curves:
         }
 
     def curves(self, batch_size: int) -> dict[str, list[tuple[int, float]]]:
-        """(step, value) pairs. The loss and the accuracy are those of the training batches."""
-        c = self.columns
+        """(step, value) pairs. The loss and the other scalars are those of the training batches."""
+        sums = self.columns
+        scalars = [name for name in ("loss", "accuracy") if name in sums]
+        scalars += sorted(name for name in sums if name.startswith(_SCALAR))
         with np.errstate(invalid="ignore", divide="ignore"):
-            values = {
-                "loss": c["loss"] / c["finite"],
-                "accuracy": c["accuracy"] / c["finite"],
-                "images_per_second": batch_size * c["steps"] / c["seconds"],
-                "refreshes": np.cumsum(c["refreshes"]),
-            }
-        steps = np.cumsum(c["steps"])
+            values = {name.removeprefix(_SCALAR): sums[name] / sums["finite"] for name in scalars}
+            values["images_per_second"] = batch_size * sums["steps"] / sums["seconds"]
+        values["refreshes"] = np.cumsum(sums["refreshes"])
+        steps = np.cumsum(sums["steps"])
         return {
             name: [(int(x), float(y)) for x, y in zip(steps, curve, strict=True) if np.isfinite(y)]
             for name, curve in values.items()

@@ -23,6 +23,7 @@ from thorflow.settings.model import Architecture, ModelName, ModelSettings, Wide
 from thorflow.settings.optimizer import (
     AdamSettings,
     DampingSchedule,
+    EmaSettings,
     FtrlSettings,
     OptimizerName,
     OptimizerSettings,
@@ -48,6 +49,7 @@ __all__ = [
     "DampingSchedule",
     "DataSettings",
     "Device",
+    "EmaSettings",
     "ExchangeName",
     "ExchangeSettings",
     "Execution",

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from thorflow.settings.exchange import ExchangeName
 from thorflow.settings.section import Positive, Section, Share
 
-OptimizerName = Literal["thor", "sgd", "adam", "lazy_adam", "ftrl"]
+OptimizerName = Literal["thor", "sgd", "adam", "adamw", "lazy_adam", "ftrl"]
 
 
 class RateSchedule(Section):
@@ -16,8 +16,11 @@ class RateSchedule(Section):
     warmup_share: float = Field(0.0, ge=0, lt=1)
     """Share of the run in which the rate rises linearly to its peak."""
     warmup_from: float = Field(0.0, ge=0)
+    """The rate at the start of the warm-up."""
+    shape: Literal["polynomial", "cosine"] = "polynomial"
+    """How the rate falls from its peak to 0."""
     power: float = Field(1.0, ge=0)
-    """Power of the fall to 0: 1 is linear, 0 is constant."""
+    """Power of a polynomial fall: 1 is linear, 0 is constant."""
     zero_at_epoch: Positive | None = None
     """Epoch at which the fall reaches 0. By default, the end of the run."""
     halve_at_epochs: tuple[Positive, ...] = ()
@@ -25,6 +28,12 @@ class RateSchedule(Section):
     drop_at_shares: tuple[Share, ...] = ()
     """After each of these shares of the run, the rate is multiplied by `drop_factor`."""
     drop_factor: Share = 0.1
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.shape == "cosine" and self.power != 1:
+            raise ValueError(f"shape: cosine takes no power, but it is {self.power:g}. Set it to 1")
+        return self
 
 
 class DampingSchedule(Section):
@@ -86,6 +95,13 @@ class FtrlSettings(Section):
     initial_accumulator: Positive = 1.0
 
 
+class EmaSettings(Section):
+    decay: float | None = Field(None, gt=0, lt=1)
+    """Evaluate and publish a moving average of the weights, which keeps this share at each step."""
+    warmup: bool = True
+    """Keep at most (1 + step)/(10 + step), so that the first weights are soon forgotten."""
+
+
 class OptimizerSettings(Section):
     name: OptimizerName = "thor"
     routes: dict[str, OptimizerName] = Field(default_factory=dict)
@@ -104,8 +120,12 @@ class OptimizerSettings(Section):
     """Patterns, such as `*.bias`, for the names of parameters without weight decay."""
     rate_factors: dict[str, Positive] = Field(default_factory=dict)
     """By pattern, such as `fc.*`. A parameter's rate is multiplied by all that match its name."""
+    clip_norm: Positive | None = None
+    """Shrink a step's gradients until their joint L2 norm is at most this."""
+    ema: EmaSettings = EmaSettings()
     thor: ThorSettings = ThorSettings()
     adam: AdamSettings = AdamSettings()
+    """For `adam`, `adamw` and `lazy_adam`."""
     ftrl: FtrlSettings = FtrlSettings()
 
     @property

@@ -17,8 +17,10 @@ class FlatBuffer(nn.Cell):
         self.shapes = tuple(tuple(shape) for shape in shapes)
         self.sizes = tuple(math.prod(shape) for shape in shapes)
         self.flat_shapes = tuple((size,) for size in self.sizes)
-        self.each, self.reshape = ops.HyperMap(), ops.Reshape()
-        self.concat, self.split = ops.Concat(), ops.auto_generate.SplitWithSize()
+        self.each = ops.HyperMap()
+        self.reshape = ops.Reshape()
+        self.concat = ops.Concat()
+        self.split = ops.auto_generate.SplitWithSize()
 
     def pack(self, tensors: Tensors) -> Tensor:
         return self.concat(self.each(self.reshape, tensors, self.flat_shapes))

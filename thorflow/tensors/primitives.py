@@ -2,4 +2,6 @@
 
 from mindspore import ops
 
-assign, cast, unstack = ops.Assign(), ops.Cast(), ops.Unstack()
+assign = ops.Assign()
+cast = ops.Cast()
+unstack = ops.Unstack()

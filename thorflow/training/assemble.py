@@ -1,14 +1,21 @@
 """From settings to a training step."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn
 
-from thorflow.optim.adaptive import Adaptive
-from thorflow.optim.groups import Groups
+from thorflow.errors import InputError
+from thorflow.optim.adamw import AdamW
+from thorflow.optim.clipping import ClipByNorm
+from thorflow.optim.combined import Combined
+from thorflow.optim.ema import AveragedWeights
+from thorflow.optim.fused_adam import FusedAdam
 from thorflow.optim.optimizer import Optimizer
+from thorflow.optim.rule_optimizer import RuleOptimizer
+from thorflow.optim.rules import Adam, Ftrl, Momentum, Rule
 from thorflow.optim.schedules import RunLength, damping_schedule, rate_schedule
 from thorflow.optim.sgd import Sgd
 from thorflow.optim.thor import Thor
@@ -19,10 +26,17 @@ from thorflow.parallel.strategy import Strategy
 from thorflow.settings import OptimizerName, OptimizerSettings, Settings
 
 _EXCHANGE_DTYPES = {"float16": "float16", "quantized": LOCAL}
+_RULES: dict[OptimizerName, Callable[[OptimizerSettings], Rule]] = {
+    "sgd": lambda settings: Momentum(settings.momentum, settings.dampening, settings.nesterov),
+    "adam": lambda settings: Adam(settings.adam),
+    "lazy_adam": lambda settings: Adam(settings.adam),  # It differs only in which rows it updates.
+    "adamw": lambda settings: AdamW(settings.adam),
+    "ftrl": lambda settings: Ftrl(settings.ftrl),
+}
 
 
 def count_micro_batches(settings: Settings) -> int:
-    """The fewest equal pieces of a rank's batch that `train.micro_batch` allows."""
+    """The fewest equal micro-batches of a rank's batch that `train.micro_batch` allows."""
     own = settings.train.batch_size // world()[1]
     largest = min(own, settings.train.micro_batch or own)
     return own // next(size for size in range(largest, 0, -1) if own % size == 0)
@@ -36,15 +50,21 @@ def step_parts(
     tuned: bool,
 ) -> dict[str, Any]:
     """The keywords of a step that trains the parameters in `routes`."""
+    _refuse_conflicts(settings, network, routes)
+    chosen = settings.optimizer
+    # THOR goes first, since it may refuse a step for all.
     names = sorted(set(routes.values()), key=lambda name: (name != "thor", name))
     parts = [
         _optimizer(name, settings, network, {w for w in routes if routes[w] == name}, length, tuned)
         for name in names
     ]
-    multiples = [rate_multiple(settings.optimizer, name) for name in names]
-    optimizer = parts[0] if multiples == [1] else Groups(parts, parts[0].rate, multiples)
+    multiples = [rate_multiple(chosen, name) for name in names]
+    optimizer = parts[0] if multiples == [1] else Combined(parts, parts[0].rate, multiples)
+    ema = chosen.ema
     return {
         "optimizer": optimizer,
+        "clip": ClipByNorm(chosen.clip_norm, optimizer.tuned) if chosen.clip_norm else None,
+        "average": AveragedWeights(network, ema.decay, ema.warmup) if ema.decay else None,
         "strategy": _strategy(settings, network, optimizer, routes, length),
         "loss_scale": settings.train.loss_scale,
         "fusion": settings.cluster.gradient_fusion,
@@ -56,6 +76,26 @@ def rate_multiple(settings: OptimizerSettings, name: OptimizerName) -> float:
     return settings.peaks.get(name, settings.rate.peak) / settings.rate.peak
 
 
+def update_rule(settings: OptimizerSettings, name: OptimizerName) -> Rule:
+    """THOR's is momentum SGD, for all that it can't precondition."""
+    return _RULES["sgd" if name == "thor" else name](settings)
+
+
+def _refuse_conflicts(
+    settings: Settings, network: nn.Cell, routes: Mapping[str, OptimizerName]
+) -> None:
+    chosen = settings.optimizer
+    if chosen.ema.decay and settings.exchange.name == "block_momentum":
+        raise InputError(
+            "optimizer.ema.decay does not go with exchange.name: block_momentum, "
+            "under which each rank has weights of its own."
+        )
+    tables = ", ".join(w.name for w in network.trainable_params() if w.name not in routes)
+    for key, value in (("clip_norm", chosen.clip_norm), ("ema.decay", chosen.ema.decay)):
+        if tables and value:
+            raise InputError(f"optimizer.{key} can't cover what is updated by rows: {tables}.")
+
+
 def _optimizer(
     name: OptimizerName,
     settings: Settings,
@@ -64,13 +104,18 @@ def _optimizer(
     length: RunLength,
     tuned: bool,
 ) -> Optimizer:
-    chosen, rate = settings.optimizer, rate_schedule(settings.optimizer.rate, length)
-    keys = {"momentum", "dampening", "nesterov", "weight_decay", "no_decay", "rate_factors"}
-    shared: dict[str, Any] = chosen.model_dump(include=keys) | {"tuned": tuned, "only": only}
+    chosen = settings.optimizer
+    rate = rate_schedule(chosen.rate, length)
+    shared: dict[str, Any] = chosen.model_dump(include={"weight_decay", "no_decay", "rate_factors"})
+    shared |= {"tuned": tuned, "only": only}
+    if name not in ("thor", "sgd"):
+        rule = update_rule(chosen, name)
+        if type(rule) is Adam:
+            return FusedAdam(network, rate, rule, **shared)
+        return RuleOptimizer(network, rate, rule, **shared)
+    shared |= chosen.model_dump(include={"momentum", "dampening", "nesterov"})
     if name == "sgd":
         return Sgd(network, rate, **shared)
-    if name != "thor":  # LazyAdam is Adam where every row has a gradient.
-        return Adaptive(network, rate, chosen.ftrl if name == "ftrl" else chosen.adam, **shared)
     return Thor(
         network,
         rate,
@@ -90,7 +135,8 @@ def _strategy(
     routes: Mapping[str, OptimizerName],
     length: RunLength,
 ) -> Strategy:
-    chosen, batch = settings.exchange, settings.train.batch_size
+    chosen = settings.exchange
+    batch = settings.train.batch_size
     if chosen.name == "block_momentum":
         steps = max(1, round(chosen.block_samples / batch))
         parameters = list(network.get_parameters())
@@ -99,6 +145,6 @@ def _strategy(
         w: _EXCHANGE_DTYPES.get(settings.exchange_of(name), "float32") for w, name in routes.items()
     }
     if LOCAL in exchange_dtypes.values():
-        warm_steps = -(-chosen.warm_start_samples // batch)
+        warm_steps = math.ceil(chosen.warm_start_samples / batch)
         return Quantized(optimizer.weights, exchange_dtypes, chosen.bits, warm_steps)
     return Strategy(exchange_dtypes)

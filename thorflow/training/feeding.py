@@ -34,7 +34,9 @@ def sink_batches(batches: Callable[[], Batches], count: int) -> Generator[Tensor
 
     if not count:
         return
-    dataset = ms.dataset.GeneratorDataset(source, ["inputs", "labels"], shuffle=False)
+    with closing(batches()) as sample:
+        columns = [f"column{index}" for index in range(len(next(sample)))]
+    dataset = ms.dataset.GeneratorDataset(source, columns, shuffle=False)
     dataset.dataset_size = count  # or it would read them all to count them
     try:
         take = ms.data_sink(_unchanged, dataset)
@@ -44,5 +46,5 @@ def sink_batches(batches: Callable[[], Batches], count: int) -> Generator[Tensor
         raise next(iter(faults), error) from None
 
 
-def _unchanged(inputs: Tensor, labels: Tensor) -> Tensors:
-    return inputs, labels
+def _unchanged(*batch: Tensor) -> Tensors:
+    return batch

@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from mindspore import Tensor
 
@@ -27,6 +28,13 @@ MOST_SKIPPED_IN_A_ROW = 48
 log = logging.getLogger(__name__)
 
 
+class _Unread(NamedTuple):
+    """A step whose scalars are still on the device."""
+
+    scalars: Tensor
+    refreshes: int
+
+
 @dataclass
 class Loop:
     step: TrainStep
@@ -42,21 +50,22 @@ class Loop:
     seconds: float = 0.0
     waiting_seconds: float = 0.0
     """Time spent on input and checkpoints between steps."""
-    _unread: list[tuple[Tensor, int]] = field(default_factory=list)
+    _unread: list[_Unread] = field(default_factory=list)
     _read_at: float = 0.0
     _stop_requested: bool = False
 
     def run(self, batches: Iterator[Tensors]) -> None:
-        start, first = time.monotonic() - self.seconds, self.step.steps
+        start = time.monotonic() - self.seconds
+        first = self.step.steps
         self._read_at = stepped_at = time.monotonic()
         # Only rank 0 hears of a stop, so it must be able to write a checkpoint alone.
-        may_stop = world()[0] == 0 and not self.step.has_own_state()
+        may_stop = world()[0] == 0 and not self.saver.needs_all_ranks
         with contextlib.ExitStack() as cleanup:
-            self._pause()
+            self._call_hooks()
             for batch in batches:
                 self.waiting_seconds += time.monotonic() - stepped_at
                 if self._take_step(*batch):
-                    self._pause()
+                    self._call_hooks()
                     stepped_at = time.monotonic()
                     self.seconds = stepped_at - start
                     if may_stop and self.step.steps == first + 1:  # Until now, a stop lost nothing.
@@ -69,20 +78,20 @@ class Loop:
             heart.expect_delay()
             self.saver.wait()
 
-    def _pause(self) -> None:
+    def _call_hooks(self) -> None:
         for hook in self.between_steps:
             hook(self.step.steps)
 
     def _take_step(self, *batch: Tensor) -> bool:
-        """Whether the batch was the last micro_batch of its step."""
-        if compiles := self.step.compiles_next(batch[0]):
+        """Whether the batch was the last micro-batch of its step."""
+        if compiles := self.step.compiles_next(*batch):
             heart.expect_delay()
         refreshes = self.step.optimizer.refreshes
         if self.step(*batch) is None:
             return False
         if compiles:
             self.after_compiling()
-        self._unread.append((self.step.measures, self.step.optimizer.refreshes - refreshes))
+        self._unread.append(_Unread(self.step.scalars, self.step.optimizer.refreshes - refreshes))
         last = self.step.steps == self.total_steps
         if last or time.monotonic() - self._read_at >= REPORT_SECONDS:
             self._report()
@@ -92,7 +101,8 @@ class Loop:
         self._stop_requested = True
 
     def _save_if_due(self) -> None:
-        done, stopping = self.step.steps, self._stop_requested
+        done = self.step.steps
+        stopping = self._stop_requested
         if stopping or any(done % interval == 0 for interval in self.checkpoint_intervals):
             self._report()
             heart.expect_delay()
@@ -105,11 +115,18 @@ class Loop:
     def _report(self) -> None:
         if not self._unread:
             return
-        steps = [(*measures.asnumpy().tolist(), refreshes) for measures, refreshes in self._unread]
-        seconds = (time.monotonic() - self._read_at) / len(steps)
-        self._unread, self._read_at = [], time.monotonic()
-        for index, (loss, accuracy, refreshes) in enumerate(steps, self.step.steps - len(steps)):
-            self.history.add(index / self.total_steps, loss, accuracy, seconds, refreshes)
+        unread = self._unread
+        self._unread = []
+        rows = [step.scalars.asnumpy().tolist() for step in unread]  # waits for the device
+        seconds = (time.monotonic() - self._read_at) / len(unread)
+        self._read_at = time.monotonic()
+        first = self.step.steps - len(unread)
+        for index, (step, row) in enumerate(zip(unread, rows, strict=True), first):
+            scalars = dict(zip(self.step.scalar_names, row, strict=True))
+            loss = scalars.pop("loss")
+            accuracy = scalars.pop("accuracy", None)
+            share = index / self.total_steps
+            self.history.add(share, loss, accuracy, seconds, step.refreshes, scalars)
         self.report(
             Progress(
                 step=self.step.steps,
@@ -118,6 +135,9 @@ class Loop:
                 images_per_second=self.batch_size / seconds,
             )
         )
+        self._check_divergence()
+
+    def _check_divergence(self) -> None:
         skipped = int(read(self.step.loss_scale.skipped))
         in_a_row = read(self.step.loss_scale.longest_skip)
         if in_a_row >= MOST_SKIPPED_IN_A_ROW or 2 * skipped > self.total_steps:

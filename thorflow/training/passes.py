@@ -7,79 +7,88 @@ from thorflow.optim.descent import InnerProduct
 from thorflow.optim.optimizer import Optimizer
 from thorflow.parallel.collectives import FusedAllReduce
 from thorflow.tensors.flat_buffer import Tensors
+from thorflow.training.forward import Forward
 from thorflow.training.guard import LossScale, Statistics
-
-EXTRA = 3
-"""The loss, the metric and a check travel with the statistics."""
-
-
-class ScaledLoss(nn.Cell):
-    def __init__(
-        self, network: nn.Cell, loss: nn.Cell, metric: nn.Cell | None, scale: Parameter
-    ) -> None:
-        super().__init__(auto_prefix=False)
-        self.network, self.loss, self.metric, self.scale = network, loss, metric, scale
-
-    def construct(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.network(inputs)
-        loss = self.loss(outputs, labels).to(ms.float32)
-        metric = loss if self.metric is None else self.metric(ops.stop_gradient(outputs), labels)
-        return loss * self.scale, ops.stack([loss.reshape(()), metric.reshape(())])
 
 
 class Combine(nn.Cell):
-    """From this rank's measures and gradients to the ranks' mean and sums, and a verdict."""
+    """From this rank's scalars and gradients to those of all ranks, and whether they are finite.
+
+    One vector of extras travels with the gradients: the scalars, the squared norm of the gradients
+    that stay on this rank (those at `local_places`), and the running statistics.
+    """
 
     def __init__(
         self,
         statistics: Statistics,
         exchange: FusedAllReduce | None,
-        unsent: tuple[int, ...],
-        shares: tuple[int, int],
+        local_places: tuple[int, ...],
+        ranks: int,
+        micro_batches: int,
         tuned: bool,
     ) -> None:
-        """`unsent` are the places of the gradients that stay on this rank, and `shares` the numbers
-        of ranks and of micro_batches in a step."""
         super().__init__(auto_prefix=False)
-        self.statistics, self.exchange, self.unsent = statistics, exchange, unsent
-        self.ranks, self.micro_batches = shares
+        self.statistics = statistics
+        self.exchange = exchange
+        self.local_places = local_places
+        self.ranks = ranks
+        self.micro_batches = micro_batches
         self.inner_product = InnerProduct(tuned)
+        self.zero = Tensor(0, ms.float32)
 
-    def construct(self, measures: Tensor, *gradients: Tensor) -> tuple[Tensor | Tensors, ...]:
-        own = tuple([gradients[place] for place in self.unsent])
-        check = self.inner_product(own, own) if own else measures[0]
-        extra = ops.concat(
-            [measures / self.micro_batches, check.reshape(1), self.statistics.flat()]
+    @staticmethod
+    def extras_size(scalars: int, statistics: Statistics) -> int:
+        return scalars + 1 + int(statistics.size)
+
+    def construct(self, scalars: Tensor, *gradients: Tensor) -> tuple[Tensor | Tensors, ...]:
+        local = tuple([gradients[place] for place in self.local_places])
+        local_norm = self.inner_product(local, local) if local else self.zero
+        extras = ops.concat(
+            [scalars / self.micro_batches, local_norm.reshape(1), self.statistics.flat()]
         )
         if self.exchange is not None:
-            gradients, extra = self.exchange(gradients, extra)
-        extra = extra / self.ranks
+            gradients, extras = self.exchange(gradients, extras)
+        means = extras / self.ranks
+        count = scalars.shape[0]
+        loss = means[0]
+        scalars = means[:count]
+        local_norm = means[count]
+        statistics = means[count + 1 :]
         # A NaN or infinity on any rank is in these sums on all ranks, so they all skip the step.
-        finite = ops.isfinite(self.inner_product(gradients, gradients) + extra[0] + extra[2])
-        return extra[0], extra[:2], finite, extra[EXTRA:], gradients
+        finite = ops.isfinite(self.inner_product(gradients, gradients) + loss + local_norm)
+        return loss, scalars, finite, statistics, gradients
 
 
 class Gradients(nn.Cell):
-    """With `combine` in the same graph, a buffer can travel while the backward pass goes on."""
+    """The statistics before the pass, the probes' gradients, and the scalars and other gradients.
+
+    With `combine` in the same graph, a buffer can travel while the backward pass goes on.
+    """
 
     def __init__(
         self,
-        scaled: ScaledLoss,
-        variables: tuple[Parameter, ...],
+        forward: Forward,
+        weights: tuple[Parameter, ...],
         probes: tuple[Parameter, ...],
         statistics: Statistics,
         combine: Combine | None,
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.scaled, self.statistics, self.combine = scaled, statistics, combine
-        self.count, self.variables = len(variables), ParameterTuple((*variables, *probes))
+        self.forward = forward
+        self.statistics = statistics
+        self.combine = combine
+        self.weight_count = len(weights)
+        self.differentiated = ParameterTuple((*weights, *probes))
 
-    def construct(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor | Tensors, ...]:
-        before = self.statistics.flat()
-        differentiate = ms.value_and_grad(self.scaled, None, self.variables, has_aux=True)
-        (_, measures), results = differentiate(inputs, labels)
-        own = (measures, *results[: self.count])
-        return before, results[self.count :], own if self.combine is None else self.combine(*own)
+    def construct(self, *batch: Tensor) -> tuple[Tensor | Tensors, ...]:
+        old_statistics = self.statistics.flat()
+        differentiate = ms.value_and_grad(self.forward, None, self.differentiated, has_aux=True)
+        (_, scalars), gradients = differentiate(batch)
+        observations = gradients[self.weight_count :]
+        results = (scalars, *gradients[: self.weight_count])
+        if self.combine is not None:
+            results = self.combine(*results)
+        return old_statistics, observations, results
 
 
 class Add(nn.Cell):
@@ -87,7 +96,8 @@ class Add(nn.Cell):
 
     def __init__(self) -> None:
         super().__init__()
-        self.each, self.add = ops.HyperMap(), ops.Add()
+        self.each = ops.HyperMap()
+        self.add = ops.Add()
 
     def construct(self, *tensors: Tensor) -> Tensors:
         half = len(tensors) // 2
@@ -95,16 +105,33 @@ class Add(nn.Cell):
 
 
 class Update(nn.Cell):
+    """Its gradients are sums over `summands` micro-batches, of all ranks. Says if it stepped."""
+
     def __init__(
-        self, optimizer: Optimizer, statistics: Statistics, loss_scale: LossScale, summands: int
+        self,
+        optimizer: Optimizer,
+        statistics: Statistics,
+        loss_scale: LossScale,
+        summands: int,
+        clip: nn.Cell | None,
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.optimizer, self.statistics, self.loss_scale = optimizer, statistics, loss_scale
+        self.optimizer = optimizer
+        self.statistics = statistics
+        self.loss_scale = loss_scale
         self.summands = summands
+        self.clip = clip
 
     def construct(
-        self, rate: Tensor, finite: Tensor, before: Tensor, after: Tensor, *gradients: Tensor
+        self,
+        rate: Tensor,
+        finite: Tensor,
+        old_statistics: Tensor,
+        new_statistics: Tensor,
+        *gradients: Tensor,
     ) -> Tensor:
         unscale = 1 / (self.loss_scale.value * self.summands)
-        finite = self.optimizer(gradients, unscale, rate, finite)
-        return self.loss_scale(self.statistics(before, after, finite))
+        if self.clip is not None:
+            unscale = self.clip(gradients, unscale)
+        taken = self.optimizer(gradients, unscale, rate, finite)
+        return self.loss_scale(self.statistics(old_statistics, new_statistics, taken))

@@ -2,16 +2,16 @@
 
 import logging
 import math
-from functools import partial
 
 import numpy as np
 
 from thorflow.errors import CorruptError
 from thorflow.parallel.collectives import gather, world
+from thorflow.parallel.state import Placement, State, Variable, join_rows
 from thorflow.records.model import ModelSpec
 from thorflow.registry.checkpoints import MOST_FAILURES_IN_A_ROW, Checkpoint, Checkpoints
 from thorflow.registry.curves import Curves
-from thorflow.training.step import State, TrainStep
+from thorflow.training.step import TrainStep
 
 log = logging.getLogger(__name__)
 
@@ -20,14 +20,19 @@ class Saver:
     def __init__(
         self, step: TrainStep, checkpoints: Checkpoints, model: ModelSpec, arithmetic: str
     ) -> None:
-        self._step, self._checkpoints, self._model = step, checkpoints, model
+        self._step = step
+        self._checkpoints = checkpoints
+        self._model = model
         self._arithmetic = arithmetic
         self._failures = 0
+        self.needs_all_ranks = bool(_own_variables(step))
+        """Whether each rank writes a part of a checkpoint."""
 
     def save(self, seconds: float, history: Curves) -> None:
         """Ranks with state of their own must all call it, and wait for the store."""
-        step, (rank, ranks) = self._step, world()
-        parts = ranks if step.has_own_state() else 0
+        step = self._step
+        rank, ranks = world()
+        parts = ranks if self.needs_all_ranks else 0
         if (not parts or self._write_parts()) and rank == 0:
             checkpoint = Checkpoint(
                 step.steps, seconds, step.state(), history, parts, self._model, self._arithmetic
@@ -38,9 +43,10 @@ class Saver:
         return self._checkpoints.wait()
 
     def _write_parts(self) -> bool:
+        own = {variable.name: variable.read() for variable in _own_variables(self._step)}
         written = True
         try:
-            self._checkpoints.write_part(self._step.steps, world()[0], self._step.own_state())
+            self._checkpoints.write_part(self._step.steps, world()[0], own)
         except Exception as error:  # Each file system has its own.
             if self._failures >= MOST_FAILURES_IN_A_ROW:
                 raise
@@ -65,10 +71,34 @@ def resume(step: TrainStep, checkpoints: Checkpoints) -> Checkpoint | None:
     step.restore(checkpoint.state)
     log.info("Continuing from the checkpoint of step %d", checkpoint.step)
     if own is not None:
-        step.restore_own(own)
-    elif checkpoint.parts or step.has_own_state():
-        step.restore_from_others(checkpoint, partial(checkpoints.read_part, checkpoint.step))
+        for variable in _own_variables(step):
+            variable.write(own[variable.name])
+    elif checkpoint.parts or _own_variables(step):
+        _restore_from_other_ranks(step, checkpoint, checkpoints)
     return checkpoint
+
+
+def _own_variables(step: TrainStep) -> list[Variable]:
+    """Those that differ between the ranks."""
+    if world()[1] == 1:
+        return []
+    return [v for v in step.variables() if step.strategy.trains_alone or not v.is_shared]
+
+
+def _restore_from_other_ranks(
+    step: TrainStep, checkpoint: Checkpoint, checkpoints: Checkpoints
+) -> None:
+    """Another number of ranks wrote the checkpoint."""
+    variables = step.variables()
+    split = [variable for variable in variables if variable.placement is Placement.SPLIT]
+    if split and checkpoint.parts:
+        parts = [checkpoints.read_part(checkpoint.step, rank) for rank in range(checkpoint.parts)]
+        for variable in split:
+            variable.write_whole(join_rows([part[variable.name] for part in parts]))
+    if step.strategy.trains_alone or any(v.placement is Placement.PER_RANK for v in variables):
+        log.info(
+            "On other ranks, residuals start at zero and a block goes on from rank 0's weights"
+        )
 
 
 def _newest(checkpoints: Checkpoints, at_most: float) -> tuple[Checkpoint | None, State | None]:

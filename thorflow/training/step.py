@@ -1,36 +1,45 @@
 """One data-parallel training step, the same for every network, optimizer and device."""
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn
 
+from thorflow.optim.ema import AveragedWeights
 from thorflow.optim.optimizer import Optimizer
 from thorflow.parallel.collectives import LOCAL, FusedAllReduce, broadcast, world
+from thorflow.parallel.state import Placement, Role, Stateful, Variable, parameter_variables
+from thorflow.parallel.state import State as State
 from thorflow.parallel.strategy import Strategy
-from thorflow.registry.checkpoints import Checkpoint
 from thorflow.settings import Execution, Fusion, LossScaleSettings
 from thorflow.tensors.flat_buffer import Tensors
-from thorflow.tensors.parameters import overwrite
 from thorflow.training import passes
+from thorflow.training.forward import Forward
 from thorflow.training.guard import LossScale, Statistics
 from thorflow.training.runtime import compiled, prefer_fast_cpu_paths
 
-State = dict[str, np.ndarray]
 
-log = logging.getLogger(__name__)
+class _Combined(NamedTuple):
+    """What `passes.Combine` returns: means over all ranks, and the gradients' sums."""
+
+    loss: Tensor
+    scalars: Tensor
+    finite: Tensor
+    statistics: Tensor
+    gradients: Tensors
 
 
 class TrainStep:
-    """Call it with this rank's inputs and labels; it trains and returns the ranks' mean loss.
+    """Call it with the tensors of this rank's batch; it trains and returns the ranks' mean loss.
+
+    `Forward` says where each tensor goes. `scalars` then holds a value for each of `scalar_names`.
+    With several `micro_batches`, a step takes that many calls, and all but the last return None.
+    The gradients of `sparse_parameters`, this rank's own, go to `_apply_sparse_gradients`.
 
     It runs two graphs, the gradients and the update, and waits for the device only on steps that
     the optimizer observes. Those use a third graph, which also computes the optimizer's probes.
-    With several `micro_batches`, a step takes that many calls, and all but the last return None.
-    `measures` holds the last step's loss and `metric` of the outputs and labels.
-    The gradients of `sparse_parameters`, this rank's own, go to `_apply_sparse_gradients`.
     """
 
     def __init__(
@@ -40,7 +49,10 @@ class TrainStep:
         optimizer: Optimizer,
         *,
         metric: nn.Cell | None = None,
+        network_inputs: int = 1,
         loss_scale: LossScaleSettings = LossScaleSettings(),
+        clip: nn.Cell | None = None,
+        average: AveragedWeights | None = None,
         fusion: Fusion = Fusion(),
         execution: Execution = Execution(),
         strategy: Strategy | None = None,
@@ -48,176 +60,171 @@ class TrainStep:
         sparse_parameters: Sequence[Parameter] = (),
     ) -> None:
         prefer_fast_cpu_paths()
-        self.network, self.optimizer = network.set_train(), optimizer
-        self.strategy, self.micro_batches = strategy or Strategy(), micro_batches
-        self.steps = 0
+        self.network = network.set_train()
+        self.optimizer = optimizer
+        self.strategy = strategy or Strategy()
         self.loss_scale = LossScale(loss_scale)
-        self._compiled: set[tuple[bool, tuple[int, ...]]] = set()
-        self._sparse_names = {parameter.name for parameter in sparse_parameters}
+        self.average = average
+        self.micro_batches = micro_batches
+        self.steps = 0
+        self._sparse_parameters = tuple(sparse_parameters)
+        self._compiled: set[object] = set()
         self._micro_batch = 0
         self._sums: Tensors = ()
         broadcast(self._network_parameters())
+
+        forward = Forward(network, loss, metric, network_inputs, self.loss_scale.value)
+        self.scalar_names = forward.scalar_names
         statistics = Statistics(
             [p for p in network.untrainable_params() if p.dtype == ms.float32 and p.ndim == 1]
         )
         ranks = 1 if self.strategy.trains_alone else world()[1]
-        variables, exchange = (*optimizer.weights, *sparse_parameters), None
-        exchange_dtypes = [
-            self.strategy.exchange_dtypes.get(weight.name, "float32")
-            for weight in optimizer.weights
-        ]
-        self._kept = [
-            place for place, wire in enumerate(exchange_dtypes) if wire == LOCAL and ranks > 1
-        ]
-        exchange_dtypes += [LOCAL] * len(sparse_parameters)
-        unsent = tuple(place for place, wire in enumerate(exchange_dtypes) if wire == LOCAL)
+        weights = (*optimizer.weights, *sparse_parameters)
+        dtypes = [self.strategy.exchange_dtypes.get(w.name, "float32") for w in optimizer.weights]
+        self._summed_by_strategy = _local_places(dtypes) if ranks > 1 else ()
+        dtypes += [LOCAL] * len(sparse_parameters)
+        exchange = None
         if ranks > 1:
-            shapes = [variable.shape for variable in variables]
-            exchange = FusedAllReduce(
-                shapes, exchange_dtypes, passes.EXTRA + statistics.size, fusion
-            )
+            extras = passes.Combine.extras_size(len(self.scalar_names), statistics)
+            exchange = FusedAllReduce([weight.shape for weight in weights], dtypes, extras, fusion)
         combine = passes.Combine(
-            statistics, exchange, unsent, (ranks, micro_batches), optimizer.tuned
+            statistics, exchange, _local_places(dtypes), ranks, micro_batches, optimizer.tuned
         )
-        scaled = passes.ScaledLoss(network, loss, metric, self.loss_scale.value)
         at_once = combine if micro_batches == 1 else None
-        self._plain, self._probing = (
-            compiled(passes.Gradients(scaled, variables, probes, statistics, at_once), execution)
-            for probes in ((), optimizer.probes())
-        )
-        if micro_batches > 1:
-            self._add, self._combine = (
-                compiled(passes.Add(), execution),
-                compiled(combine, execution),
-            )
-        update = passes.Update(optimizer, statistics, self.loss_scale, ranks * micro_batches)
+        plain = passes.Gradients(forward, weights, (), statistics, at_once)
+        probing = passes.Gradients(forward, weights, optimizer.probes(), statistics, at_once)
+        update = passes.Update(optimizer, statistics, self.loss_scale, ranks * micro_batches, clip)
+        self._plain = compiled(plain, execution)
+        self._probing = compiled(probing, execution)
         self._update = compiled(update, execution)
+        if micro_batches > 1:
+            self._add = compiled(passes.Add(), execution)
+            self._combine = compiled(combine, execution)
+        if average is not None:
+            self._update_average = compiled(average, execution)
 
-    def __call__(self, inputs: Tensor, labels: Tensor, *_: Tensor) -> Tensor | None:
+    def __call__(self, *batch: Tensor) -> Tensor | None:
         if self.steps == self._micro_batch == 0:
-            self.strategy.start()
+            self._start()
         probing = self.optimizer.wants_probes(self.steps)
+        gradients = self._probing if probing else self._plain
         self.optimizer.set_probing(probing)
         try:
-            before, observed, results = (self._probing if probing else self._plain)(inputs, labels)
+            old_statistics, observations, results = gradients(*batch)
         finally:
             self.optimizer.set_probing(False)
+        if self._micro_batch == 0:
+            self._old_statistics = old_statistics
         if self.micro_batches > 1:
-            if not self._accumulate(before, (*results, *observed)):
+            sums = self._accumulate((*results, *observations))
+            if sums is None:
                 return None
-            sums, self._sums, count = self._sums, (), len(results)
-            before, results = self._before, self._combine(*sums[:count])
-            observed = tuple(total / self.micro_batches for total in sums[count:])
-        self._compiled.add((probing, inputs.shape))
-        loss, self.measures, finite, after, gradients = results
-        self._finish(before, after, finite, list(gradients), observed, inputs.shape[0])
-        return loss
+            observations = tuple(total / self.micro_batches for total in sums[len(results) :])
+            results = self._combine(*sums[: len(results)])
+        self._compiled.add(_graph_key(probing, batch))
+        combined = _Combined(*results)
+        self.scalars = combined.scalars
+        self._finish(combined, observations, batch_size=batch[0].shape[0])
+        return combined.loss
 
-    def compiles_next(self, inputs: Tensor) -> bool:
-        return (self.optimizer.wants_probes(self.steps), inputs.shape) not in self._compiled
+    def compiles_next(self, *batch: Tensor) -> bool:
+        return _graph_key(self.optimizer.wants_probes(self.steps), batch) not in self._compiled
+
+    def variables(self) -> list[Variable]:
+        """All that the next step depends on, but for `steps`."""
+        parts: list[Stateful] = [self.optimizer, self.loss_scale, self.strategy]
+        if self.average is not None:
+            parts.append(self.average)
+        weights = parameter_variables(self._network_parameters(), Role.WEIGHT)
+        return weights + [variable for part in parts for variable in part.variables()]
 
     def weights(self) -> State:
-        """All ranks must ask together."""
-        return {parameter.name: parameter.asnumpy() for parameter in self._network_parameters()}
-
-    def state(self) -> State:
-        """A copy of all that the next step depends on, but for `own_state`."""
-        arrays = {p.name: p.asnumpy() for p in self._parameters()} | self._host_state()
-        return {name: array.copy() for name, array in arrays.items()} | {
-            "steps": np.array(self.steps)
-        }
-
-    def restore(self, state: State) -> None:
-        for parameter in self._parameters():
-            overwrite(parameter, state[parameter.name])
-        for name, array in self._host_state().items():
-            array[...] = state[name]
-        self.steps = int(state["steps"])
+        """The model to evaluate and publish, so the average if there is one. All ranks must ask."""
+        weights = self._whole(Role.WEIGHT)
+        if self.average is not None and self.steps:
+            weights |= self.average.by_weight_name()
+        return weights
 
     def optimizer_state(self) -> State:
-        """What a new run may take over. THOR's inverses are made anew at its first step."""
-        state = self.optimizer.state_parameters()
-        return {p.name: p.asnumpy() for p in state if not p.name.startswith("thor.")}
+        """What a new run may take over. All ranks must ask together."""
+        return self._whole(Role.OPTIMIZER)
 
     def take(self, values: State) -> None:
-        """Some of `weights` and `optimizer_state`."""
-        for parameter in self._parameters():
-            if parameter.name in values:
-                overwrite(parameter, values[parameter.name])
+        """Some of `weights` and `optimizer_state`, before the first step."""
+        for variable in self.variables():
+            if variable.name in values:
+                variable.write_whole(values[variable.name])
 
-    def has_own_state(self) -> bool:
-        """Whether the ranks differ between steps."""
-        return world()[1] > 1 and (self.strategy.trains_alone or bool(self.strategy.own_state()))
+    def state(self) -> State:
+        """A copy of the variables that the ranks share."""
+        shared = {v.name: v.read().copy() for v in self.variables() if v.is_shared}
+        return shared | {"steps": np.array(self.steps)}
 
-    def own_state(self) -> State:
-        return self.state() if self.strategy.trains_alone else self.strategy.own_state()
+    def restore(self, state: State) -> None:
+        for variable in self.variables():
+            # The others are in a checkpoint's parts, unless a single rank wrote it.
+            if variable.placement is Placement.REPLICATED or variable.name in state:
+                variable.write_whole(state[variable.name])
+        self.steps = int(state["steps"])
 
-    def restore_own(self, state: State) -> None:
-        if self.strategy.trains_alone:
-            self.restore(state)
-        for name, array in self.strategy.own_state().items():
-            array[...] = state[name]
+    def _start(self) -> None:
+        self.strategy.start()
+        if self.average is not None:
+            self.average.start()
 
-    def restore_from_others(
-        self, checkpoint: Checkpoint, read_part: Callable[[int], State]
-    ) -> None:
-        """After `restore`, on another number of ranks than wrote the checkpoint."""
-        log.info(
-            "On other ranks, residuals start at zero and a block goes on from rank 0's weights"
-        )
-
-    def _accumulate(self, before: Tensor, tensors: Tensors) -> bool:
-        if self._micro_batch == 0:
-            self._before, self._sums = before, tensors
-        else:
-            self._sums = tuple(self._add(*self._sums, *tensors))
+    def _accumulate(self, tensors: Tensors) -> Tensors | None:
+        """The sums over the step's micro-batches, once this is the last of them."""
+        sums = tuple(self._add(*self._sums, *tensors)) if self._micro_batch else tensors
         self._micro_batch = (self._micro_batch + 1) % self.micro_batches
-        return self._micro_batch == 0
+        self._sums = sums if self._micro_batch else ()
+        return None if self._micro_batch else sums
 
-    def _finish(
-        self,
-        before: Tensor,
-        after: Tensor,
-        finite: Tensor,
-        gradients: list[Tensor],
-        observed: Tensors,
-        batch_size: int,
-    ) -> None:
-        count, rate = len(self.optimizer.weights), self.optimizer.rate(self.steps)
+    def _finish(self, combined: _Combined, observations: Tensors, batch_size: int) -> None:
+        dense = list(combined.gradients[: len(self.optimizer.weights)])
+        sparse = combined.gradients[len(dense) :]
+        rate = self.optimizer.rate(self.steps)
         scale = 0.0
-        if (observed or self._kept or self._sparse_names) and finite.asnumpy():
+        needs_host = observations or self._summed_by_strategy or sparse
+        if needs_host and combined.finite.asnumpy():
             scale = read(self.loss_scale.value)
-            if observed:
-                self.optimizer.observe(self.steps, observed, scale, batch_size)
-            if self._kept:
-                kept = tuple(gradients[place] for place in self._kept)
-                sums = self.strategy.complete(self.steps, kept, scale)
-                for place, total in zip(self._kept, sums, strict=True):
-                    gradients[place] = total
-        arranged = self.optimizer.arrange(tuple(gradients[:count]))
-        taken = self._update(Tensor(np.float32(rate)), finite, before, after, *arranged)
-        if self._sparse_names and taken.asnumpy():
-            self._apply_sparse_gradients(gradients[count:], scale, rate)
+            if observations:
+                self.optimizer.observe(self.steps, observations, scale, batch_size)
+            if places := self._summed_by_strategy:
+                local = tuple(dense[place] for place in places)
+                sums = self.strategy.sum_local_gradients(self.steps, local, scale)
+                for place, total in zip(places, sums, strict=True):
+                    dense[place] = total
+        taken = self._update(
+            Tensor(np.float32(rate)),
+            combined.finite,
+            self._old_statistics,
+            combined.statistics,
+            *self.optimizer.arrange(tuple(dense)),
+        )
+        if sparse and taken.asnumpy():
+            self._apply_sparse_gradients(sparse, scale, rate)
+        if self.average is not None:
+            self._update_average(Tensor(np.float32(self.average.share(self.steps))), taken)
         self.steps += 1
         self.strategy.after_step(self.steps)
 
-    def _apply_sparse_gradients(
-        self, gradients: list[Tensor], loss_scale: float, rate: float
-    ) -> None:
+    def _apply_sparse_gradients(self, gradients: Tensors, loss_scale: float, rate: float) -> None:
         raise NotImplementedError
 
     def _network_parameters(self) -> list[Parameter]:
-        return [p for p in self.network.get_parameters() if p.name not in self._sparse_names]
+        sparse = {parameter.name for parameter in self._sparse_parameters}
+        return [p for p in self.network.get_parameters() if p.name not in sparse]
 
-    def _parameters(self) -> list[Parameter]:
-        return [
-            *self._network_parameters(),
-            *self.optimizer.state_parameters(),
-            *self.loss_scale.get_parameters(),
-        ]
+    def _whole(self, role: Role) -> State:
+        return {v.name: v.read_whole() for v in self.variables() if v.role is role}
 
-    def _host_state(self) -> State:
-        return self.optimizer.host_state() | self.strategy.shared_state()
+
+def _local_places(exchange_dtypes: Sequence[str]) -> tuple[int, ...]:
+    return tuple(place for place, dtype in enumerate(exchange_dtypes) if dtype == LOCAL)
+
+
+def _graph_key(probing: bool, batch: Tensors) -> object:
+    return probing, tuple(tensor.shape for tensor in batch)
 
 
 def read(scalar: Tensor) -> float:

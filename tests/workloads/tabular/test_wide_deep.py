@@ -16,14 +16,15 @@ from thorflow.cluster import calls
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.flows.evaluate import evaluate
 from thorflow.flows.train import train as train_flow
+from thorflow.optim.groups import WeightOptions
 from thorflow.recipes.load import load_settings
 from thorflow.settings import DataSettings
+from thorflow.training.assemble import update_rule
 from thorflow.training.jobs import DatasetRef, TrainJob
 from thorflow.workloads import jobs
 from thorflow.workloads.on_ranks import train
 from thorflow.workloads.tabular.prepare import prepare_table
 from thorflow.workloads.tabular.tables import Table
-from thorflow.workloads.tabular.training import _rule
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 SMALL = {
@@ -47,8 +48,8 @@ def source(tmp_path):
 def test_a_table_s_rows_follow_numpy(place, optimizer):
     random, settings = np.random.default_rng(0), load_settings(None, {"optimizer.weight_decay": 0})
     expected = random.standard_normal((9, 3), np.float32)
-    rule = _rule(settings.optimizer, optimizer, "table")
-    table = Table("table", expected.copy(), place, rule, optimizer == "ftrl", optimizer == "adam")
+    rule = update_rule(settings.optimizer, optimizer)
+    table = Table("table", expected.copy(), place, rule, WeightOptions(0, 1), optimizer == "adam")
     by_row = [Ftrl(0.1, 1e-8, 1e-8, 1) if optimizer == "ftrl" else Adam(0.1) for _ in expected]
     for step, ids in enumerate(np.int32([[[[1, 2], [2, 5]]], [[[5, 7], [7, 7]]]]), 1):
         table.fetch(ids, rows := Parameter(np.zeros((2, 2, 3), np.float32)))
@@ -58,7 +59,7 @@ def test_a_table_s_rows_follow_numpy(place, optimizer):
         for row in range(9) if optimizer == "adam" else np.unique(ids):
             by_row[row].t = step - 1
             expected[row] = by_row[row].step(expected[row], gradient[ids[0] == row].sum(0))
-    assert_close(table.whole("table"), expected)
+    assert_close(table.variables()[0].read_whole(), expected)
 
 
 def test_ranks_places_and_modes_agree_and_split_tables_resume(source, tmp_path):

@@ -1,59 +1,44 @@
 """An embedding table, of which a step reads, exchanges and updates only its batch's rows."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from mindspore import Parameter, Tensor, ops
 
-from thorflow.optim.rules import Arrays
+from thorflow.optim.groups import WeightOptions
+from thorflow.optim.rules import Array, Rule
 from thorflow.parallel.collectives import gather, swap, world
+from thorflow.parallel.state import Placement, Role, Variable, own_rows
 from thorflow.tensors.parameters import overwrite
 from thorflow.tensors.primitives import assign
 
-Rule = Callable[[Arrays, Any, float, int], Arrays]
-"""From weights and slots, their gradient, the rate and the step's number to the new ones."""
+_SLOT_NAMES = ("first", "second")
 
 
 class _OnHost:
     def __init__(self, values: np.ndarray) -> None:
-        self._values = values
+        self.values = values
 
-    def take(self, rows: np.ndarray) -> Any:
-        return self._values[rows]
+    def take(self, rows: np.ndarray) -> Array:
+        return self.values[rows]
 
-    def put(self, rows: np.ndarray, values: Any) -> None:
-        self._values[rows] = values
-
-    def read(self) -> np.ndarray:
-        return self._values
-
-    def write(self, values: np.ndarray) -> None:
-        self._values[...] = values
+    def put(self, rows: np.ndarray, values: Array) -> None:
+        self.values[rows] = values
 
 
 class _OnDevice:
     def __init__(self, values: np.ndarray) -> None:
-        self._values, self._scatter = (
-            Parameter(Tensor(values), requires_grad=False),
-            ops.ScatterUpdate(),
-        )
+        self.values = Parameter(Tensor(values), requires_grad=False)
+        self._scatter = ops.ScatterUpdate()
 
-    def take(self, rows: np.ndarray) -> Any:
-        return ops.gather(self._values, Tensor(rows), 0)
+    def take(self, rows: np.ndarray) -> Array:
+        return ops.gather(self.values, Tensor(rows), 0)
 
-    def put(self, rows: np.ndarray, values: Any) -> None:
-        self._scatter(self._values, Tensor(rows), values)
-
-    def read(self) -> np.ndarray:
-        return self._values.asnumpy()
-
-    def write(self, values: np.ndarray) -> None:
-        overwrite(self._values, values)
+    def put(self, rows: np.ndarray, values: Array) -> None:
+        self._scatter(self.values, Tensor(rows), values)
 
 
 class Table:
-    """With `split`, row r is on rank r % ranks alone. Otherwise every rank has all rows.
+    """`place` is `device`, `host` or `split`. With `split`, row r is on the host of rank r % ranks
+    alone. Otherwise every rank has all rows.
 
     `every_row` makes the rule apply to rows outside the batch too, as Adam's does.
     """
@@ -61,64 +46,65 @@ class Table:
     def __init__(
         self,
         name: str,
-        first: np.ndarray,
+        initial: np.ndarray,
         place: str,
         rule: Rule,
-        first_slot: float,
+        options: WeightOptions,
         every_row: bool,
     ) -> None:
-        self.names = (name, f"first.{name}", f"second.{name}")
-        self._rank, self.shares = world() if place == "split" else (0, 1)
-        self._rule, self._every_row, self._rows = rule, every_row, len(first)
-        own, self._on_device = self.share_of(first), place == "device"
-        kind = _OnDevice if self._on_device else _OnHost
-        self._own_rows = len(own)
-        self._arrays = [kind(a) for a in (own, np.full_like(own, first_slot), np.zeros_like(own))]
-
-    def share_of(self, whole: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(whole[self._rank :: self.shares])
+        self._name = name
+        self._rule = rule
+        self._options = options
+        self._every_row = every_row
+        self._on_device = place == "device"
+        self._is_split = place == "split"
+        self._share, self._shares = world() if self._is_split else (0, 1)
+        own = own_rows(initial) if self._is_split else initial
+        storage = _OnDevice if self._on_device else _OnHost
+        self._weights = storage(own)
+        self._slots = [storage(np.full_like(own, value)) for value in rule.slots.values()]
 
     def fetch(self, ids: np.ndarray, into: Parameter) -> None:
         """`ids` are those of all ranks, stacked."""
         if self._on_device:
-            assign(into, self._arrays[0].take(ids[world()[0]]))
-        elif self.shares == 1:
-            overwrite(into, self._arrays[0].take(ids[world()[0]]))
+            assign(into, self._weights.take(ids[world()[0]]))
+        elif self._shares == 1:
+            overwrite(into, self._weights.take(ids[world()[0]]))
         else:
-            own = ids % self.shares == self._rank
-            overwrite(
-                into, swap(self._arrays[0].take(ids // self.shares * own) * own[..., None]).sum(0)
-            )
+            # Each rank sends the others the rows that it has, and zeros for the rest.
+            is_own = ids % self._shares == self._share
+            rows = self._weights.take(ids // self._shares * is_own) * is_own[..., None]
+            overwrite(into, swap(rows).sum(0))
 
     def update(self, ids: np.ndarray, gradient: np.ndarray, rate: float, step: int) -> None:
         """`gradient` is this rank's, and is summed with the others'."""
-        ids, gradients = ids.reshape(-1), gather(gradient).reshape(ids.size, -1)
-        own = ids % self.shares == self._rank
-        rows, places = np.unique(ids[own] // self.shares, return_inverse=True)
+        rows, sums = self._sum_by_row(ids.reshape(-1), gather(gradient).reshape(ids.size, -1))
+        total = Tensor(sums) if self._on_device else sums
+        weights = self._weights.take(rows)
+        slots = tuple(slot.take(rows) for slot in self._slots)
+        rate *= self._options.rate_factor
+        if self._options.decay:
+            weights, total = self._rule.decay(weights, total, rate, self._options.decay)
+        weights, slots = self._rule.update(weights, slots, total, rate, step)
+        self._weights.put(rows, weights)
+        for slot, values in zip(self._slots, slots, strict=True):
+            slot.put(rows, values)
+
+    def variables(self) -> list[Variable]:
+        placement = Placement.SPLIT if self._is_split else Placement.REPLICATED
+        slots = [
+            Variable(f"{_SLOT_NAMES[index]}.{self._name}", slot.values, Role.OPTIMIZER, placement)
+            for index, slot in enumerate(self._slots)
+        ]
+        return [Variable(self._name, self._weights.values, Role.WEIGHT, placement), *slots]
+
+    def _sum_by_row(self, ids: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of this rank that need an update, and the gradient of each."""
+        is_own = ids % self._shares == self._share
+        rows, places = np.unique(ids[is_own] // self._shares, return_inverse=True)
         if self._every_row:
-            rows, places = np.arange(self._own_rows, dtype=np.int32), rows[places]
+            places = rows[places]
+            rows = np.arange(self._weights.values.shape[0], dtype=np.int32)
         sums = np.zeros((len(rows), gradients.shape[1]), np.float32)
-        np.add.at(sums, places, gradients[own])
-        weights, first, second = (array.take(rows) for array in self._arrays)
-        renewed = self._rule(
-            (weights, first, second), Tensor(sums) if self._on_device else sums, rate, step
-        )
-        for array, values in zip(self._arrays, renewed, strict=True):
-            array.put(rows, values)
-
-    def own(self) -> dict[str, np.ndarray]:
-        return {name: array.read() for name, array in zip(self.names, self._arrays, strict=True)}
-
-    def write(self, own: dict[str, np.ndarray]) -> None:
-        for name, array in zip(self.names, self._arrays, strict=True):
-            if name in own:
-                array.write(own[name])
-
-    def whole(self, name: str) -> np.ndarray:
-        """All ranks must ask together."""
-        own = self.own()[name]
-        if self.shares == 1:
-            return own
-        longest = -(-self._rows // self.shares)
-        shares = gather(np.pad(own, ((0, longest - len(own)), (0, 0))))
-        return shares.transpose(1, 0, 2).reshape(-1, own.shape[1])[: self._rows]
+        np.add.at(sums, places, gradients[is_own])
+        return rows, sums

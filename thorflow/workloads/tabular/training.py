@@ -1,9 +1,5 @@
 """From settings and a prepared table to Wide&Deep's step and its batches."""
 
-import math
-from fnmatch import fnmatchcase
-from typing import Any
-
 import mindspore as ms
 import numpy as np
 
@@ -12,22 +8,21 @@ from thorflow.data.loader import prefetch
 from thorflow.data.order import SampleOrder
 from thorflow.errors import InputError
 from thorflow.models.wide_deep import TABLES, WideDeep
-from thorflow.optim import rules
-from thorflow.optim.groups import route
+from thorflow.optim.groups import WeightOptions, route, weight_options
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
 from thorflow.records.columns import Columns
 from thorflow.records.model import ModelRef, ModelSpec
-from thorflow.settings import OptimizerName, OptimizerSettings, Settings
-from thorflow.training.assemble import rate_multiple, step_parts
+from thorflow.settings import OptimizerName, Settings
+from thorflow.training.assemble import rate_multiple, step_parts, update_rule
 from thorflow.training.feeding import Batches
 from thorflow.training.loss import Accuracy, SmoothedCrossEntropy
 from thorflow.training.objective import Objective
 from thorflow.workloads.tabular.features import Records, features, labels_of
 from thorflow.workloads.tabular.step import TableStep
-from thorflow.workloads.tabular.tables import Rule, Table
+from thorflow.workloads.tabular.tables import Table
 
-_FIRST_SPREAD = {"wide.table": 0.0, "deep.table": 0.01}
+_INITIAL_SPREAD = {"wide.table": 0.0, "deep.table": 0.01}
 
 
 def table_model(settings: Settings, classes: tuple[str, ...], columns: Columns) -> ModelSpec:
@@ -42,7 +37,8 @@ def table_model(settings: Settings, classes: tuple[str, ...], columns: Columns) 
 
 class Rows(Objective):
     def __init__(self, settings: Settings, dataset: PreparedDataset) -> None:
-        self._settings, self._records = settings, Records(dataset, "train")
+        self._settings = settings
+        self._records = Records(dataset, "train")
         self.samples = self._records.count
         self.model = table_model(settings, dataset.classes, self._records.columns)
 
@@ -51,7 +47,8 @@ class Rows(Objective):
             raise InputError("train.start_from has other categorical columns than this data.")
 
     def build(self, length: RunLength) -> TableStep:
-        settings, chosen = self._settings, self._settings.optimizer
+        settings = self._settings
+        chosen = self._settings.optimizer
         precision = settings.train.precision
         if precision == "bfloat16" and ms.get_current_device().device_target == "CPU":
             raise InputError("train.precision: on CPU, Wide&Deep has no bfloat16")
@@ -62,9 +59,13 @@ class Rows(Objective):
         for parameter in rows:  # so that patterns find the tables by their own names
             parameter.name = TABLES[parameter.name]
         routes = route([w.name for w in network.trainable_params()], chosen.routes, chosen.name)
-        tables = [self._table(each.name, each.shape[2], routes.pop(each.name)) for each in rows]
+        options = weight_options(network, chosen.weight_decay, chosen.no_decay, chosen.rate_factors)
+        tables = [
+            self._table(each.name, each.shape[2], routes.pop(each.name), options[each.name])
+            for each in rows
+        ]
         loss = SmoothedCrossEntropy(settings.train.label_smoothing)
-        parts = step_parts(settings, network, routes, length, False)
+        parts = step_parts(settings, network, routes, length, tuned=False)
         return TableStep(network, loss, rows, tables, metric=Accuracy(), **parts)
 
     def batches(self, order: SampleOrder, steps: range) -> Batches:
@@ -75,34 +76,20 @@ class Rows(Objective):
 
         return prefetch(make, steps)
 
-    def _table(self, name: str, width: int, optimizer: OptimizerName) -> Table:
-        settings, chosen = self._settings, self._settings.model.wide_deep
-        first = np.random.default_rng([settings.seed, 1]).standard_normal(
-            (chosen.rows, width), np.float32
+    def _table(
+        self, name: str, width: int, optimizer: OptimizerName, options: WeightOptions
+    ) -> Table:
+        settings = self._settings
+        chosen = settings.model.wide_deep
+        random = np.random.default_rng([settings.seed, 1])
+        initial = random.standard_normal((chosen.rows, width), np.float32)
+        initial *= _INITIAL_SPREAD[name]
+        multiple = rate_multiple(settings.optimizer, optimizer)
+        return Table(
+            name,
+            initial,
+            chosen.tables,
+            update_rule(settings.optimizer, optimizer),
+            options._replace(rate_factor=multiple * options.rate_factor),
+            every_row=optimizer in ("adam", "adamw"),
         )
-        first *= _FIRST_SPREAD[name]
-        slot = settings.optimizer.ftrl.initial_accumulator if optimizer == "ftrl" else 0
-        rule = _rule(settings.optimizer, optimizer, name)
-        return Table(name, first, chosen.tables, rule, slot, every_row=optimizer == "adam")
-
-
-def _rule(settings: OptimizerSettings, optimizer: OptimizerName, table: str) -> Rule:
-    """THOR leaves a table to momentum SGD, as it does all that it can't precondition."""
-    factors = (
-        factor for pattern, factor in settings.rate_factors.items() if fnmatchcase(table, pattern)
-    )
-    multiple = rate_multiple(settings, optimizer) * math.prod(factors)
-    exempt = any(fnmatchcase(table, pattern) for pattern in settings.no_decay)
-    decay, adam = 0 if exempt else settings.weight_decay, settings.adam
-
-    def rule(arrays: rules.Arrays, gradient: Any, rate: float, step: int) -> rules.Arrays:
-        gradient, rate = gradient + arrays[0] * decay if decay else gradient, rate * multiple
-        if optimizer == "ftrl":
-            return rules.ftrl(arrays, gradient, rate, settings.ftrl.l1, settings.ftrl.l2)
-        if optimizer in ("adam", "lazy_adam"):
-            decays = adam.first_decay, adam.second_decay
-            return rules.adam(arrays, gradient, rate, step, decays, adam.epsilon)
-        damped = gradient * (1 - settings.dampening)
-        return rules.momentum(arrays, damped, rate, settings.momentum, settings.nesterov)
-
-    return rule
