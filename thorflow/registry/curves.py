@@ -84,7 +84,7 @@ class Curves:
     def curves(self, batch_size: int) -> dict[str, list[tuple[int, float]]]:
         """(step, value) pairs. The loss and the other scalars are those of the training batches."""
         sums = self.columns
-        scalars = [name for name in ("loss", "accuracy") if name in sums]
+        scalars: list[str] = [name for name in ("loss", "accuracy") if name in sums]
         scalars += sorted(name for name in sums if name.startswith(_SCALAR))
         with np.errstate(invalid="ignore", divide="ignore"):
             values = {name.removeprefix(_SCALAR): sums[name] / sums["finite"] for name in scalars}

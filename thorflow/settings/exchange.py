@@ -13,18 +13,21 @@ class ExchangeSettings(Section):
     """How ranks share what they learn."""
 
     name: Literal[ExchangeName, "block_momentum"] = "all_reduce"
+    """What the ranks send: gradients in float32, float16 or a few bits, or weights by blocks."""
     bits: int = 1
-    """1, 2, 4 or 8, for `quantized`."""
+    """Bits for each number under `quantized`: 1, 2, 4 or 8."""
     warm_start_samples: int = Field(0, ge=0)
-    """Trained on before quantising begins."""
+    """Samples to train on with exact gradients, before quantising begins."""
     block_samples: int = Field(120_000, ge=1)
-    """Over all ranks, between two exchanges of `block_momentum`."""
+    """Samples of all ranks together between two exchanges of `block_momentum`."""
     block_momentum: float | None = Field(None, ge=0, lt=1)
-    """By default 1 − 1/ranks."""
+    """The momentum η between blocks. By default 1 − 1/ranks."""
     block_rate: Positive = 1.0
+    """Factor ζ on the ranks' summed change in a block."""
     block_nesterov: bool = True
+    """Use Nesterov's momentum between blocks."""
     reset_momentum: bool = True
-    """Of each rank's own optimizer, after each block."""
+    """Set the momentum of each rank's own optimizer to zero after each block."""
     scale_up: bool = False
     """Give each rank a whole `train.batch_size`."""
 

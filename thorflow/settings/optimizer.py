@@ -28,6 +28,7 @@ class RateSchedule(Section):
     drop_at_shares: tuple[Share, ...] = ()
     """After each of these shares of the run, the rate is multiplied by `drop_factor`."""
     drop_factor: Share = 0.1
+    """See `drop_at_shares`."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -38,6 +39,7 @@ class RateSchedule(Section):
 
 class DampingSchedule(Section):
     initial: Positive = 0.03
+    """THOR's damping λ at the start. More makes its steps smaller, and more like SGD's."""
     decay: float = Field(1.0, gt=0, le=1)
     """Factor by which damping falls, smoothly, in `decay_epochs`."""
     decay_epochs: Positive | None = None
@@ -85,14 +87,20 @@ class ThorSettings(ThorOptions):
 
 class AdamSettings(Section):
     first_decay: float = Field(0.9, ge=0, lt=1)
+    """β₁, for the running mean of the gradients."""
     second_decay: float = Field(0.999, ge=0, lt=1)
+    """β₂, for the running mean of their squares."""
     epsilon: Positive = 1e-8
+    """Added to the root of that mean before dividing by it."""
 
 
 class FtrlSettings(Section):
     l1: float = Field(1e-8, ge=0)
+    """Strength of the L1 penalty, which sets small weights to exactly 0."""
     l2: float = Field(1e-8, ge=0)
+    """Strength of the L2 penalty."""
     initial_accumulator: Positive = 1.0
+    """First value of each weight's sum of squared gradients."""
 
 
 class EmaSettings(Section):
@@ -104,6 +112,7 @@ class EmaSettings(Section):
 
 class OptimizerSettings(Section):
     name: OptimizerName = "thor"
+    """The optimizer of all parameters that `routes` gives to no other."""
     routes: dict[str, OptimizerName] = Field(default_factory=dict)
     """By pattern, such as `wide.*`. The first that matches wins, and `name` takes the rest."""
     peaks: dict[OptimizerName, Positive] = Field(default_factory=dict)
@@ -112,10 +121,13 @@ class OptimizerSettings(Section):
     """A group's own `exchange.name`."""
     rate: RateSchedule = RateSchedule()
     momentum: float = Field(0.9, ge=0, lt=1)
+    """Share of the velocity that `thor` and `sgd` keep at each step."""
     dampening: float = Field(0.0, ge=0, lt=1)
-    """The velocity takes in 1 − this of each gradient."""
+    """A gradient is multiplied by 1 − dampening before it is added to the velocity."""
     nesterov: bool = False
+    """Use Nesterov's momentum. It needs a `dampening` of 0."""
     weight_decay: float = Field(5e-4, ge=0)
+    """This times a weight is added to its gradient. `adamw` shrinks the weight directly."""
     no_decay: tuple[str, ...] = ()
     """Patterns, such as `*.bias`, for the names of parameters without weight decay."""
     rate_factors: dict[str, Positive] = Field(default_factory=dict)
