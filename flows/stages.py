@@ -67,6 +67,8 @@ def training_stages(
 
 def evaluation_stages(model: str, source: str, store: str, plan: ClusterPlan) -> Scores:
     with using_model(model, store) as version, using(Folder(store), datasets=True):
+        if version.ref.graph:
+            plan = plan.model_copy(update={"standard_operators": True})
         data = prepare_dataset(source, store, version.ref)
         dataset = DatasetRef(store=store, fingerprint=data.fingerprint)
         scores = evaluate_model(EvaluateJob(model=version.ref, dataset=dataset), plan, source)

@@ -70,6 +70,7 @@ def publish_model(
             settings=to_values(settings),
             dataset=DatasetSummary.model_validate(data),
             parent=parent.title if parent else None,
+            sources=run.sources(),
             flow_run_id=flow_run.id,
             **provenance(),
         )

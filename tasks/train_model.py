@@ -24,6 +24,7 @@ def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> Tra
         run_url=run.folder.url,
         parent=parent.model if parent else None,
         optimizer_state=parent.optimizer_state if parent else None,
+        sources=run.sources(),
     )
     unit = workload_of(settings).measure.unit
     bar = ProgressReport("Training")
@@ -54,4 +55,8 @@ def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> Tra
 
 def _has_lost_its_weights(run: Run) -> bool:
     result = None if run.has_finished("publish") else run.result("train", TrainResult)
-    return bool(result and not is_verified(result.model.weights_url, result.model.weights_sha256))
+    if result is None:
+        return False
+    model = result.model
+    has_graph = model.graph is None or is_verified(model.graph.url, model.graph.sha256)
+    return not (has_graph and is_verified(model.weights_url, model.weights_sha256))

@@ -14,32 +14,38 @@ from thorflow.cluster.calls import call
 from thorflow.data.sources.classes import parse_class_names
 from thorflow.data.sources.text import decode_lines
 from thorflow.errors import InputError
-from thorflow.models.resnet.import_job import ImportJob
+from thorflow.models.import_job import ImportJob
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
 from thorflow.records.model import ModelRef, Provenance, StoredFile
 from thorflow.registry.versions import ModelVersion, Registry, using_model
-from thorflow.settings import ModelSettings
+from thorflow.settings import Architecture, Settings
+from thorflow.settings.code import names_function
 from thorflow.storage.document import sha256
 from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
 from thorflow.storage.provenance import provenance
 from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.urls import absolute, locate
+from thorflow.storage.user_source import Sources, sources_of
 from thorflow.training.jobs import ExportFormat, ExportJob
 from thorflow.workloads import jobs
 
 MAX_BYTES = 2**31
 _IDENTIFYING = {"model", "classes", "preprocessing", "columns"}
-_IMPORT = "thorflow.models.resnet.importing:import_weights_json"
+_IMPORT_KEYS = ("data.preprocessing", "model.args")
+_IMPORT_RESNET = "thorflow.models.resnet.importing:import_weights_json"
+_IMPORT_OWN = "thorflow.models.own.importing:import_weights_json"
 
 
 def models_import(arguments: Namespace) -> Result:
     registry, origin = Registry(arguments.store, arguments.name), absolute(arguments.url)
-    overrides = parse_assignments(arguments.set)
-    if other := [key for key in overrides if not key.startswith("data.preprocessing")]:
-        raise InputError(f"An import takes only data.preprocessing settings, not {other[0]}.")
-    preprocessing = load_settings(None, overrides).data.preprocessing
+    settings = _import_settings(arguments.arch, parse_assignments(arguments.set))
+    network, preprocessing, sources = (
+        settings.model,
+        settings.data.preprocessing,
+        sources_of(settings),
+    )
     classes: tuple[str, ...] = ()
     if url := arguments.classes:
         classes = parse_class_names(decode_lines(_read(url), url), url)
@@ -51,9 +57,17 @@ def models_import(arguments: Namespace) -> Result:
     with scratch_folder() as scratch:
         file = Path(scratch, "given.ckpt" if origin.lower().endswith(".ckpt") else "given")
         file.write_bytes(data)
-        output = f"{scratch}/weights"
-        job = ImportJob(file=str(file), origin=origin, architecture=arguments.arch, output=output)
-        outputs = call(jobs.ONE_CPU, _IMPORT, job.model_dump())[0]
+        output, graph = f"{scratch}/weights", f"{scratch}/graph"
+        job = ImportJob(
+            file=str(file),
+            origin=origin,
+            model=network,
+            image_size=preprocessing.size,
+            output=output,
+            graph_output=graph,
+        )
+        function = _IMPORT_OWN if network.is_own else _IMPORT_RESNET
+        outputs = call(jobs.ONE_CPU, function, job.model_dump())[0]
         classes = classes or tuple(map(str, range(outputs)))
         # MindSpore's ImageNet models have one spare output.
         if outputs != len(classes) and (outputs, len(classes)) != (1001, 1000):
@@ -61,13 +75,15 @@ def models_import(arguments: Namespace) -> Result:
         model = ModelRef(
             weights_url=output,
             weights_sha256=sha256(Path(output).read_bytes()),
-            model=ModelSettings(name=arguments.arch, outputs=outputs),
+            graph=StoredFile(url=graph, sha256=sha256(_read(graph))) if network.is_own else None,
+            model=network.model_copy(update={"outputs": outputs}),
             classes=classes,
             preprocessing=preprocessing,
         )
-        how = Provenance(imported=StoredFile(url=origin, sha256=sha256(data)), **provenance())
+        given = StoredFile(url=origin, sha256=sha256(data))
+        how = Provenance(imported=given, sources=sources, **provenance())
         # The same import again finds its version, and one with other classes gets a new one.
-        run_id = f"import-{sha256(_identity(model).encode())[:16]}"
+        run_id = f"import-{sha256(_identity(model, sources).encode())[:16]}"
         with using(registry.store):
             version = registry.publish(run_id, model, how)
     return {
@@ -76,6 +92,21 @@ def models_import(arguments: Namespace) -> Result:
         "classes": len(classes),
         "weights_url": version.ref.weights_url,
     }
+
+
+def _import_settings(architecture: str, overrides: dict[str, str]) -> Settings:
+    if other := [key for key in overrides if not key.startswith(_IMPORT_KEYS)]:
+        raise InputError(
+            f"An import takes only data.preprocessing settings and model.args, not {other[0]}."
+        )
+    if not names_function(architecture):
+        architecture = architecture.lower()
+        if architecture not in get_args(Architecture):
+            raise InputError(
+                f"--arch is {architecture}, but it should be {', '.join(get_args(Architecture))}, "
+                "FILE.py:FUNCTION or MODULE:FUNCTION."
+            )
+    return load_settings(None, overrides, {"model.name": architecture})
 
 
 def models_export(arguments: Namespace) -> Result:
@@ -103,9 +134,13 @@ def _export(version: ModelVersion, url: str, batch_size: int) -> Result:
     return {"model": str(version), "format": kind, "url": url, "difference": difference}
 
 
-def _identity(model: ModelRef) -> str:
+def _identity(model: ModelRef, sources: Sources) -> str:
     """Spelled as it always was, or an import from an earlier release would not be recognised."""
     described = {"weights_sha256": model.weights_sha256, **model.model_dump(include=_IDENTIFYING)}
+    if sources:
+        described["sources"] = sources
+    else:
+        del described["model"]["args"]
     return to_json(described).decode()
 
 

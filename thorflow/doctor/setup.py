@@ -13,12 +13,13 @@ from thorflow.cluster.nodes.machine import Machine, this_machine
 from thorflow.cluster.nodes.roster import greet, unfit
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.doctor.finding import Finding, judge, trying
-from thorflow.doctor.patterns import check_patterns, has_patterns
+from thorflow.doctor.patterns import has_patterns
 from thorflow.errors import InputError, StoreError
 from thorflow.settings import Settings
+from thorflow.settings.stored import functions_of
 from thorflow.storage.folder import Folder
 from thorflow.storage.user_cache import REMEDY, cache_root
-from thorflow.workloads.jobs import plan_run
+from thorflow.workloads.jobs import plan_run, rehearse
 
 PYTHONS = ("3.11", "3.12")
 MINDSPORE = "2.10.0"
@@ -47,10 +48,16 @@ def check_store(url: str) -> Iterator[Finding]:
 
 def check_recipe(settings: Settings) -> Iterator[Finding]:
     def match() -> str:
-        check_patterns(settings)
+        rehearse(settings)
         return f"each matches a trainable parameter of {settings.model.name}"
 
-    if has_patterns(settings):
+    def run_own_code() -> str:
+        rehearse(settings)
+        return f"{' and '.join(functions_of(settings).values())} ran on made-up images"
+
+    if functions_of(settings):
+        yield from trying("Own code", "Correct that code, or its settings.", run_own_code)
+    elif has_patterns(settings):
         remedy = "Check optimizer.routes, optimizer.no_decay and optimizer.rate_factors."
         yield from trying("Patterns", remedy, match)
 

@@ -8,6 +8,10 @@ from thorflow.settings import ModelSettings
 
 
 def build_network(model: ModelSettings | Network, classes: int, layers: Layers) -> ResNet:
+    return ResNet(DESIGNS[model.name], count_outputs(model, classes), layers, model.shortcut)
+
+
+def count_outputs(model: ModelSettings | Network, classes: int) -> int:
     if model.outputs is not None and model.outputs < classes:
         raise InputError(f"model.outputs is {model.outputs}, but the data has {classes} classes")
-    return ResNet(DESIGNS[model.name], model.outputs or classes, layers, model.shortcut)
+    return model.outputs or classes

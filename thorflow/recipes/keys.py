@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import Any, get_origin
 
 from thorflow.settings import Section, Settings
+from thorflow.settings.code import ARGUMENTS_OF
+from thorflow.settings.stored import StoredSettings, functions_of
 
 
 def _annotations(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -21,12 +23,20 @@ SECTIONS = {key.rpartition(".")[0] for key in KEYS}
 """The keys that hold other keys. The empty one is the whole."""
 MAPPING_KEYS = {key for key, annotation in KEYS.items() if get_origin(annotation) is dict}
 TEXT_KEYS = {key for key, annotation in KEYS.items() if annotation in (str, str | None)}
+TEXT_KEYS |= ARGUMENTS_OF.keys()
+ARGUMENT_KEYS = set(ARGUMENTS_OF.values())
+"""They hold a function's keywords, whose types no setting declares."""
 
 
 def by_key(settings: Settings) -> dict[str, Any]:
-    """Every setting's value as JSON has it, by its dotted key."""
+    """Every setting's value as JSON has it, by its dotted key.
+
+    Stored settings lose the keys that name code, so that a run can never take those over.
+    """
     tree = settings.model_dump(mode="json")
-    leaves = (key for key in KEYS if key not in SECTIONS)
+    code = set(functions_of(settings)) if isinstance(settings, StoredSettings) else set()
+    left_out = SECTIONS | code | {ARGUMENTS_OF[key] for key in code}
+    leaves = (key for key in KEYS if key not in left_out)
     return {key: functools.reduce(operator.getitem, key.split("."), tree) for key in leaves}
 
 

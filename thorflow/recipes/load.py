@@ -1,6 +1,6 @@
 """A shipped recipe or a YAML file, with overrides that change only the keys they name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +8,21 @@ from pydantic import ValidationError
 
 from thorflow.data.builtin import absolute_source
 from thorflow.errors import InputError
+from thorflow.recipes.arguments import Amendment
 from thorflow.recipes.keys import MAPPING_KEYS
 from thorflow.recipes.parse import MAX_BYTES, Assignment, parse_overrides, parse_recipe
 from thorflow.settings import Settings
+from thorflow.settings.code import ARGUMENTS_OF, with_absolute_file
+from thorflow.settings.stored import functions_of
 from thorflow.storage.urls import absolute, locate, refuse_credentials
 from thorflow.workloads.catalog import workload_of
 
 _SHIPPED = Path(__file__).parents[1] / "deployments" / "recipes"
+_RESOLVERS: dict[str, Callable[[str], str]] = {
+    "store": absolute,
+    "data.source": absolute_source,
+    **dict.fromkeys(ARGUMENTS_OF, with_absolute_file),
+}
 _PLAINER = {
     "string_pattern_mismatch": "it must start with a letter or digit, and hold at most 100 "
     "letters, digits, dots, hyphens and underscores",
@@ -29,13 +37,14 @@ def shipped_recipes() -> list[str]:
 
 def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings:
     """Later overrides win. Relative paths become absolute, from the working directory."""
-    assignments = [] if recipe is None else parse_recipe(_read(recipe), recipe)
+    written = [] if recipe is None else parse_recipe(_read(recipe), recipe)
+    assignments = list(written)
     for mapping in overrides:
         assignments += parse_overrides(mapping)
     for key, value, origin in assignments:
         refuse_credentials(str(value), f"{origin}: {key}")
-    final = {assignment.key: assignment for assignment in assignments}
-    for key, resolve in (("store", absolute), ("data.source", absolute_source)):
+    final = _last_of_each(assignments)
+    for key, resolve in _RESOLVERS.items():
         if key in final and isinstance(url := final[key].value, str):
             try:
                 final[key] = final[key]._replace(value=resolve(url))
@@ -43,7 +52,33 @@ def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings
                 raise InputError(f"{final[key].origin}: {error}") from error
     settings = _validate(final)
     workload_of(settings).check(settings)
-    return settings.model_copy(update={"store": absolute(settings.store)})
+    settings = settings.model_copy(update={"store": absolute(settings.store)})
+    if recipe is not None and recipe not in shipped_recipes():
+        _refuse_code_of_the_store(settings, recipe, {each.origin for each in written}, final)
+    return settings
+
+
+def _last_of_each(assignments: list[Assignment]) -> dict[str, Assignment]:
+    final: dict[str, Assignment] = {}
+    for key, value, origin in assignments:
+        if isinstance(value, Amendment):
+            before = final[key].value if key in final else {}
+            value = before | value if isinstance(before, dict) else before
+        final[key] = Assignment(key, value, origin)
+    return final
+
+
+def _refuse_code_of_the_store(
+    settings: Settings, recipe: str, its_lines: set[str], final: dict[str, Assignment]
+) -> None:
+    """Whoever can write to a store must not get to run code by that."""
+    if absolute(recipe).startswith(settings.store.rstrip("/") + "/"):
+        for key in functions_of(settings):
+            if final[key].origin in its_lines:
+                raise InputError(
+                    f"{final[key].origin}: a recipe inside the store may not name code. "
+                    f"Keep it elsewhere, or give {key} as an override."
+                )
 
 
 def require_source(settings: Settings) -> str:
@@ -88,8 +123,11 @@ def _describe(problem: Mapping[str, Any], assignments: dict[str, Assignment]) ->
     reason = _PLAINER.get(problem["type"]) or problem["msg"].replace("Input should", "it should")
     if key == "cluster.nodes.hosts" and problem["type"] == "string_pattern_mismatch":
         reason = "each must be HOST or USER@HOST. A port goes in SSH's configuration"
+    if key == "train.loss" and problem["type"] == "string_pattern_mismatch":
+        reason = "it should be FILE.py:FUNCTION or MODULE:FUNCTION, on this machine"
+    reason = reason.removeprefix("Value error, ")
     if key not in assignments:
-        return f"{key or 'The settings'}: {reason.removeprefix('Value error, ')}"
+        return f"{key or 'The settings'}: {reason}"
     _, value, origin = assignments[key]
     if key == "credentials":  # What was typed there may be the secret itself.
         return f"{origin}: credentials must name a block: secret/NAME or aws-credentials/NAME."

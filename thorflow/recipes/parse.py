@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import yaml
 
 from thorflow.errors import InputError
-from thorflow.recipes.keys import KEYS, MAPPING_KEYS, SECTIONS, TEXT_KEYS, describe_unknown
+from thorflow.recipes.arguments import Amendment, argument_of, typed
+from thorflow.recipes.keys import (
+    ARGUMENT_KEYS,
+    KEYS,
+    MAPPING_KEYS,
+    SECTIONS,
+    TEXT_KEYS,
+    describe_unknown,
+)
 from thorflow.storage.urls import refuse_credentials
 
 MAX_BYTES = 64 * 1024
@@ -21,7 +29,7 @@ _STANDARD_TAGS = {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "timestamp")
 }
 
-Value = str | list[str | None] | dict[str | None, str | None] | None
+Value = str | list[str | None] | dict[Any, Any] | None
 
 
 class Assignment(NamedTuple):
@@ -42,10 +50,12 @@ def parse_overrides(overrides: Mapping[str, Any], prefix: str = "") -> Iterator[
     for name, value in overrides.items():
         key = f"{prefix}{name}"
         origin = f"Override of {key}"
-        if key not in KEYS:
+        if key not in KEYS and not argument_of(key):
             raise InputError(f"Overrides: {describe_unknown(key)}")
         if key in SECTIONS and isinstance(value, Mapping):
             yield from parse_overrides(value, f"{key}.")
+        elif key in ARGUMENT_KEYS and isinstance(value, Mapping):
+            yield Assignment(key, dict(value), origin)
         elif key in TEXT_KEYS and isinstance(value, str | int | float):
             yield Assignment(key, str(value), origin)
         else:
@@ -97,7 +107,12 @@ def _assignments(
     key: str, node: yaml.Node, source: str, *, numbered: bool, seen: dict[str, str]
 ) -> Iterator[Assignment]:
     where = _place(source, node.start_mark, numbered)
-    if key in MAPPING_KEYS and isinstance(node, yaml.MappingNode):
+    if key in ARGUMENT_KEYS:
+        yield Assignment(key, {} if node.tag == _NULL else typed(node, where), where)
+    elif argument := argument_of(key):
+        whole, keyword = argument
+        yield Assignment(whole, Amendment({keyword: typed(node, where)}), where)
+    elif key in MAPPING_KEYS and isinstance(node, yaml.MappingNode):
         pairs = {_scalar(key, a, where): _scalar(key, b, where) for a, b in node.value}
         yield Assignment(key, pairs, where)
     elif key not in SECTIONS:
@@ -111,7 +126,7 @@ def _assignments(
         for name, child in node.value:
             where = _place(source, name.start_mark, numbered)
             child_key = f"{key}.{_scalar('a key', name, where)}".removeprefix(".")
-            if child_key not in KEYS:
+            if child_key not in KEYS and not argument_of(child_key):
                 raise InputError(f"{where}: {describe_unknown(child_key)}")
             if child_key in names or (child_key in seen and child_key not in SECTIONS):
                 raise InputError(f"{where}: {child_key} is set twice, first at {seen[child_key]}.")

@@ -22,6 +22,7 @@ class Network(Record):
     zero_init_residual: bool
     shortcut: str
     wide_deep: WideDeepShape
+    args: dict[str, Any] = Field(default_factory=dict)
 
 
 class ImageInput(Record):
@@ -31,6 +32,11 @@ class ImageInput(Record):
     crop_share: float
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+
+
+class StoredFile(Record):
+    url: str
+    sha256: str
 
 
 class ModelSpec(Record):
@@ -45,8 +51,9 @@ class ModelSpec(Record):
     signature: dict[str, Any] = Field(default_factory=dict)
     """Whatever else a workload needs to run it, as JSON values."""
 
-    def with_weights(self, url: str, sha256: str) -> "ModelRef":
-        return ModelRef(weights_url=url, weights_sha256=sha256, **self.spec().model_dump())
+    def with_weights(self, url: str, sha256: str, graph: StoredFile | None = None) -> "ModelRef":
+        spec = self.spec().model_dump()
+        return ModelRef(weights_url=url, weights_sha256=sha256, graph=graph, **spec)
 
     def spec(self) -> "ModelSpec":
         return ModelSpec(**self.model_dump(include=set(ModelSpec.model_fields)))
@@ -55,11 +62,8 @@ class ModelSpec(Record):
 class ModelRef(ModelSpec):
     weights_url: str
     weights_sha256: str
-
-
-class StoredFile(Record):
-    url: str
-    sha256: str
+    graph: StoredFile | None = None
+    """Of a network that the user wrote. It is run from this, and never from its source."""
 
 
 class TrainingCounts(Record):
@@ -98,6 +102,8 @@ class Provenance(Record):
 
     code: Code
     packages: dict[str, str]
+    sources: dict[str, str] = Field(default_factory=dict)
+    """Checksums of the user's own network and loss, by file."""
     imported: StoredFile | None = None
     metrics: Evaluation | None = None
     training: Training | None = None

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from thorflow.records.model import ModelRef, ModelSpec, StoredFile, TrainingCounts
 from thorflow.records.record import Record
 
@@ -22,6 +24,8 @@ class RunRecord(Record):
     fingerprint: str
     time: str
     parent: Parent | None = None
+    sources: dict[str, str] = Field(default_factory=dict)
+    """Checksums of the user's own network and loss, by file."""
 
 
 class RunMark(Record):

@@ -14,11 +14,13 @@ from thorflow.registry.runs import Run
 from thorflow.registry.trained import OPTIMIZER, WEIGHTS, open_trained
 from thorflow.registry.versions import ALIASES, ModelVersion, Registry, resolve_model
 from thorflow.settings import Settings
+from thorflow.settings.code import names_function
 from thorflow.settings.stored import NO_EFFECT_ON_WEIGHTS, changes, to_values
 from thorflow.storage.bundle import Bundle, is_verified
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import CHECKPOINT
 from thorflow.storage.provenance import provenance
+from thorflow.storage.user_source import sources_of
 
 _RESULTS: dict[str, type[Record]] = {
     "prepare": Preparation,
@@ -78,6 +80,7 @@ def repeated_run(settings: Settings, fingerprint: str) -> Run | None:
             and not changes(record.settings, to_values(settings), ignored)
             and record.code.sha256 == now["code"]["sha256"]
             and record.packages == now["packages"]
+            and record.sources == sources_of(settings)
         )
         return run if same and _is_intact(registry, number, run) else None
     return None
@@ -115,7 +118,9 @@ def _usable_version(registry: Registry, alias: str) -> ModelVersion | None:
 def _check_fit(parent: Parent, settings: Settings) -> None:
     theirs = f"{parent.model.model.name} with shortcuts {parent.model.model.shortcut}"
     ours = f"{settings.model.name} with shortcuts {settings.model.shortcut}"
-    if theirs != ours:
+    # Whether two networks of the user's fit shows only in their parameters.
+    both_own = settings.model.is_own and names_function(parent.model.model.name)
+    if theirs != ours and not both_own:
         raise InputError(
             f"train.start_from is {parent.title}, a {theirs}, but `model` is a {ours}."
         )

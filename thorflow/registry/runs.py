@@ -11,6 +11,7 @@ from thorflow.settings.stored import NO_EFFECT_ON_WEIGHTS, changes, to_settings,
 from thorflow.storage.document import timestamp
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import RUN, RUN_MARK, Result, stage_format
+from thorflow.storage.user_source import Sources, changed_sources, sources_of
 
 RECORD = "run.json"
 _STAGES: tuple[str, ...] = get_args(Stage)[1:]
@@ -24,6 +25,7 @@ class Start:
     values: dict[str, Any]
     fingerprint: str
     parent: Parent | None
+    sources: Sources
 
     @property
     def settings(self) -> Settings:
@@ -57,16 +59,24 @@ class Run:
             ) from error
         if record is None:
             return None
-        return Start(self.id, record.settings, record.fingerprint, record.parent)
+        return Start(self.id, record.settings, record.fingerprint, record.parent, record.sources)
 
     def parent(self) -> Parent | None:
         record = self.record()
         return record.parent if record else None
 
+    def sources(self) -> Sources:
+        start = self.start()
+        return start.sources if start else {}
+
     def begin(self, settings: Settings, fingerprint: str, parent: Parent | None = None) -> None:
         """Start the run, or check that continuing it leaves its result as it would have been."""
         record = RunRecord(
-            settings=to_values(settings), fingerprint=fingerprint, time=timestamp(), parent=parent
+            settings=to_values(settings),
+            fingerprint=fingerprint,
+            time=timestamp(),
+            parent=parent,
+            sources=sources_of(settings),
         )
         RUN.create(self.folder, RECORD, record)
         self.check(settings, fingerprint)
@@ -80,6 +90,8 @@ class Run:
         changed = list(map(str, changes(first.values, to_values(settings), NO_EFFECT_ON_WEIGHTS)))
         if fingerprint not in (None, first.fingerprint):
             changed.append("the images in data.source")
+        edited = changed_sources(first.sources, sources_of(settings))
+        changed += [f"the source of {name}" for name in edited]
         if changed:
             raise InputError(
                 f"The run {self.id} can't be continued, because this would change its result: "

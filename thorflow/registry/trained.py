@@ -3,7 +3,8 @@
 import numpy as np
 import safetensors.numpy
 
-from thorflow.records.model import ModelRef, TrainingCounts
+from thorflow.errors import CorruptError
+from thorflow.records.model import ModelRef, ModelSpec, StoredFile, TrainingCounts
 from thorflow.registry.curves import FILE as HISTORY
 from thorflow.registry.curves import Curves
 from thorflow.storage.bundle import Bundle, read_verified
@@ -11,6 +12,7 @@ from thorflow.storage.folder import Folder
 from thorflow.storage.formats import TRAINED
 
 WEIGHTS, OPTIMIZER = "weights.safetensors", "optimizer.safetensors"
+GRAPH = "graph.mindir"
 
 
 def write_trained(
@@ -19,14 +21,31 @@ def write_trained(
     state: dict[str, np.ndarray],
     history: Curves,
     counts: TrainingCounts,
+    graph: bytes | None = None,
 ) -> None:
     files = {WEIGHTS: safetensors.numpy.save(weights), HISTORY: history.encode()}
     files[OPTIMIZER] = safetensors.numpy.save(state)
+    if graph:
+        files[GRAPH] = graph
     TRAINED.write(run / "trained", files, counts)
 
 
 def open_trained(run: Folder) -> Bundle[TrainingCounts] | None:
     return TRAINED.open_if_whole(run / "trained")
+
+
+def model_in(bundle: Bundle, spec: ModelSpec) -> ModelRef:
+    """Of a finished training, or of a version."""
+    graph = None
+    if GRAPH in bundle.files:
+        graph = StoredFile(url=bundle.url(GRAPH), sha256=bundle.sha256(GRAPH))
+    return spec.with_weights(bundle.url(WEIGHTS), bundle.sha256(WEIGHTS), graph)
+
+
+def stored_graph(model: ModelRef) -> bytes:
+    if model.graph is None:
+        raise CorruptError(f"The model at {model.weights_url} has no graph, so it can't be run.")
+    return read_verified(model.graph.url, model.graph.sha256)
 
 
 def stored_weights(model: ModelRef) -> dict[str, np.ndarray]:

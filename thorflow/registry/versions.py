@@ -11,6 +11,7 @@ from thorflow.records.model import ModelRecord, ModelRef, Provenance
 from thorflow.records.registry import Claim
 from thorflow.registry.aliases import Alias
 from thorflow.registry.claims import Claims
+from thorflow.registry.trained import GRAPH, model_in, stored_graph
 from thorflow.settings import SAFE_NAME
 from thorflow.storage.bundle import MANIFEST, SPARE_MANIFEST, Bundle, read_verified
 from thorflow.storage.document import timestamp, warn_of_damage
@@ -38,7 +39,7 @@ class ModelVersion:
 
     @property
     def ref(self) -> ModelRef:
-        return self.record.with_weights(self.bundle.url(WEIGHTS), self.bundle.sha256(WEIGHTS))
+        return model_in(self.bundle, self.record)
 
     def verify(self) -> None:
         self.bundle.verify()
@@ -80,8 +81,10 @@ class Registry:
                 **dict(model.spec()),
                 **dict(provenance),
             )
-            weights = read_verified(model.weights_url, model.weights_sha256)
-            bundle = MODEL.write(folder, {WEIGHTS: weights, **(files or {})}, record, spare=True)
+            own = {WEIGHTS: read_verified(model.weights_url, model.weights_sha256)}
+            if model.graph:
+                own[GRAPH] = stored_graph(model)
+            bundle = MODEL.write(folder, {**own, **(files or {})}, record, spare=True)
         self.latest.raise_to(number, "It was published.")
         return ModelVersion(bundle)
 
@@ -113,18 +116,27 @@ class Registry:
         raise self.absent(str(number))
 
     def restored(self, number: int) -> ModelVersion:
-        """With sound weights, which are put back from its run if need be."""
-        version, folder = self.version(number), self.version_folder(number)
+        """With sound weights and graph, which are put back from its run if need be."""
+        version = self.version(number)
+        if self._restore(version, WEIGHTS):
+            log.warning("The weights of %s were damaged, and are restored from its run.", version)
+        if GRAPH in version.bundle.files and self._restore(version, GRAPH):
+            log.warning("The graph of %s was damaged, and is restored from its run.", version)
+        return version
+
+    def _restore(self, version: ModelVersion, name: str) -> bool:
+        """Whether the file was damaged."""
+        bundle = version.bundle
         try:
-            version.bundle.read(WEIGHTS)
+            bundle.read(name)
         except CorruptError:
             run = self.store / "runs" / self.name / version.record.run_id
             trained = TRAINED.open_if_whole(run / "trained")
-            if trained is None or trained.sha256(WEIGHTS) != version.bundle.sha256(WEIGHTS):
+            if trained is None or trained.files.get(name) != bundle.files[name]:
                 raise
-            folder.write(version.bundle.url(WEIGHTS).rpartition("/")[2], trained.read(WEIGHTS))
-            log.warning("The weights of %s were damaged, and are restored from its run.", version)
-        return version
+            bundle.folder.write(bundle.url(name).rpartition("/")[2], trained.read(name))
+            return True
+        return False
 
     def resolve(self, selector: str) -> ModelVersion:
         if re.fullmatch(r"[0-9]{1,9}", selector):

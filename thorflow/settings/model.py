@@ -1,9 +1,10 @@
 """The `model` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, JsonValue, field_validator
 
+from thorflow.settings.code import names_function
 from thorflow.settings.section import Section
 
 Architecture = Literal[
@@ -23,7 +24,10 @@ class WideDeepSettings(Section):
 
 
 class ModelSettings(Section):
-    name: ModelName = "resnet50"
+    name: str = "resnet50"
+    """A ResNet, `wide_deep`, or your own network as FILE.py:FUNCTION or MODULE:FUNCTION."""
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    """Keywords for your own network's function, which also gets `outputs`."""
     outputs: int | None = Field(None, ge=2, le=1_000_000)
     """Width of the last layer, if it is to be wider than the number of classes."""
     zero_init_residual: bool = False
@@ -31,3 +35,15 @@ class ModelSettings(Section):
     shortcut: Literal["A", "B", "C"] = "B"
     """Where the shape changes, A pads with zeros and B projects. C projects everywhere."""
     wide_deep: WideDeepSettings = WideDeepSettings()
+
+    @property
+    def is_own(self) -> bool:
+        return names_function(self.name)
+
+    @field_validator("name")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in get_args(ModelName) and not names_function(name):
+            known = ", ".join(map(repr, get_args(ModelName)))
+            raise ValueError(f"it should be {known}, FILE.py:FUNCTION or MODULE:FUNCTION")
+        return name

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from thorflow.errors import InputError
+from thorflow.settings.code import ARGUMENTS_OF, names_function, without_folder
 from thorflow.settings.run import Settings
 from thorflow.settings.section import Section
 
@@ -31,6 +32,16 @@ class Change(NamedTuple):
         return f"{self.key} was {self.before} and is now {self.now}"
 
 
+class StoredSettings(Settings):
+    """Read from a store, so the functions that they name must not be run."""
+
+
+def functions_of(settings: Settings) -> dict[str, str]:
+    """The user's functions, by the key that names each."""
+    values = {"model.name": settings.model.name, "train.loss": settings.train.loss or ""}
+    return {key: value for key, value in values.items() if names_function(value)}
+
+
 def to_values(settings: Settings) -> dict[str, Any]:
     return settings.model_dump(mode="json")
 
@@ -38,7 +49,7 @@ def to_values(settings: Settings) -> dict[str, Any]:
 def to_settings(values: Values, owner: str) -> Settings:
     """Only continuing a run needs this. All else reads the values as they are."""
     try:
-        return Settings.model_validate(values)
+        return StoredSettings.model_validate(values)
     except ValidationError as error:
         keys = sorted({".".join(map(str, problem["loc"])) for problem in error.errors()})
         raise InputError(
@@ -58,8 +69,14 @@ def changes(before: Values, now: Values, ignored: Collection[str] = ()) -> list[
     return [
         Change(key, earlier[key], value)
         for key, value in by_key(now).items()
-        if value != earlier[key] and key not in ignored and key.partition(".")[0] not in ignored
+        if _compared(key, value) != _compared(key, earlier[key])
+        and key not in ignored
+        and key.partition(".")[0] not in ignored
     ]
+
+
+def _compared(key: str, value: Any) -> Any:
+    return without_folder(value) if key in ARGUMENTS_OF and names_function(value) else value
 
 
 def _leaves(section: Section, values: Values, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
+from thorflow.settings.code import FunctionName
 from thorflow.settings.section import Section
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -30,6 +31,10 @@ class TrainSettings(Section):
     recompute: bool = False
     """Compute each block's activations again in the backward pass, to save memory."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
+    loss: FunctionName | None = None
+    """Your own loss as FILE.py:FUNCTION or MODULE:FUNCTION, in place of smoothed cross-entropy."""
+    loss_args: dict[str, JsonValue] = Field(default_factory=dict)
+    """Keywords for that function, which also gets `outputs`."""
     precision: Precision = "auto"
     """`auto` is bfloat16 on a CPU with instructions for it, and otherwise float32."""
     float32_batch_norm: bool = True

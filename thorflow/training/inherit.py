@@ -29,30 +29,38 @@ def inherit(
     rows = {row: places[name] for row, name in enumerate(model.classes) if name in places}
     own = step.weights()
     theirs = stored_weights(parent)
+    head = set(objective.head)
     taken = {
-        name: _fitted(name, array, theirs, objective.head, rows) for name, array in own.items()
+        name: _fitted(name, array, theirs, rows if name in head else None)
+        for name, array in own.items()
     }
     if optimizer_state:
         theirs = safetensors.numpy.load(read_verified(optimizer_state.url, optimizer_state.sha256))
         taken |= {
-            name: _fitted(name, array, theirs, objective.head, rows)
+            name: _fitted(name, array, theirs, rows if _owner(name, own) in head else None)
             for name, array in step.optimizer_state().items()
         }
     step.take(taken)
     log.info("Starting from weights that know %d of the %d classes", len(rows), len(model.classes))
 
 
-def _fitted(
-    name: str, own: np.ndarray, theirs: State, head: tuple[str, ...], rows: dict[int, int]
-) -> np.ndarray:
-    is_head = name.endswith(head) and not name.startswith("adam_powers.")
-    shared_axes = slice(1, None) if is_head else slice(None)
+def _owner(state_name: str, weights: State) -> str | None:
+    """The weight that a tensor of the optimizer's state has the shape of."""
+    if state_name.startswith("adam_powers."):
+        return None
+    owners = [name for name in weights if state_name.endswith(f".{name}")]
+    return max(owners, key=len, default=None)
+
+
+def _fitted(name: str, own: np.ndarray, theirs: State, rows: dict[int, int] | None) -> np.ndarray:
+    """`rows` is None outside the head."""
+    shared_axes = slice(None) if rows is None else slice(1, None)
     if name not in theirs or theirs[name].shape[shared_axes] != own.shape[shared_axes]:
         raise InputError(
             f"train.start_from has no {name} of shape {own.shape}. "
             "It needs the same network, and for its state the same optimizer."
         )
-    if not is_head:
+    if rows is None:
         return theirs[name]
     values = own.copy()
     values[list(rows)] = theirs[name][list(rows.values())]

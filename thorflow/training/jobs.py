@@ -31,6 +31,13 @@ class TrainJob(Section):
     parent: ModelRef | None = None
     """The weights to start from."""
     optimizer_state: StoredFile | None = None
+    sources: dict[str, str] | None = None
+    """The checksums that the user's code must have on every node."""
+
+
+class RehearsalJob(Section):
+    settings: Settings
+    sources: dict[str, str]
 
 
 class EvaluateJob(Section):

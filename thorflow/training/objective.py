@@ -31,5 +31,12 @@ class Objective(ABC):
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         """This rank's. They may depend only on `order` and the step, so that resuming is exact."""
 
+    def graph(self) -> bytes | None:
+        """What is published with the weights, if Thorflow can't build the network by its name."""
+        return None
+
+    def start_step(self, step: int) -> None:  # noqa: B027
+        """Called with the number of steps done, before each further one."""
+
     def check_parent(self, parent: ModelRef) -> None:  # noqa: B027
         """Raises InputError if its weights would fit by shape, but not in meaning."""

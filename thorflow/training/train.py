@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import mindspore as ms
@@ -14,13 +15,16 @@ from thorflow.data.order import SampleOrder
 from thorflow.layers.kernels.build import library
 from thorflow.optim.schedules import run_length
 from thorflow.parallel.collectives import sum_arrays, world
-from thorflow.records.model import ModelSpec, TrainingCounts
+from thorflow.records.model import ModelSpec, StoredFile, TrainingCounts
 from thorflow.records.run import TrainResult
 from thorflow.registry.checkpoints import Checkpoints
 from thorflow.registry.curves import Curves
-from thorflow.registry.trained import WEIGHTS, open_trained, write_trained
+from thorflow.registry.trained import GRAPH, model_in, open_trained, write_trained
 from thorflow.settings import Settings
+from thorflow.storage.document import sha256
 from thorflow.storage.folder import Folder
+from thorflow.storage.scratch import scratch_folder
+from thorflow.storage.user_source import Sources, require_sources, sources_of
 from thorflow.training.arithmetic import describe_arithmetic, warn_of_other_arithmetic
 from thorflow.training.feeding import as_tensors, sink_batches
 from thorflow.training.graphs import reused_graphs
@@ -42,19 +46,34 @@ def train(
     report: Callable[[Progress], None],
 ) -> TrainResult:
     folder = Folder(job.run_url)
-    _store(_run(job, objective, make_evaluator, report), folder)
+    heart.expect_delay()
+    # Now, since MindSpore reads the user's source when it compiles, and that may be edited later.
+    graph = objective.graph()
+    with scratch_folder() as scratch:
+        # The evaluator gets each epoch's weights from the step, so this names none.
+        untrained = objective.model.with_weights("", "", _local_copy(graph, scratch))
+        test = EvaluateJob.after(job.settings, untrained, job.dataset)
+        loop = _run(job, objective, partial(make_evaluator, test), report)
+    _store(loop, folder, graph)
     sum_arrays([np.zeros(1, np.float32)])  # the other ranks wait here for the weights
     bundle = open_trained(folder)
     if bundle is None:
         raise OSError(f"This rank can't see {folder.url}; all ranks must share the store")
-    model = objective.model.with_weights(bundle.url(WEIGHTS), bundle.sha256(WEIGHTS))
+    model = model_in(bundle, objective.model)
     return TrainResult(model=model, **bundle.meta.model_dump())
+
+
+def _local_copy(graph: bytes | None, scratch: Path) -> StoredFile | None:
+    if graph is None:
+        return None
+    (scratch / GRAPH).write_bytes(graph)
+    return StoredFile(url=str(scratch / GRAPH), sha256=sha256(graph))
 
 
 def _run(
     job: TrainJob,
     objective: Objective,
-    make_evaluator: Callable[[EvaluateJob], Evaluator],
+    make_evaluator: Callable[[], Evaluator],
     report: Callable[[Progress], None],
 ) -> Loop:
     settings, folder, saving = job.settings, Folder(job.run_url), job.settings.checkpoint
@@ -74,18 +93,24 @@ def _run(
     elif job.parent:
         inherit(step, objective, job.parent, settings.train.new_head, job.optimizer_state)
     del checkpoint
+    loop.between_steps.append(objective.start_step)
     if world()[0] == 0:
         loop.between_steps.append(Recorder(settings.cluster.profile, length.steps, folder))
     if saving.score_each_epoch:
-        # The evaluator gets each epoch's weights from the step, so the job names none.
-        test = EvaluateJob.after(job.settings, objective.model.with_weights("", ""), job.dataset)
-        loop.between_steps.append(_scoring(make_evaluator(test), loop, length.steps_per_epoch))
+        loop.between_steps.append(_scoring(make_evaluator(), loop, length.steps_per_epoch))
     steps = range(step.steps, length.steps)
     load = partial(objective.batches, order, steps)
     sinks = settings.cluster.sink_data and ms.get_current_device().device_target != "CPU"
     batches = sink_batches(load, len(steps) * step.micro_batches) if sinks else as_tensors(load())
-    with closing(batches), reused_graphs(_graphs_of(step, settings, objective.model)) as keep:
-        loop.after_compiling = keep
+    sources = sources_of(settings) if job.sources is None else job.sources
+    graphs = _graphs_of(step, settings, objective.model, sources)
+    with closing(batches), reused_graphs(graphs) as keep:
+
+        def after_compiling() -> None:
+            require_sources(settings, sources)
+            keep()
+
+        loop.after_compiling = after_compiling
         loop.run(batches)
     return loop
 
@@ -102,7 +127,9 @@ def _scoring(evaluator: Evaluator, loop: Loop, epoch_steps: int) -> Callable[[in
     return score
 
 
-def _graphs_of(step: TrainStep, settings: Settings, model: ModelSpec) -> list[Any] | None:
+def _graphs_of(
+    step: TrainStep, settings: Settings, model: ModelSpec, sources: Sources
+) -> list[Any] | None:
     # With these, the graphs' order depends on the step at which the attempt begins.
     unsteady = settings.data.augmentation.earlier_sizes or settings.checkpoint.score_each_epoch
     if unsteady or not settings.cluster.reuse_graphs:
@@ -111,12 +138,13 @@ def _graphs_of(step: TrainStep, settings: Settings, model: ModelSpec) -> list[An
         settings.model_dump(include={"optimizer", "train", "exchange", "cluster"}),
         settings.data.augmentation.model_dump(),
         model.model_dump(),
+        sources,
         step.optimizer.wants_probes(step.steps),
         step.optimizer.tuned and str(library()),
     ]
 
 
-def _store(loop: Loop, folder: Folder) -> None:
+def _store(loop: Loop, folder: Folder, graph: bytes | None) -> None:
     step, (rank, ranks) = loop.step, world()
     weights, state = step.weights(), step.optimizer_state()
     if rank == 0:
@@ -128,4 +156,4 @@ def _store(loop: Loop, folder: Folder) -> None:
             skipped_steps=int(read(step.loss_scale.skipped)),
             refreshes=step.optimizer.refreshes,
         )
-        write_trained(folder, weights, state, loop.history, counts)
+        write_trained(folder, weights, state, loop.history, counts, graph)

@@ -9,12 +9,15 @@ from thorflow.cluster.plan import ClusterPlan, plan_cluster
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.run import TrainResult
 from thorflow.settings import Section, Settings
+from thorflow.settings.stored import functions_of
+from thorflow.storage.user_source import sources_of
 from thorflow.training.jobs import (
     EvaluateJob,
     Examination,
     ExportJob,
     PredictJob,
     Progress,
+    RehearsalJob,
     TrainJob,
 )
 from thorflow.workloads.catalog import workload_of
@@ -53,6 +56,8 @@ def evaluate(plan: ClusterPlan, job: EvaluateJob) -> Evaluation:
 
 
 def predict(plan: ClusterPlan, job: PredictJob) -> list[Json]:
+    if job.model.graph:
+        plan = plan.model_copy(update={"standard_operators": True})
     with advising(_SCORING_REMEDY):
         return _run(plan, "predict", job)
 
@@ -64,7 +69,13 @@ def export(job: ExportJob) -> float:
 
 def rehearse(settings: Settings) -> None:
     """Raises what training would, as far as that shows without data."""
-    _run(ONE_CPU.model_copy(update={"standard_operators": True}), "rehearse", settings)
+    plan = ONE_CPU.model_copy(update={"standard_operators": True})
+    if functions_of(settings):
+        # The user's code may need the device, and each node must have it.
+        plan = plan_run(settings)
+        if not plan.nodes.count:
+            plan = plan.model_copy(update={"ranks": 1, "rank_table": None})
+    _run(plan, "rehearse", RehearsalJob(settings=settings, sources=sources_of(settings)))
 
 
 def _run(

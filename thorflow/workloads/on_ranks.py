@@ -7,7 +7,7 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.parallel.collectives import world
 from thorflow.records.run import TrainResult
 from thorflow.registry.trained import stored_weights
-from thorflow.settings import Settings
+from thorflow.storage.user_source import require_sources
 from thorflow.training import train as training
 from thorflow.training.jobs import (
     EvaluateJob,
@@ -15,6 +15,7 @@ from thorflow.training.jobs import (
     ExportJob,
     PredictJob,
     Progress,
+    RehearsalJob,
     TrainJob,
 )
 from thorflow.workloads.catalog import workload_named, workload_of
@@ -28,6 +29,8 @@ def runtime_of(workload: Workload) -> Runtime:
 
 def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
     settings, runtime = job.settings, runtime_of(workload_of(job.settings))
+    if job.sources is not None:
+        require_sources(settings, job.sources)
     dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, settings.cluster.cache)
     objective = runtime.objective(settings, dataset)
     return training.train(job, objective, lambda test: runtime.evaluator(test, dataset), report)
@@ -60,6 +63,7 @@ def export_json(job: Json) -> float:
     return runtime_of(workload_named(parsed.model.workload)).export(parsed)
 
 
-def rehearse_json(settings: Json) -> None:
-    parsed = Settings.model_validate(settings)
-    runtime_of(workload_of(parsed)).rehearse(parsed)
+def rehearse_json(job: Json) -> None:
+    parsed = RehearsalJob.model_validate(job)
+    require_sources(parsed.settings, parsed.sources)
+    runtime_of(workload_of(parsed.settings)).rehearse(parsed.settings)

@@ -14,6 +14,8 @@ from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
 from thorflow.registry.gate.measure import Measure
 from thorflow.settings import DataSettings, Settings
+from thorflow.settings.code import ARGUMENTS_OF
+from thorflow.settings.stored import functions_of
 from thorflow.workloads.report_parts import Table, Thumbnail
 
 Json = dict[str, Any]
@@ -49,6 +51,8 @@ class Workload(ABC):
     networks: tuple[str, ...] = ()
     """Values of `model.name` that choose this workload."""
     uses_tuned_kernels: bool = True
+    takes_own_code: bool = False
+    """Whether `model.name` and `train.loss` may name the user's functions."""
     source_hint: str = "Give it as in: --set data.source=PATH"
     example_input: str = "an image"
 
@@ -76,6 +80,20 @@ class Workload(ABC):
                     f"promotion.{name} is {value:g}, but {metric.title} is at most "
                     f"{metric.largest:g}."
                 )
+        self._check_own_code(settings)
+
+    def _check_own_code(self, settings: Settings) -> None:
+        functions = functions_of(settings)
+        arguments = {"model.name": settings.model.args, "train.loss": settings.train.loss_args}
+        for key, keywords in arguments.items():
+            if key in functions and not self.takes_own_code:
+                raise InputError(
+                    f"{key} names a function, but the {self.name} workload takes none."
+                )
+            if keywords and key not in functions:
+                raise InputError(f"{ARGUMENTS_OF[key]} is set, but {key} names no function.")
+            if "outputs" in keywords:
+                raise InputError(f"{ARGUMENTS_OF[key]} may not hold outputs. Set model.outputs.")
 
     def prediction_inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
         """Reads them once, so that a mistyped path does not have to wait for MindSpore."""

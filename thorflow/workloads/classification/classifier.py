@@ -10,7 +10,10 @@ from scipy.special import log_softmax
 from thorflow.errors import DivergedError
 from thorflow.layers.choice import choose_layers
 from thorflow.models.choice import build_network
+from thorflow.models.own.graph import load_graph, with_weights
+from thorflow.models.resnet.network import DESIGNS
 from thorflow.records.model import ModelRef
+from thorflow.registry.trained import stored_graph
 from thorflow.settings import Execution
 from thorflow.tensors.parameters import overwrite
 from thorflow.training.runtime import compiled
@@ -18,6 +21,39 @@ from thorflow.training.runtime import compiled
 BATCH_PIXELS = 2**18
 BATCH_LOGITS = 2**22
 _LEAST_BATCH = 32
+
+
+class _Built:
+    """One of Thorflow's networks."""
+
+    def __init__(self, model: ModelRef, kernels: str, execution: Execution) -> None:
+        network = build_network(model.model, len(model.classes), choose_layers(kernels, "float32"))
+        self._network = network.set_train(False)
+
+        def logits(inputs: Tensor) -> Tensor:
+            return network(inputs)
+
+        self._logits = compiled(logits, execution)
+
+    def load(self, weights: Mapping[str, np.ndarray]) -> None:
+        for parameter in self._network.get_parameters():
+            overwrite(parameter, weights[parameter.name])
+
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        return self._logits(Tensor(images)).asnumpy()
+
+
+class _Graph:
+    """A network of the user's. Its name came from a store, so it is never imported."""
+
+    def __init__(self, graph: bytes) -> None:
+        self._graph = graph
+
+    def load(self, weights: Mapping[str, np.ndarray]) -> None:
+        self._cell = load_graph(with_weights(self._graph, weights))
+
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        return self._cell(Tensor(np.ascontiguousarray(images.transpose(0, 3, 1, 2)))).asnumpy()
 
 
 class Classifier:
@@ -30,13 +66,11 @@ class Classifier:
         kernels: str = "auto",
         execution: Execution = Execution(),
     ) -> None:
-        network = build_network(model.model, len(model.classes), choose_layers(kernels, "float32"))
-        self._network = network.set_train(False)
-
-        def logits(inputs: Tensor) -> Tensor:
-            return network(inputs)
-
-        self._logits = compiled(logits, execution)
+        self._network: _Built | _Graph
+        if model.model.name in DESIGNS:
+            self._network = _Built(model, kernels, execution)
+        else:
+            self._network = _Graph(stored_graph(model))
         self._classes = len(model.classes)
         by_pixels = BATCH_PIXELS // model.preprocessing.size**2
         by_logits = BATCH_LOGITS // (model.model.outputs or self._classes)
@@ -44,8 +78,7 @@ class Classifier:
         self.batch_size = max(1, min(images, largest))
 
     def load(self, weights: Mapping[str, np.ndarray]) -> Self:
-        for parameter in self._network.get_parameters():
-            overwrite(parameter, weights[parameter.name])
+        self._network.load(weights)
         return self
 
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
@@ -55,7 +88,7 @@ class Classifier:
         """For up to `batch_size` images. Outputs past the last class are left out."""
         padded = np.zeros((self.batch_size, *inputs.shape[1:]), np.float32)  # one shape, one graph
         padded[: len(inputs)] = inputs
-        logits = self._logits(Tensor(padded)).asnumpy()[: len(inputs), : self._classes]
+        logits = self._network.logits(padded)[: len(inputs), : self._classes]
         if not np.isfinite(logits).all():
             raise DivergedError("The model's outputs are not finite: its training diverged.")
         return np.asarray(logits)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import mindspore as ms
@@ -10,16 +11,17 @@ import safetensors.numpy
 from mindspore import Tensor, nn
 from scipy.special import log_softmax
 
-from thorflow.errors import CorruptError
+from thorflow.errors import CorruptError, InputError
 from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
-from thorflow.models.resnet.importing import read_weights
+from thorflow.models.own.graph import load_graph, with_weights
 from thorflow.models.resnet.names import mindspore_name, our_name
-from thorflow.models.resnet.network import ResNet
+from thorflow.models.resnet.network import DESIGNS, ResNet
+from thorflow.models.weight_files import read_weights
 from thorflow.records.model import ModelRef
-from thorflow.registry.trained import stored_weights
+from thorflow.registry.trained import stored_graph, stored_weights
 from thorflow.tensors.parameters import overwrite
-from thorflow.training.jobs import ExportJob
+from thorflow.training.jobs import ExportFormat, ExportJob
 from thorflow.workloads.classification.classifier import Classifier
 
 TOLERANCE = 1e-3
@@ -31,7 +33,8 @@ def export(job: ExportJob) -> float:
     model, size = job.model, job.model.preprocessing.size
     weights = stored_weights(model)
     images = np.random.default_rng(0).standard_normal((job.batch_size, 3, size, size), np.float32)
-    logits = _WRITERS[job.format](model, weights, job.output, images)
+    write = _WRITERS[job.format] if model.model.name in DESIGNS else partial(_own, job.format)
+    logits = write(model, weights, job.output, images)
     theirs = log_softmax(logits[:, : len(model.classes)].astype(np.float64), axis=1)
     classifier = Classifier(model, 1).load(weights)
     ours = classifier.log_probabilities(images[:1].transpose(0, 2, 3, 1))
@@ -92,6 +95,25 @@ def _safetensors(model: ModelRef, weights: Weights, file: str, images: np.ndarra
 def _reloaded(model: ModelRef, file: str, images: np.ndarray) -> np.ndarray:
     weights = {our_name(name): array for name, array in read_weights(Path(file), file).items()}
     return _network(model, weights)(Tensor(images[:1])).asnumpy()
+
+
+def _own(
+    kind: ExportFormat, model: ModelRef, weights: Weights, file: str, images: np.ndarray
+) -> np.ndarray:
+    """A network of the user's, from its graph. Its weights keep their names."""
+    graph = stored_graph(model)
+    if kind == "onnx":
+        raise InputError("Only Thorflow's ResNets are exported as ONNX. Export this as .mindir.")
+    if kind == "mindir":
+        Path(file).write_bytes(with_weights(graph, weights))
+        return nn.GraphCell(ms.load(file))(Tensor(images)).asnumpy()
+    if kind == "ckpt":
+        ms.save_checkpoint([{"name": n, "data": Tensor(a)} for n, a in weights.items()], file)
+        reloaded = {name: each.asnumpy() for name, each in ms.load_checkpoint(file).items()}
+    else:
+        safetensors.numpy.save_file(dict(weights), file, _metadata(model))
+        reloaded = safetensors.numpy.load_file(file)
+    return load_graph(with_weights(graph, reloaded))(Tensor(images)).asnumpy()
 
 
 _WRITERS = {"mindir": _mindir, "onnx": _onnx, "ckpt": _ckpt, "safetensors": _safetensors}

@@ -5,16 +5,19 @@ import numpy as np
 from thorflow.data.dataset import PreparedDataset
 from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
+from thorflow.models.own.network import build_own_network
 from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
-from thorflow.settings import Augmentation, Settings
+from thorflow.settings import Settings
 from thorflow.training.assemble import step_parts
 from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.step import TrainStep
 from thorflow.workloads.classification.evaluate import image_evaluator
+from thorflow.workloads.classification.networks import mixes
 from thorflow.workloads.classification.predict import predict_images
+from thorflow.workloads.classification.rehearsal import CLASSES, rehearse_loss, rehearse_network
 from thorflow.workloads.classification.training import Images, build_step
 from thorflow.workloads.runtime import Runtime
 from thorflow.workloads.workload import Json
@@ -33,9 +36,17 @@ class ClassificationRuntime(Runtime):
         return predict_images(job)
 
     def rehearse(self, settings: Settings) -> None:
-        """The names of its parameters depend on neither the classes nor the kind of layers."""
-        network = build_network(settings.model.model_copy(update={"outputs": None}), 2, Layers())
-        network.freeze(settings.train.frozen_stages)
+        if settings.model.is_own:
+            rehearse_network(settings)
+            network = build_own_network(settings.model, settings.model.outputs or CLASSES)
+        else:
+            # The names of its parameters depend on neither the classes nor the kind of layers.
+            network = build_network(
+                settings.model.model_copy(update={"outputs": None}), 2, Layers()
+            )
+            network.freeze(settings.train.frozen_stages)
+        if settings.train.loss:
+            rehearse_loss(settings, settings.train.loss)
         names = [weight.name for weight in network.trainable_params()]
         routes = route(names, settings.optimizer.routes, settings.optimizer.name)
         step_parts(settings, network, routes, _ANY_LENGTH, tuned=False)
@@ -46,8 +57,8 @@ class ClassificationRuntime(Runtime):
         size, random = settings.data.preprocessing.size, np.random.default_rng(world()[0])
         images = random.standard_normal((samples, size, size, 3), np.float32)
         labels = random.integers(0, 2, samples, np.int32)
-        unmixed = settings.data.model_copy(update={"augmentation": Augmentation()})
-        settings = settings.model_copy(update={"data": unmixed})
+        if mixes(settings):
+            labels = np.eye(settings.model.outputs or 2, dtype=np.float32)[labels]
         return build_step(settings, 2, _ANY_LENGTH), (images, labels)
 
     def export(self, job: ExportJob) -> float:

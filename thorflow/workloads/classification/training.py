@@ -3,49 +3,43 @@
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
-from thorflow.layers.choice import choose_layers
-from thorflow.layers.tuned import TunedLayers
-from thorflow.models.choice import build_network
-from thorflow.models.resnet.network import initialize
+from thorflow.errors import InputError
+from thorflow.models.choice import count_outputs
+from thorflow.models.own.dropout import Noise
+from thorflow.models.own.graph import inference_graph
+from thorflow.models.own.loading import blamed_on
+from thorflow.models.own.network import build_own_network, class_axes
 from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
-from thorflow.records.model import ModelSpec
+from thorflow.records.model import ModelRef, ModelSpec
 from thorflow.settings import Settings
 from thorflow.training.assemble import count_micro_batches, step_parts
 from thorflow.training.feeding import Batches
-from thorflow.training.loss import Accuracy, SmoothedCrossEntropy
+from thorflow.training.loss import Accuracy
 from thorflow.training.objective import Objective
 from thorflow.training.step import TrainStep
-from thorflow.workloads.classification.mixing import MixedAccuracy, MixedCrossEntropy, mixed_batches
+from thorflow.workloads.classification.mixing import MixedAccuracy, mixed_batches
+from thorflow.workloads.classification.networks import mixes, training_loss, training_network
 
 
 def build_step(
-    settings: Settings, classes: int, length: RunLength, micro_batches: int = 1
+    settings: Settings,
+    classes: int,
+    length: RunLength,
+    micro_batches: int = 1,
+    noise: Noise | None = None,
 ) -> TrainStep:
-    train, chosen = settings.train, settings.optimizer
-    layers = choose_layers(settings.cluster.kernels, train.precision, train.float32_batch_norm)
-    layers.synchronized = train.sync_batch_norm and world()[1] > 1
-    network = build_network(settings.model, classes, layers)
-    initialize(network, settings.seed, settings.model.zero_init_residual)
-    network.freeze(train.frozen_stages)
-    if train.recompute:
-        network.recompute_blocks()
+    network, tuned = training_network(settings, classes, noise)
+    chosen = settings.optimizer
     routes = route([w.name for w in network.trainable_params()], chosen.routes, chosen.name)
-    parts = step_parts(settings, network, routes, length, isinstance(layers, TunedLayers))
-    loss, metric = SmoothedCrossEntropy(train.label_smoothing), Accuracy()
-    if _mixes(settings):
-        loss, metric = MixedCrossEntropy(train.label_smoothing), MixedAccuracy()
+    parts = step_parts(settings, network, routes, length, tuned)
+    loss = training_loss(settings, classes)
+    metric = MixedAccuracy() if mixes(settings) else Accuracy()
     return TrainStep(network, loss, metric=metric, micro_batches=micro_batches, **parts)
 
 
-def _mixes(settings: Settings) -> bool:
-    return bool(settings.data.augmentation.mixup or settings.data.augmentation.cutmix)
-
-
 class Images(Objective):
-    head = ("fc.weight", "fc.bias")
-
     def __init__(self, settings: Settings, dataset: PreparedDataset) -> None:
         self._settings, self._split = settings, dataset.split("train")
         self.samples = len(self._split)
@@ -56,16 +50,45 @@ class Images(Objective):
             classes=dataset.classes,
             preprocessing=preprocessing,
         )
+        self._noise = Noise() if settings.model.is_own else None
+        self.head = ("fc.weight", "fc.bias")
+        self._other_axes: list[str] = []
+        if settings.model.is_own:
+            axes = class_axes(settings.model)
+            self.head = tuple(name for name, axis in axes.items() if axis == 0)
+            self._other_axes = [name for name, axis in axes.items() if axis > 0]
 
     def build(self, length: RunLength) -> TrainStep:
         micro_batches = count_micro_batches(self._settings)
-        return build_step(self._settings, len(self.model.classes), length, micro_batches)
+        classes = len(self.model.classes)
+        return build_step(self._settings, classes, length, micro_batches, self._noise)
+
+    def graph(self) -> bytes | None:
+        model = self._settings.model
+        if not model.is_own:
+            return None
+        outputs = count_outputs(model, len(self.model.classes))
+        network = build_own_network(model, outputs, self._settings.seed)
+        with blamed_on(model.name):
+            return inference_graph(network, self.model.preprocessing.size)
+
+    def start_step(self, step: int) -> None:
+        if self._noise is not None:
+            self._noise.start_step(self._settings.seed, step, world()[0])
+
+    def check_parent(self, parent: ModelRef) -> None:
+        same_head = parent.classes == self.model.classes and not self._settings.train.new_head
+        if self._other_axes and not same_head:
+            raise InputError(
+                f"train.start_from can't match classes by name, because {self._other_axes[0]} "
+                "does not have them along its first axis."
+            )
 
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         settings, (rank, ranks) = self._settings, world()
         each_step = count_micro_batches(settings)
         batches = training_batches(self._split, order, self._data, steps, rank, ranks, each_step)
-        if not _mixes(settings):
+        if not mixes(settings):
             return batches
         outputs, first = settings.model.outputs or len(self.model.classes), steps.start * each_step
         return mixed_batches(batches, self._data.augmentation, outputs, settings.seed, rank, first)

@@ -8,6 +8,7 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.images import read_image
 from thorflow.data.prepare import prepare
 from thorflow.data.samples import Samples, class_indices
+from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelSpec
@@ -45,6 +46,7 @@ class Classification(Workload):
     runtime = "thorflow.workloads.classification.runtime:ClassificationRuntime"
     metrics = (TOP1, Metric("top5", "Top-5", number_format=".2%", least_classes=6), LOSS)
     measure = Accuracy()
+    takes_own_code = True
     source_hint = (
         "Set data.source to a folder or URL with train/<class>/ and val/<class>/, as in: "
         "--set data.source=FOLDER"
@@ -62,6 +64,22 @@ class Classification(Workload):
         return prepare(
             source, store, validation_only=only_val, settings=settings, report=watcher.progress
         )
+
+    def check(self, settings: Settings) -> None:
+        super().check(settings)
+        model, train = settings.model, settings.train
+        for_resnets = {
+            "model.zero_init_residual": model.zero_init_residual,
+            "model.shortcut": model.shortcut != "B",
+            "train.frozen_stages": train.frozen_stages,
+            "train.recompute": train.recompute,
+            "train.sync_batch_norm": train.sync_batch_norm,
+        }
+        if model.is_own and (keys := [key for key, is_set in for_resnets.items() if is_set]):
+            raise InputError(
+                f"Only Thorflow's ResNets take {' and '.join(keys)}. Unset that, and do the same "
+                f"in {model.name}."
+            )
 
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         return dataset.samples(split)
@@ -85,9 +103,10 @@ class Classification(Workload):
     def memory_remedy(self, settings: Settings, ranks: int) -> str:
         train = settings.train
         own = train.batch_size // ranks
+        recompute = "" if settings.model.is_own else ", or set train.recompute to true"
         return (
             f"A rank takes up to {min(own, train.micro_batch or own)} images at once. Set "
-            "train.micro_batch to fewer, which keeps the batch, or set train.recompute to true. A "
+            f"train.micro_batch to fewer, which keeps the batch{recompute}. A "
             f"lower train.batch_size ({train.batch_size}) or data.preprocessing.size "
             f"({settings.data.preprocessing.size}) also helps. Start a new run with that."
         )

@@ -1,0 +1,1 @@
+"""Networks that the user writes: building them, their randomness, and their stored graph."""

@@ -1,0 +1,49 @@
+"""The network and the loss that the settings name, ready for training."""
+
+from mindspore import nn
+
+from thorflow.layers.choice import choose_layers
+from thorflow.layers.tuned import TunedLayers
+from thorflow.models.choice import build_network, count_outputs
+from thorflow.models.own.dropout import Noise, key_dropout
+from thorflow.models.own.loading import call_builder
+from thorflow.models.own.network import FromChannelsLast, build_own_network, compute_in
+from thorflow.models.resnet.network import initialize
+from thorflow.parallel.collectives import world
+from thorflow.settings import Settings
+from thorflow.training.loss import SmoothedCrossEntropy
+from thorflow.workloads.classification.mixing import MixedCrossEntropy
+
+
+def training_network(
+    settings: Settings, classes: int, noise: Noise | None = None
+) -> tuple[nn.Cell, bool]:
+    """It takes channels-last images. The flag says whether the tuned kernels are in use."""
+    train, model = settings.train, settings.model
+    layers = choose_layers(settings.cluster.kernels, train.precision, train.float32_batch_norm)
+    tuned = isinstance(layers, TunedLayers)
+    if model.is_own:
+        own = build_own_network(model, count_outputs(model, classes), settings.seed)
+        compute_in(own, layers.dtype, layers.norm_dtype)
+        key_dropout(own, noise or Noise())
+        return FromChannelsLast(own), tuned
+    layers.synchronized = train.sync_batch_norm and world()[1] > 1
+    network = build_network(model, classes, layers)
+    initialize(network, settings.seed, model.zero_init_residual)
+    network.freeze(train.frozen_stages)
+    if train.recompute:
+        network.recompute_blocks()
+    return network, tuned
+
+
+def training_loss(settings: Settings, classes: int) -> nn.Cell:
+    train = settings.train
+    if train.loss:
+        return call_builder(train.loss, count_outputs(settings.model, classes), train.loss_args)
+    if mixes(settings):
+        return MixedCrossEntropy(train.label_smoothing)
+    return SmoothedCrossEntropy(train.label_smoothing)
+
+
+def mixes(settings: Settings) -> bool:
+    return bool(settings.data.augmentation.mixup or settings.data.augmentation.cutmix)
