@@ -1,16 +1,20 @@
 """The network and the loss that the settings name, ready for training."""
 
+from functools import partial
+
 from mindspore import nn
 
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.tuned import TunedLayers
 from thorflow.models.choice import build_network, count_outputs
 from thorflow.models.own.dropout import Noise, key_dropout
-from thorflow.models.own.loading import call_builder
+from thorflow.models.own.loading import blamed_on, call_builder
 from thorflow.models.own.network import FromChannelsLast, build_own_network, compute_in
+from thorflow.models.own.tuning import tune
 from thorflow.models.resnet.network import initialize
 from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
+from thorflow.training.assemble import count_micro_batches
 from thorflow.training.loss import SmoothedCrossEntropy
 from thorflow.workloads.classification.mixing import MixedCrossEntropy
 
@@ -23,7 +27,11 @@ def training_network(
     layers = choose_layers(settings.cluster.kernels, train.precision, train.float32_batch_norm)
     tuned = isinstance(layers, TunedLayers)
     if model.is_own:
-        own = build_own_network(model, count_outputs(model, classes), settings.seed)
+        build = partial(build_own_network, model, count_outputs(model, classes), settings.seed)
+        own = build()
+        if isinstance(layers, TunedLayers):
+            with blamed_on(model.name):
+                tune(own, build(), _input_shapes(settings), layers.bfloat16)
         compute_in(own, layers.dtype, layers.norm_dtype)
         key_dropout(own, noise or Noise())
         return FromChannelsLast(own), tuned
@@ -34,6 +42,12 @@ def training_network(
     if train.recompute:
         network.recompute_blocks()
     return network, tuned
+
+
+def _input_shapes(settings: Settings) -> list[tuple[int, ...]]:
+    images = settings.train.batch_size // world()[1] // count_micro_batches(settings)
+    sizes = {settings.data.preprocessing.size, *settings.data.augmentation.earlier_sizes}
+    return [(images, 3, size, size) for size in sorted(sizes)]
 
 
 def training_loss(settings: Settings, classes: int) -> nn.Cell:
