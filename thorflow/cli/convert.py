@@ -19,8 +19,7 @@ from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
 from thorflow.records.model import ModelRef, Provenance, StoredFile
 from thorflow.registry.versions import ModelVersion, Registry, using_model
-from thorflow.settings import Architecture, Settings
-from thorflow.settings.code import names_function
+from thorflow.settings import Settings
 from thorflow.storage.document import sha256
 from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
@@ -99,13 +98,6 @@ def _import_settings(architecture: str, overrides: dict[str, str]) -> Settings:
         raise InputError(
             f"An import takes only data.preprocessing settings and model.args, not {other[0]}."
         )
-    if not names_function(architecture):
-        architecture = architecture.lower()
-        if architecture not in get_args(Architecture):
-            raise InputError(
-                f"--arch is {architecture}, but it should be {', '.join(get_args(Architecture))}, "
-                "FILE.py:FUNCTION or MODULE:FUNCTION."
-            )
     return load_settings(None, overrides, {"model.name": architecture})
 
 

@@ -25,7 +25,8 @@ class WideDeepSettings(Section):
 
 class ModelSettings(Section):
     name: str = "resnet50"
-    """A ResNet, `wide_deep`, or your own network as FILE.py:FUNCTION or MODULE:FUNCTION."""
+    """`resnet18`, 34, 50, 101 or 152; for small images `resnet20`, 32, 56 or 110; `wide_deep`; or
+    your own network as FILE.py:FUNCTION or MODULE:FUNCTION."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
     """Keywords for your own network's function, which also gets `outputs`."""
     outputs: int | None = Field(None, ge=2, le=1_000_000)

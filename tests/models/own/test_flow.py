@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import device
 from thorflow.cli.main import main
@@ -37,11 +38,11 @@ def test_a_version_outlives_its_source(documented, prefect_server, caplog, capsy
     Path("other.py").write_text(source.replace("nn.ReLU()", "nn.Sigmoid()"))
     digits = Path(first.store, "builtin/digits")
     image = next(digits.glob("val/3/*.png"))
-    next(digits.glob("train/5/*.png")).rename(digits / "val/5/moved.png")
+    Image.open(image).rotate(10).save(digits / "val/3/new.png")
     changes = {"model_name": "other.py:build", "epochs": 0.5, "data_source": str(digits)}
     second = train("mine.yaml", device=device(), **changes)
     assert "Evaluating the champion" in caplog.text
-    assert not second.promoted and "behind" in second.promotion_reason
+    assert not second.promoted and "behind" in second.promotion_reason, second.promotion_reason
 
     capsys.readouterr()
     assert main(["predict", "mine@champion", str(image), "--json"]) == 0
