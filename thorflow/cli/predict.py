@@ -18,7 +18,7 @@ def predict(model: str, urls: list[str], store: str, device: Device) -> Result:
 
 def _predict(version: ModelVersion, urls: list[str], device: Device) -> Result:
     workload = workload_named(version.record.workload)
-    inputs = workload.prediction_inputs(version.ref, urls)
+    inputs = workload.predictions.inputs(version.ref, urls)
     job = PredictJob(model=version.ref, inputs=tuple(map(absolute, urls)))
     plan = plan_cluster(ClusterSettings(device=device, ranks=1))
     answers = jobs.predict(plan, job)

@@ -30,7 +30,7 @@ def run(result: Result) -> str:
         ("Run", result["run_id"]),
     ]
     heading = "Nothing has changed since" if result["unchanged"] else "Published"
-    example = workload.example_input
+    example = workload.predictions.example_input
     return f"\n{heading} {model}\n{_table(rows)}\n\nTry it on {example}:\n  {shlex.join(predict)}"
 
 
@@ -81,7 +81,7 @@ def evaluate(result: Result) -> str:
 
 def predict(result: Result) -> str:
     return "\n".join(
-        map(workload_named(result["workload"]).describe_prediction, result["predictions"])
+        map(workload_named(result["workload"]).predictions.describe, result["predictions"])
     )
 
 

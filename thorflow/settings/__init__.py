@@ -15,7 +15,6 @@ from thorflow.settings.data import (
     Augmentation,
     DataSettings,
     Preprocessing,
-    SourceSettings,
     TableSettings,
 )
 from thorflow.settings.exchange import ExchangeName, ExchangeSettings
@@ -34,6 +33,7 @@ from thorflow.settings.optimizer import (
 from thorflow.settings.registry import PromotionSettings, RetentionSettings
 from thorflow.settings.run import BLOCK_NAME, SAFE_NAME, Settings, Stage
 from thorflow.settings.section import Index, Positive, Section, Share
+from thorflow.settings.source import SourceSettings
 from thorflow.settings.train import CheckpointSettings, LossScaleSettings, Precision, TrainSettings
 
 __all__ = [

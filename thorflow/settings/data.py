@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from thorflow.settings.section import Positive, Section, Share
+from thorflow.settings.source import SourceSettings
 
 
 class Preprocessing(Section):
@@ -50,15 +51,6 @@ class TableSettings(Section):
     """Columns that the model does not use."""
     decimal_mark: Literal["point", "comma"] | None = None
     """For columns whose own numbers don't show it, as when all are like 1,250."""
-
-
-class SourceSettings(Section):
-    validation_share: float = Field(0.1, gt=0, lt=1)
-    """Share of each class that is held out, where the source has no validation split."""
-    split_seed: int = Field(0, ge=0)
-    """Decides which samples are held out. It is not `seed`, so that all runs of a model agree."""
-    unusable_share: float = Field(0.1, ge=0, lt=1)
-    """The run stops before training if more than this share of a split's images is unusable."""
 
 
 class DataSettings(SourceSettings):

@@ -10,7 +10,6 @@ from thorflow.records.evaluation import Evaluation, Group
 from thorflow.records.metric import Metric
 from thorflow.registry.gate.measure import Answers, Measure
 from thorflow.workloads.report_parts import SHOWN_CLASSES, Table
-from thorflow.workloads.workload import Json
 
 TOP1 = Metric("top1", "Top-1", number_format=".2%", largest=1)
 
@@ -48,13 +47,3 @@ def worst_classes(scores: Evaluation, unit: str) -> Table:
         for name, group in ranked[:SHOWN_CLASSES]
     ]
     return Table("Worst classes", ("Class", "Top-1", unit.title()), rows)
-
-
-def ranked_prediction(likeliest_first: Iterable[tuple[str, float]]) -> Json:
-    top = [{"label": label, "probability": chance} for label, chance in likeliest_first]
-    return {**top[0], "top": top}
-
-
-def describe_ranked(place: str, prediction: Json) -> str:
-    best, *others = (f"{top['label']} ({top['probability']:.1%})" for top in prediction["top"])
-    return f"{place}: {best}, then {', '.join(others[:2])}"

@@ -21,7 +21,7 @@ from thorflow.training.jobs import (
     TrainJob,
 )
 from thorflow.workloads.catalog import workload_of
-from thorflow.workloads.workload import Json
+from thorflow.workloads.predictions import Json
 
 ONE_CPU = ClusterPlan(device="CPU", ranks=1)
 _SCORING_REMEDY = (

@@ -19,8 +19,9 @@ from thorflow.training.jobs import (
     TrainJob,
 )
 from thorflow.workloads.catalog import workload_named, workload_of
+from thorflow.workloads.predictions import Json
 from thorflow.workloads.runtime import Runtime
-from thorflow.workloads.workload import Json, Workload
+from thorflow.workloads.workload import Workload
 
 
 def runtime_of(workload: Workload) -> Runtime:

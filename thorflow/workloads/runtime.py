@@ -10,7 +10,7 @@ from thorflow.settings import Settings
 from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.step import TrainStep
-from thorflow.workloads.workload import Json
+from thorflow.workloads.predictions import Json
 
 
 class Runtime(ABC):
@@ -23,7 +23,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def predict(self, job: PredictJob) -> list[Json]:
-        """One for each of the workload's `prediction_inputs`."""
+        """One for each of the workload's `predictions.inputs`."""
 
     def rehearse(self, settings: Settings) -> None:  # noqa: B027
         """Raises what training would, as far as that shows without data."""

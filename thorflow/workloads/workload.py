@@ -1,9 +1,8 @@
 """What the flows need of a kind of task. It runs in the flow's process, without MindSpore."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.samples import Samples
@@ -16,9 +15,9 @@ from thorflow.registry.gate.measure import Measure
 from thorflow.settings import DataSettings, Settings
 from thorflow.settings.code import ARGUMENTS_OF
 from thorflow.settings.stored import functions_of
+from thorflow.workloads.predictions import Predictions
 from thorflow.workloads.report_parts import Table, Thumbnail
 
-Json = dict[str, Any]
 LOSS = Metric("loss", "Validation loss", higher_is_better=False)
 
 
@@ -29,14 +28,6 @@ class Watcher:
     progress: Callable[[int, int], None] = lambda done, total: None
     check: Callable[[], None] = lambda: None
     """For work whose total is unknown."""
-
-
-@dataclass(frozen=True)
-class PredictionInputs:
-    places: list[Json]
-    """Where each sample is, such as {"image": path}. A prediction's own keys are added to it."""
-    notes: Json = field(default_factory=dict)
-    """Further keys for the command's result."""
 
 
 class Workload(ABC):
@@ -54,7 +45,7 @@ class Workload(ABC):
     takes_own_code: bool = False
     """Whether `model.name` and `train.loss` may name the user's functions."""
     source_hint: str = "Give it as in: --set data.source=PATH"
-    example_input: str = "an image"
+    predictions: Predictions = Predictions()
 
     @abstractmethod
     def prepare(
@@ -94,13 +85,6 @@ class Workload(ABC):
                 raise InputError(f"{ARGUMENTS_OF[key]} is set, but {key} names no function.")
             if "outputs" in keywords:
                 raise InputError(f"{ARGUMENTS_OF[key]} may not hold outputs. Set model.outputs.")
-
-    def prediction_inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
-        """Reads them once, so that a mistyped path does not have to wait for MindSpore."""
-        return PredictionInputs([{"input": file} for file in files])
-
-    def describe_prediction(self, prediction: Json) -> str:
-        return "  ".join(f"{key}: {value}" for key, value in prediction.items())
 
     def describe_dataset(
         self, dataset: PreparedDataset, data: Preparation

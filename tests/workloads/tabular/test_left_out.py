@@ -60,7 +60,7 @@ def test_prepare_counts_what_it_leaves_out_each_time(tmp_path, caplog):
 def test_predict_counts_them_too(tmp_path, caplog):
     model = SimpleNamespace(columns=prepared(tmp_path, UNTIDY)[1])
     caplog.clear()
-    inputs = Tabular().prediction_inputs(model, [str(tmp_path / "t.csv")])
+    inputs = Tabular().predictions.inputs(model, [str(tmp_path / "t.csv")])
     assert len(inputs.places) == 60
     assert inputs.places[30]["row"].endswith("t.csv, line 38")
     assert [entry["reason"] for entry in inputs.notes["skipped"]] == REPORT

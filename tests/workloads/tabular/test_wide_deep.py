@@ -23,8 +23,8 @@ from thorflow.training.assemble import update_rule
 from thorflow.training.jobs import DatasetRef, TrainJob
 from thorflow.workloads import jobs
 from thorflow.workloads.on_ranks import train
+from thorflow.workloads.tabular.embeddings import Table
 from thorflow.workloads.tabular.prepare import prepare_table
-from thorflow.workloads.tabular.tables import Table
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 SMALL = {

@@ -10,9 +10,9 @@ from thorflow.data.loader import prefetch
 from thorflow.data.transforms import evaluation_batch
 from thorflow.registry.trained import stored_weights
 from thorflow.training.jobs import PredictJob
-from thorflow.workloads.classes import ranked_prediction
 from thorflow.workloads.classification.classifier import Classifier, top_five
-from thorflow.workloads.workload import Json
+from thorflow.workloads.predictions import Json
+from thorflow.workloads.ranked import ranked_prediction
 
 
 def predict_images(job: PredictJob) -> list[Json]:

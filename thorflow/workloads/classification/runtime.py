@@ -19,8 +19,8 @@ from thorflow.workloads.classification.networks import mixes
 from thorflow.workloads.classification.predict import predict_images
 from thorflow.workloads.classification.rehearsal import CLASSES, rehearse_loss, rehearse_network
 from thorflow.workloads.classification.training import Images, build_step
+from thorflow.workloads.predictions import Json
 from thorflow.workloads.runtime import Runtime
-from thorflow.workloads.workload import Json
 
 _ANY_LENGTH = RunLength(1000, 1000)
 

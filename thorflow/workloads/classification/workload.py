@@ -1,11 +1,8 @@
 """Image classification, as the flows see it."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
-from thorflow.data.images import read_image
 from thorflow.data.prepare import prepare
 from thorflow.data.samples import Samples, class_indices
 from thorflow.errors import InputError
@@ -16,10 +13,11 @@ from thorflow.records.preparation import Preparation
 from thorflow.registry.gate.measure import Answers
 from thorflow.registry.gate.scores import Score, share
 from thorflow.settings import DataSettings, Settings
-from thorflow.workloads.classes import TOP1, ClassMeasure, describe_ranked, worst_classes
+from thorflow.workloads.classes import TOP1, ClassMeasure, worst_classes
+from thorflow.workloads.classification.predictions import ImagePredictions
 from thorflow.workloads.classification.report import contact_sheet, dataset_tables
 from thorflow.workloads.report_parts import Table, Thumbnail
-from thorflow.workloads.workload import LOSS, Json, PredictionInputs, Watcher, Workload
+from thorflow.workloads.workload import LOSS, Watcher, Workload
 
 
 class Accuracy(ClassMeasure):
@@ -46,6 +44,7 @@ class Classification(Workload):
     runtime = "thorflow.workloads.classification.runtime:ClassificationRuntime"
     metrics = (TOP1, Metric("top5", "Top-5", number_format=".2%", least_classes=6), LOSS)
     measure = Accuracy()
+    predictions = ImagePredictions()
     takes_own_code = True
     source_hint = (
         "Set data.source to a folder or URL with train/<class>/ and val/<class>/, as in: "
@@ -83,14 +82,6 @@ class Classification(Workload):
 
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         return dataset.samples(split)
-
-    def prediction_inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
-        for file in files:
-            read_image(file)
-        return PredictionInputs([{"image": file} for file in files])
-
-    def describe_prediction(self, prediction: Json) -> str:
-        return describe_ranked(prediction["image"], prediction)
 
     def describe_dataset(
         self, dataset: PreparedDataset, data: Preparation

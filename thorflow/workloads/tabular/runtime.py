@@ -10,10 +10,10 @@ from thorflow.settings import Settings
 from thorflow.training.assemble import step_parts
 from thorflow.training.jobs import EvaluateJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
+from thorflow.workloads.predictions import Json
 from thorflow.workloads.runtime import Runtime
 from thorflow.workloads.tabular.scoring import predict_rows, row_evaluator
 from thorflow.workloads.tabular.training import Rows, table_model
-from thorflow.workloads.workload import Json
 
 
 class TabularRuntime(Runtime):

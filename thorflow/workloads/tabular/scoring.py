@@ -19,10 +19,11 @@ from thorflow.tensors.parameters import overwrite
 from thorflow.training.jobs import EvaluateJob, Examination, PredictJob
 from thorflow.training.objective import Evaluator, Weights
 from thorflow.training.runtime import compiled
-from thorflow.workloads.classes import class_groups, ranked_prediction
+from thorflow.workloads.classes import class_groups
+from thorflow.workloads.predictions import Json
+from thorflow.workloads.ranked import ranked_prediction
 from thorflow.workloads.tabular.features import Records, features, labels_of
 from thorflow.workloads.tabular.rows import as_records, read_rows
-from thorflow.workloads.workload import Json
 
 _BATCH = 1024
 

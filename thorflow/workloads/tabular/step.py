@@ -10,7 +10,7 @@ from thorflow.parallel.collectives import gather, world
 from thorflow.parallel.state import Variable
 from thorflow.tensors.flat_buffer import Tensors
 from thorflow.training.step import TrainStep, read
-from thorflow.workloads.tabular.tables import Table
+from thorflow.workloads.tabular.embeddings import Table
 
 
 class TableStep(TrainStep):

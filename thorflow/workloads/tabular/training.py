@@ -18,9 +18,9 @@ from thorflow.training.assemble import rate_multiple, step_parts, update_rule
 from thorflow.training.feeding import Batches
 from thorflow.training.loss import Accuracy, SmoothedCrossEntropy
 from thorflow.training.objective import Objective
+from thorflow.workloads.tabular.embeddings import Table
 from thorflow.workloads.tabular.features import Records, features, labels_of
 from thorflow.workloads.tabular.step import TableStep
-from thorflow.workloads.tabular.tables import Table
 
 _INITIAL_SPREAD = {"wide.table": 0.0, "deep.table": 0.01}
 

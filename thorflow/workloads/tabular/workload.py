@@ -1,13 +1,9 @@
 """Tables with two classes, as the flows see them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
-from thorflow.data.left_out import LeftOut, log_skipped
 from thorflow.data.samples import Samples
-from thorflow.data.sheet import place_in
 from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
@@ -17,12 +13,12 @@ from thorflow.registry.gate.measure import Answers
 from thorflow.registry.gate.scores import Score, auc
 from thorflow.settings import DataSettings, Settings
 from thorflow.storage.urls import absolute
-from thorflow.workloads.classes import TOP1, ClassMeasure, describe_ranked, worst_classes
+from thorflow.workloads.classes import TOP1, ClassMeasure, worst_classes
 from thorflow.workloads.report_parts import Table
 from thorflow.workloads.tabular.identity import row_samples
+from thorflow.workloads.tabular.predictions import RowPredictions
 from thorflow.workloads.tabular.prepare import prepare_table
-from thorflow.workloads.tabular.rows import read_rows
-from thorflow.workloads.workload import LOSS, Json, PredictionInputs, Watcher, Workload
+from thorflow.workloads.workload import LOSS, Watcher, Workload
 
 AUC = Metric("auc", "AUC", largest=1)
 
@@ -54,7 +50,7 @@ class Tabular(Workload):
     networks = ("wide_deep",)
     uses_tuned_kernels = False
     source_hint = "Give the table as in: --set data.source=FILE.csv"
-    example_input = "a table"
+    predictions = RowPredictions()
 
     def prepare(
         self,
@@ -84,20 +80,6 @@ class Tabular(Workload):
         }
         if given := [name for name, value in unusable.items() if value]:
             raise InputError(f"wide_deep takes no {', '.join(given)}.")
-
-    def prediction_inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
-        assert model.columns is not None
-        left_out = LeftOut()
-        places = [
-            {"row": place_in(file, row.line)}
-            for file in files
-            for row in read_rows(absolute(file), model.columns, labelled=False, left_out=left_out)
-        ]
-        log_skipped(skipped := left_out.skipped())
-        return PredictionInputs(places, {"skipped": [entry.model_dump() for entry in skipped]})
-
-    def describe_prediction(self, prediction: Json) -> str:
-        return describe_ranked(prediction["row"], prediction)
 
     def describe_evaluation(self, scores: Evaluation) -> list[Table]:
         return [worst_classes(scores, self.measure.unit)]
