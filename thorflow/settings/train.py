@@ -26,6 +26,10 @@ class TrainSettings(Section):
     """Images in a step, over all ranks."""
     micro_batch: int | None = Field(None, ge=1)
     """The most that a rank takes at once. It adds up gradients until it has its share."""
+    keep_best: bool = False
+    """Publish the weights of the epoch with the best `promotion.metric`, not the last ones."""
+    patience: int | None = Field(None, ge=1)
+    """Stop after this many epochs without a better `promotion.metric`."""
     sync_batch_norm: bool = False
     """Take batch norm's statistics over all ranks."""
     recompute: bool = False
