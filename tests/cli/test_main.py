@@ -41,6 +41,12 @@ def test_prepare_lists_the_rows_that_it_left_out_of_a_table(tmp_path, capsys):
     assert "people.csv: 1 row left out (repeated header): line 202" in capsys.readouterr().out
 
 
+def test_a_dry_run_shows_the_settings_and_trains_nothing(tmp_path, capsys):
+    assert main(["run", "demo", "--set", "train.epochs=3", "--dry-run", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["settings"]["train"]["epochs"] == 3
+    assert not list(tmp_path.glob("thorflow-store/runs"))
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

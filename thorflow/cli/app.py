@@ -65,6 +65,14 @@ def options(
 def run(
     recipe: Annotated[str | None, _recipe_argument()] = None,
     assignments: Assignments = None,
+    only_plan: Annotated[
+        bool,
+        Option(
+            "--dry-run",
+            help="Show the plan and all settings, check them against the network, "
+            "and train nothing.",
+        ),
+    ] = False,
     run_distribute: Annotated[
         str | None, _classic_switch("--run_distribute", "False is one rank")
     ] = None,
@@ -84,7 +92,7 @@ def run(
     verbose: Verbose = False,
 ) -> Invocation:
     """Prepare, train, evaluate and publish."""
-    from thorflow.cli import commands, summaries
+    from thorflow.cli import commands, dry_run, summaries
 
     flags = classic.ClassicFlags(
         run_distribute=classic.truth("--run_distribute", run_distribute),
@@ -93,6 +101,13 @@ def run(
         device_num=device_num,
         dataset_path=dataset_path,
     )
+    if only_plan:
+        return Invocation(
+            lambda terminal: dry_run.dry_run(recipe, assignments or [], flags, terminal),
+            dry_run.summary,
+            as_json,
+            verbose,
+        )
     return Invocation(
         lambda terminal: commands.run(recipe, assignments or [], flags, terminal, verbose),
         summaries.evaluate if flags.only_evaluate else summaries.run,
