@@ -80,9 +80,9 @@ def publish_model(
             outputs=outputs(trained.model, data.fingerprint) if own is None else own,
         )
         version = registry.publish(run.id, trained.model, origin, {exposure.FILE: seen.encode()})
-        verdict = offer(
-            registry, version, workload.measure, settings.promotion, workload.read_samples, outputs
-        )
+        rules, default = settings.promotion, workload.measure.metric.name
+        measure = workload.measure_by(rules.metric)
+        verdict = offer(registry, version, measure, rules, workload.read_samples, outputs, default)
         if verdict.promoted:
             log.info("Published %s as champion. %s", version, verdict.reason)
         else:
@@ -90,7 +90,7 @@ def publish_model(
             resource = {"prefect.resource.id": f"thorflow.model.{settings.name}"}
             payload = {"model": str(version), "reason": verdict.reason}
             emit_event(REFUSED_EVENT, resource, payload=payload)
-        report = describe_version(version, _history(run), verdict)
+        report = describe_version(version, _history(run), verdict, measure)
         report_url = write_report(version.bundle.folder, report)
         show_report(report, report_url)
         return Publication(

@@ -9,14 +9,13 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from thorflow.records.evaluation import Evaluation
+from thorflow.records.evaluation import Evaluation, Group
 from thorflow.records.model import Code, DatasetSummary, ModelRef, Provenance
 from thorflow.records.record import Record
 from thorflow.registry.versions import Registry
 from thorflow.settings import ModelSettings, Preprocessing
 from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.folder import Folder
-from thorflow.workloads.classes import class_groups
 
 COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
 
@@ -77,7 +76,7 @@ def is_alive(process):
 
 def scores_of(**correct):
     """An evaluation with 1,000 images in each class."""
-    groups = class_groups(correct, [1000] * len(correct), correct.values())
+    groups = {name: Group(samples=1000, metrics={"top1": n / 1000}) for name, n in correct.items()}
     metrics = {"top1": sum(correct.values()) / (1000 * len(correct)), "top5": 1, "loss": 1}
     return Evaluation(metrics=metrics, samples=1000 * len(correct), groups=groups)
 

@@ -100,7 +100,7 @@ def _publish(run, settings, data, model):
     registry = Registry(run.store, run.name)
     version = registry.publish(run.id, model, origin, {exposure.FILE: seen.encode()})
     verdict = promotion.offer(
-        registry, version, IMAGES.measure, settings.promotion, IMAGES.read_samples, outputs
+        registry, version, IMAGES.measure, settings.promotion, IMAGES.read_samples, outputs, "top1"
     )
     run.once("publish", Record, Record)
     return verdict

@@ -14,8 +14,7 @@ from thorflow.registry.gate import exposure
 from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.versions import Registry
 from thorflow.settings import PromotionSettings
-from thorflow.workloads.classification.workload import Accuracy
-from thorflow.workloads.tabular.workload import AreaUnderCurve
+from thorflow.workloads.catalog import workload_named
 
 COLUMNS = Columns(names=("x", "y"), label="y", numeric=("x",), categorical=())
 
@@ -56,9 +55,10 @@ class Nights:
             run_id, model, origin, {exposure.FILE: seen.encode()}
         )
         self.runs_of_models = 0
-        measure = AreaUnderCurve() if table else Accuracy()
+        workload = workload_named("tabular" if table else "classification")
+        measure, default = workload.measure_by(self.rules.metric), workload.measure.metric.name
         return promotion.offer(
-            self.registry, self.published, measure, self.rules, None, self._outputs
+            self.registry, self.published, measure, self.rules, None, self._outputs, default
         )
 
     def offer(self, run_id=None, **correct):

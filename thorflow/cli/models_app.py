@@ -71,7 +71,9 @@ def show(
 
 @app.command("import", cls=Command)
 def import_weights(
-    url: Annotated[str, Argument(metavar="URL", help="The file of weights.")],
+    url: Annotated[
+        str, Argument(metavar="URL", help="The file of weights, or hf:OWNER/MODEL on Hugging Face.")
+    ],
     name: Annotated[
         str,
         Option(
@@ -82,14 +84,15 @@ def import_weights(
         ),
     ],
     arch: Annotated[
-        str,
+        str | None,
         Option(
             metavar="NETWORK",
-            help=f"One of {_NETWORKS}.",
+            help=f"One of {_NETWORKS}. Needed for a file, and taken from the hub for "
+            "hf:OWNER/MODEL.",
             parser=_network,
             autocompletion=lambda: _ARCHITECTURES,
         ),
-    ],
+    ] = None,
     classes: Annotated[
         str | None, Option(metavar="FILE", help="The classes' names. By default 0, 1, 2…")
     ] = None,

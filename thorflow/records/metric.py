@@ -13,10 +13,12 @@ class Metric:
     largest: float = math.inf
     least_classes: int = 0
     """With fewer it says nothing, as top-5 does with five."""
+    is_binomial: bool = False
+    """It is the share of the samples that are right, so their number gives its interval."""
 
     @property
     def is_share(self) -> bool:
-        """Of samples that are right."""
+        """Whether it is shown in percent."""
         return self.number_format.endswith("%")
 
     def show(self, value: float) -> str:

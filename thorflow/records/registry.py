@@ -23,6 +23,18 @@ class Shortfall(Record):
 
     overall: float = 0.0
     per_class: dict[str, float] = Field(default_factory=dict)
+    metric: str | None = None
+    """Of `overall`. None is the workload's default."""
+    other_metrics: dict[str, float] = Field(default_factory=dict)
+    """What was lost while the gate went by these. Each counts again when its metric returns."""
+
+    def in_metric(self, metric: str, default: str) -> "Shortfall":
+        losses = self.other_metrics | {self.metric or default: self.overall}
+        overall = losses.pop(metric, 0.0)
+        others = {name: loss for name, loss in losses.items() if loss}
+        return Shortfall(
+            overall=overall, per_class=self.per_class, metric=metric, other_metrics=others
+        )
 
 
 class AliasSummary(Record):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from thorflow.errors import CorruptError, InputError
-from thorflow.records.registry import Move
+from thorflow.records.registry import Move, Shortfall
 from thorflow.registry.aliases import AliasState
 from thorflow.registry.gate.ancestry import SampleReader, exposure_of
 from thorflow.registry.gate.judge import Contender, Findings, Judge, OutputReader
@@ -33,15 +33,17 @@ def offer(
     rules: PromotionSettings,
     read: SampleReader,
     run: OutputReader,
+    default_metric: str,
 ) -> Verdict:
-    """Make the candidate champion if it passes the gate."""
+    """Make the candidate champion if it passes the gate. `default_metric` is its workload's."""
     while True:
         seen = registry.champion.state()
         judge = Judge(contender(candidate, read), measure, rules, run)
         judge.examine_alone()
         if seen.last.version == candidate.number:
             return Verdict(True, [seen.last.reason], judge.findings)
-        verdict = _decide(registry, seen, candidate, judge, read)
+        debt = seen.last.shortfall.in_metric(measure.metric.name, default_metric)
+        verdict = _decide(registry, seen, candidate, judge, read, debt)
         shortfall = verdict.findings.shortfall
         move = Move(version=candidate.number, reason=verdict.reason, shortfall=shortfall)
         # If another publisher moved the alias meanwhile, theirs is the champion to match.
@@ -94,13 +96,18 @@ def _move_by_hand(registry: Registry, decide: Callable[[AliasState], Move]) -> M
 
 
 def _decide(
-    registry: Registry, seen: AliasState, candidate: ModelVersion, judge: Judge, read: SampleReader
+    registry: Registry,
+    seen: AliasState,
+    candidate: ModelVersion,
+    judge: Judge,
+    read: SampleReader,
+    debt: Shortfall,
 ) -> Verdict:
     findings, champion = judge.findings, None
     if (number := seen.last.version) is not None:
         try:
             champion = registry.restored(number)
-            judge.compare(contender(champion, read), seen.last.shortfall)
+            judge.compare(contender(champion, read), debt)
         except (InputError, CorruptError) as error:
             repair = " `thorflow store check --repair` mends what it can."
             findings.objections.append(

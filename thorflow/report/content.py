@@ -8,6 +8,7 @@ from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRecord
 from thorflow.registry.curves import Curves
+from thorflow.registry.gate.measure import Measure
 from thorflow.registry.gate.scores import share
 from thorflow.registry.promotion import Verdict
 from thorflow.registry.versions import ModelVersion
@@ -50,14 +51,16 @@ def describe_scores(workload: Workload, model: str, scores: Evaluation, source: 
     return Report(model, [results, *workload.describe_evaluation(scores)])
 
 
-def describe_version(version: ModelVersion, history: Curves | None, verdict: Verdict) -> Report:
+def describe_version(
+    version: ModelVersion, history: Curves | None, verdict: Verdict, measure: Measure
+) -> Report:
     record, workload = version.record, workload_named(version.record.workload)
     scores, training, unit = record.metrics, record.training, workload.measure.unit
     assert scores is not None and training is not None and record.settings is not None
     metrics = workload.shown_metrics(scores.metrics, len(record.classes))
-    charts = []
+    settings, charts = by_key(record.settings), []
     if history:
-        curves = history.curves(by_key(record.settings)["train.batch_size"])
+        curves = history.curves(settings["train.batch_size"])
         if not training.refreshes:
             del curves["refreshes"]
         charts = _training_charts(curves, unit) + _validation_charts(history, metrics)
@@ -66,7 +69,7 @@ def describe_version(version: ModelVersion, history: Curves | None, verdict: Ver
         title=str(version),
         tables=[
             _results(workload, scores, len(record.classes), _how_it_was_trained(record, unit)),
-            *gate_tables(record, verdict, workload.measure),
+            *gate_tables(record, verdict, measure),
             *workload.describe_evaluation(scores),
         ],
         verdict="\n".join([f"It {outcome} champion.", *verdict.sentences]),
@@ -82,7 +85,7 @@ def metric_rows(
     rows: list[tuple[str, str]] = []
     for metric in workload.shown_metrics(values, classes):
         value = values[metric.name]
-        text = share(value, samples).show(metric) if metric.is_share else metric.show(value)
+        text = share(value, samples).show(metric) if metric.is_binomial else metric.show(value)
         if not rows:
             text += f" of {samples:,} validation {workload.measure.unit}"
         rows.append((metric.title, text))

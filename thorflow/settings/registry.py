@@ -6,6 +6,9 @@ from thorflow.settings.section import Section, Share
 
 
 class PromotionSettings(Section):
+    metric: str | None = None
+    """What the gate, `train.keep_best` and `train.patience` go by: `top1`, `macro_recall` or
+    `macro_f1`, and for tables also `auc` or `loss`. By default `top1`, and `auc` for tables."""
     floor: float | None = Field(None, ge=0)
     """The worst score that a champion may have. By default, its whole confidence interval must
     be better than guessing."""

@@ -1,23 +1,28 @@
-"""What workloads that give each sample one class have in common."""
+"""How the gate scores workloads that give each sample one class."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from thorflow.data.listing import some
 from thorflow.data.samples import class_indices
-from thorflow.records.evaluation import Evaluation, Group
+from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
 from thorflow.registry.gate.measure import Answers, Measure
+from thorflow.registry.gate.scores import Score
+from thorflow.workloads.class_scores import accuracy, macro_f1, macro_recall
 from thorflow.workloads.report_parts import SHOWN_CLASSES, Table
 
-TOP1 = Metric("top1", "Top-1", number_format=".2%", largest=1)
+TOP1 = Metric("top1", "Top-1", number_format=".2%", largest=1, is_binomial=True)
+MACRO_RECALL = Metric("macro_recall", "Macro recall", number_format=".2%", largest=1)
+MACRO_F1 = Metric("macro_f1", "Macro F1", number_format=".2%", largest=1)
+_SIGNIFICANCE = 0.05
 
 
 class ClassMeasure(Measure):
-    @abstractmethod
     def predicted(self, answers: Answers) -> np.ndarray:
-        """Indices into the model's classes."""
+        """Indices into the model's classes. By default, they are its outputs."""
+        return answers.outputs.astype(int)
 
     def truth(self, answers: Answers) -> np.ndarray:
         return class_indices(answers.samples.classes, answers.model.classes)[answers.samples.labels]
@@ -30,14 +35,66 @@ class ClassMeasure(Measure):
         return {name: hits[name] / count for name, count in counts.items() if count}
 
 
-def class_groups(
-    classes: Sequence[str], samples: Iterable[float], correct: Iterable[float]
-) -> dict[str, Group]:
-    return {
-        name: Group(samples=int(count), metrics={"top1": hits / count})
-        for name, count, hits in zip(classes, samples, correct, strict=True)
-        if count
-    }
+class _OfNamedClasses(ClassMeasure):
+    """It goes only by which class the model names."""
+
+    @abstractmethod
+    def _score(self, truth: np.ndarray, predicted: np.ndarray) -> Score: ...
+
+    def score(self, answers: Answers) -> Score:
+        return self._score(self.truth(answers), self.predicted(answers))
+
+    def lost_to_new_classes(self, candidate: Answers, champion: Answers) -> float:
+        truth, predicted = self.truth(candidate), self.predicted(candidate)
+        is_new = class_indices(candidate.model.classes, champion.model.classes) < 0
+        forgiven = np.where(is_new[predicted] & self.right(champion), truth, predicted)
+        return self._score(truth, forgiven).value - self._score(truth, predicted).value
+
+
+class Accuracy(_OfNamedClasses):
+    metric = TOP1
+
+    def _score(self, truth: np.ndarray, predicted: np.ndarray) -> Score:
+        return accuracy(truth, predicted)
+
+    def guessing(self, answers: Answers) -> float:
+        return max(answers.samples.counts().values()) / len(answers.samples)
+
+
+class _MacroMeasure(_OfNamedClasses):
+    def guessing(self, answers: Answers) -> float:
+        """Any guess has this macro recall. The best macro F1 is the same, and comes of naming each
+        class as often as it occurs."""
+        return 1 / len(np.unique(answers.samples.labels))
+
+    def objections(self, answers: Answers) -> list[str]:
+        """A class that is never found, though a guess would almost surely have found it."""
+        counts, miss = answers.samples.counts(), 1 - self.guessing(answers)
+        unfound = [
+            f"{name} (0 of {counts[name]:,})"
+            for name, recall in self.per_class(answers).items()
+            if recall == 0 and miss ** counts[name] < _SIGNIFICANCE
+        ]
+        if not unfound:
+            return []
+        return [
+            f"It never finds {some(unfound)}. Add training {self.unit} of what it misses, train "
+            "longer, or set promotion.floor."
+        ]
+
+
+class MacroRecall(_MacroMeasure):
+    metric = MACRO_RECALL
+
+    def _score(self, truth: np.ndarray, predicted: np.ndarray) -> Score:
+        return macro_recall(truth, predicted)
+
+
+class MacroF1(_MacroMeasure):
+    metric = MACRO_F1
+
+    def _score(self, truth: np.ndarray, predicted: np.ndarray) -> Score:
+        return macro_f1(truth, predicted)
 
 
 def worst_classes(scores: Evaluation, unit: str) -> Table:

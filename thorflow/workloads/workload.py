@@ -38,7 +38,9 @@ class Workload(ABC):
     metrics: tuple[Metric, ...]
     """All that its evaluations may have, in the order in which they are shown."""
     measure: Measure
-    """What the gate goes by."""
+    """What the gate and the choice of the best epoch go by, unless `promotion.metric` is set."""
+    other_measures: tuple[Measure, ...] = ()
+    """The further choices for `promotion.metric`."""
     networks: tuple[str, ...] = ()
     """Values of `model.name` that choose this workload."""
     uses_tuned_kernels: bool = True
@@ -62,9 +64,19 @@ class Workload(ABC):
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         """In the split's order, which is that of a model's outputs."""
 
+    def measure_by(self, metric: str | None) -> Measure:
+        """For a value of `promotion.metric`."""
+        measures = {each.metric.name: each for each in (self.measure, *self.other_measures)}
+        if metric is not None and metric not in measures:
+            raise InputError(
+                f"promotion.metric is {metric}, but for the {self.name} workload it must be one "
+                f"of {', '.join(measures)}."
+            )
+        return self.measure if metric is None else measures[metric]
+
     def check(self, settings: Settings) -> None:
         """Raises InputError for settings that it can't train with."""
-        metric = self.measure.metric
+        metric = self.measure_by(settings.promotion.metric).metric
         for name in ("floor", "tolerance"):
             if (value := getattr(settings.promotion, name) or 0) > metric.largest:
                 raise InputError(

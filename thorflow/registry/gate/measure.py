@@ -32,6 +32,10 @@ class Measure(ABC):
     def guessing(self, answers: Answers) -> float:
         """What a model that ignores its input would score on these samples."""
 
+    def objections(self, answers: Answers) -> list[str]:
+        """Further ways in which it is worse than guessing. `promotion.floor` replaces them too."""
+        return []
+
     def can_score(self, samples: Samples) -> bool:
         return len(samples) > 0
 

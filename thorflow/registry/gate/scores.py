@@ -1,7 +1,7 @@
 """A score with its 95% confidence interval."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -31,6 +31,18 @@ def mean(values: np.ndarray) -> Score:
 def share(value: float, samples: int) -> Score:
     """With Wilson's interval."""
     return _with_interval(value, lambda p: p * (1 - p) / samples)
+
+
+def mean_of(scores: Sequence[Score], variance_ratio: float = 1.0) -> Score:
+    """Its interval comes from theirs (Zou, Huang and Zhang, 2009), so a rare class widens it.
+
+    `variance_ratio` is how much more their sum varies than it would if they were independent.
+    """
+    value = math.fsum(score.value for score in scores) / len(scores)
+    scale = math.sqrt(variance_ratio) / len(scores)
+    below = scale * math.hypot(*(score.value - score.low for score in scores))
+    above = scale * math.hypot(*(score.high - score.value for score in scores))
+    return Score(value=value, low=max(0, value - below), high=min(1, value + above))
 
 
 def auc(positive: np.ndarray, logits: np.ndarray) -> Score:

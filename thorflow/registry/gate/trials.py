@@ -32,7 +32,7 @@ class Trial(Record):
     champion: Score | None = None
     per_class: dict[str, Pair] | None = None
     to_new_classes: float = 0.0
-    """The share that the champion gets right and the candidate gives to a class that is new."""
+    """The score lost on what the champion gets right and the candidate gives to a new class."""
 
 
 def hold_trial(
@@ -83,7 +83,7 @@ def below_floor(measure: Measure, answers: Answers, rules: PromotionSettings) ->
             f"It is not shown to be better than guessing, which scores {metric.show(guessing)}. "
             "Train longer, add validation data, or set promotion.floor."
         ]
-    return []
+    return measure.objections(answers) if rules.floor is None else []
 
 
 def add_losses(
@@ -103,6 +103,8 @@ def add_losses(
     return Shortfall(
         overall=max(0, before.overall + loss - excused),
         per_class={name: lost for name, lost in per_class.items() if lost > _ROUNDING},
+        metric=before.metric,
+        other_metrics=before.other_metrics,
     )
 
 
@@ -113,8 +115,9 @@ def beyond_tolerance(
         remedy = "The report shows what has changed: check the labels, or train longer."
         if trial.to_new_classes > rules.new_class_tolerance:
             remedy = (
-                f"It gives {trial.to_new_classes:.1%} of them to its new classes, more than "
-                "promotion.new_class_tolerance: check that those are not old ones by another name."
+                f"It loses {metric.show_difference(trial.to_new_classes)} to its new classes, more "
+                "than promotion.new_class_tolerance: check that those are not old ones by another "
+                "name."
             )
         return [
             f"On {trial.data} it is {metric.show_difference(shortfall.overall)} behind the best "

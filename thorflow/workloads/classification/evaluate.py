@@ -14,7 +14,7 @@ from thorflow.parallel.collectives import sum_arrays, world
 from thorflow.records.evaluation import Evaluation
 from thorflow.training.jobs import EvaluateJob, Examination
 from thorflow.training.objective import Evaluator
-from thorflow.workloads.classes import class_groups
+from thorflow.workloads.class_scores import class_groups, class_metrics
 from thorflow.workloads.classification.classifier import Classifier, top_five
 
 
@@ -28,7 +28,8 @@ def image_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
             f"{', '.join(unknown[:10])}. Classes are matched by the names of their folders."
         )
     rank, ranks = world()
-    own = np.array_split(np.flatnonzero(labels >= 0), ranks)[rank]
+    known = np.flatnonzero(labels >= 0)
+    own = np.array_split(known, ranks)[rank]
     classifier = Classifier(job.model, len(own), job.kernels, job.execution)
     size = classifier.batch_size
     batches = [own[start : start + size] for start in range(0, len(own), size)]
@@ -38,26 +39,24 @@ def image_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
 
     def score(weights: Mapping[str, np.ndarray]) -> Examination:
         classifier.load(weights)
-        totals = np.zeros((4, len(classes)))
-        answers = np.zeros(len(labels), np.float32)  # From 1, so that the ranks' parts add up.
+        # Zero for the other ranks' images, so that the parts add up.
+        answers, in_top5, losses = rows = np.zeros((3, len(labels)), np.float32)
         for indices, inputs in zip(batches, prefetch(make, batches), strict=True):
             scores, truth = classifier.log_probabilities(inputs), labels[indices]
             best = top_five(scores)
             answers[indices] = best[:, 0] + 1
-            hits = best == truth[:, None]
-            losses = -scores[np.arange(len(truth)), truth]
-            for total, values in zip(totals, (1, hits[:, 0], hits.any(1), losses), strict=True):
-                np.add.at(total, truth, values)
+            in_top5[indices] = (best == truth[:, None]).any(1)
+            losses[indices] = -scores[np.arange(len(truth)), truth]
             heart.beat()
-        # Counted by class, where float32 is exact up to 16 million images.
-        samples, top1, top5, loss = sum_arrays([totals])[0].astype(np.float64)
-        count = int(samples.sum())
-        totals_by_name = {"top1": top1, "top5": top5, "loss": loss}
+        answers, in_top5, losses = sum_arrays([rows])[0].astype(np.float64)
+        outputs = answers.astype(int) - 1
+        truth, predicted = labels[known], outputs[known]
+        metrics = {"top5": in_top5[known].mean(), "loss": losses[known].mean()}
         evaluation = Evaluation(
-            metrics={name: total.sum() / count for name, total in totals_by_name.items()},
-            samples=count,
-            groups=class_groups(classes, samples, top1),
+            metrics=class_metrics(truth, predicted) | metrics,
+            samples=len(known),
+            groups=class_groups(classes, truth, predicted),
         )
-        return Examination.of(evaluation, sum_arrays([answers])[0] - 1)
+        return Examination.of(evaluation, outputs)
 
     return score

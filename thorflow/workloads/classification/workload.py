@@ -1,49 +1,37 @@
 """Image classification, as the flows see it."""
 
-import numpy as np
-
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
-from thorflow.data.samples import Samples, class_indices
+from thorflow.data.samples import Samples
 from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
-from thorflow.registry.gate.measure import Answers
-from thorflow.registry.gate.scores import Score, share
 from thorflow.settings import DataSettings, Settings
-from thorflow.workloads.classes import TOP1, ClassMeasure, worst_classes
+from thorflow.workloads.classes import (
+    MACRO_F1,
+    MACRO_RECALL,
+    TOP1,
+    Accuracy,
+    MacroF1,
+    MacroRecall,
+    worst_classes,
+)
 from thorflow.workloads.classification.predictions import ImagePredictions
 from thorflow.workloads.classification.report import contact_sheet, dataset_tables
 from thorflow.workloads.report_parts import Table, Thumbnail
 from thorflow.workloads.workload import LOSS, Watcher, Workload
 
-
-class Accuracy(ClassMeasure):
-    """An image's output is the index of the class that the model names."""
-
-    metric = TOP1
-
-    def predicted(self, answers: Answers) -> np.ndarray:
-        return answers.outputs.astype(int)
-
-    def score(self, answers: Answers) -> Score:
-        return share(float(self.right(answers).mean()), len(answers.samples))
-
-    def guessing(self, answers: Answers) -> float:
-        return max(answers.samples.counts().values()) / len(answers.samples)
-
-    def lost_to_new_classes(self, candidate: Answers, champion: Answers) -> float:
-        is_new = class_indices(candidate.model.classes, champion.model.classes) < 0
-        return float((is_new[self.predicted(candidate)] & self.right(champion)).mean())
+TOP5 = Metric("top5", "Top-5", number_format=".2%", least_classes=6, is_binomial=True)
 
 
 class Classification(Workload):
     name = "classification"
     runtime = "thorflow.workloads.classification.runtime:ClassificationRuntime"
-    metrics = (TOP1, Metric("top5", "Top-5", number_format=".2%", least_classes=6), LOSS)
+    metrics = (TOP1, TOP5, MACRO_RECALL, MACRO_F1, LOSS)
     measure = Accuracy()
+    other_measures = (MacroRecall(), MacroF1())
     predictions = ImagePredictions()
     takes_own_code = True
     source_hint = (

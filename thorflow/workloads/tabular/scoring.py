@@ -19,7 +19,7 @@ from thorflow.tensors.parameters import overwrite
 from thorflow.training.jobs import EvaluateJob, Examination, PredictJob
 from thorflow.training.objective import Evaluator, Weights
 from thorflow.training.runtime import compiled
-from thorflow.workloads.classes import class_groups
+from thorflow.workloads.class_scores import class_groups, class_metrics
 from thorflow.workloads.predictions import Json
 from thorflow.workloads.ranked import ranked_prediction
 from thorflow.workloads.tabular.features import Records, features, labels_of
@@ -72,14 +72,13 @@ def row_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
             batch = records.take(positions)
             own[:, positions] = model.logits(batch, records.columns), labels_of(batch, classes)
         logits, labels = sum_arrays([own])[0].astype(np.float64)
-        right = (logits > 0) == labels
+        truth, predicted = labels.astype(int), (logits > 0).astype(int)
         metrics = {
             "auc": roc_auc_score(labels, logits),
-            "top1": right.mean(),
+            **class_metrics(truth, predicted),
             "loss": np.logaddexp(0, (1 - 2 * labels) * logits).mean(),
         }
-        counts, correct = (np.bincount(labels.astype(int), each, 2) for each in (None, right))
-        groups = class_groups(classes, counts, correct)
+        groups = class_groups(classes, truth, predicted)
         evaluation = Evaluation(metrics=metrics, samples=records.count, groups=groups)
         return Examination.of(evaluation, logits)
 

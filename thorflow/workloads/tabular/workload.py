@@ -1,52 +1,35 @@
 """Tables with two classes, as the flows see them."""
 
-import numpy as np
-
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.samples import Samples
 from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
-from thorflow.records.metric import Metric
 from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
-from thorflow.registry.gate.measure import Answers
-from thorflow.registry.gate.scores import Score, auc
 from thorflow.settings import DataSettings, Settings
 from thorflow.storage.urls import absolute
-from thorflow.workloads.classes import TOP1, ClassMeasure, worst_classes
+from thorflow.workloads.classes import MACRO_F1, MACRO_RECALL, TOP1, worst_classes
 from thorflow.workloads.report_parts import Table
 from thorflow.workloads.tabular.identity import row_samples
+from thorflow.workloads.tabular.measures import (
+    AUC,
+    AreaUnderCurve,
+    LogLoss,
+    RowAccuracy,
+    RowMacroF1,
+    RowMacroRecall,
+)
 from thorflow.workloads.tabular.predictions import RowPredictions
 from thorflow.workloads.tabular.prepare import prepare_table
 from thorflow.workloads.workload import LOSS, Watcher, Workload
-
-AUC = Metric("auc", "AUC", largest=1)
-
-
-class AreaUnderCurve(ClassMeasure):
-    """A row's output is the logit of the second class."""
-
-    metric = AUC
-    unit = "rows"
-
-    def predicted(self, answers: Answers) -> np.ndarray:
-        return (answers.outputs > 0).astype(int)
-
-    def score(self, answers: Answers) -> Score:
-        return auc(self.truth(answers) == 1, answers.outputs)
-
-    def guessing(self, answers: Answers) -> float:
-        return 0.5
-
-    def can_score(self, samples: Samples) -> bool:
-        return len(np.unique(samples.labels)) == 2
 
 
 class Tabular(Workload):
     name = "tabular"
     runtime = "thorflow.workloads.tabular.runtime:TabularRuntime"
-    metrics = (AUC, TOP1, LOSS)
+    metrics = (AUC, TOP1, MACRO_RECALL, MACRO_F1, LOSS)
     measure = AreaUnderCurve()
+    other_measures = (RowAccuracy(), RowMacroRecall(), RowMacroF1(), LogLoss())
     networks = ("wide_deep",)
     uses_tuned_kernels = False
     source_hint = "Give the table as in: --set data.source=FILE.csv"
