@@ -66,6 +66,13 @@ class ModelRef(ModelSpec):
     """Of a network that the user wrote. It is run from this, and never from its source."""
 
 
+class KeptEpoch(Record):
+    epoch: float
+    step: int
+    metric: str
+    """By which it was the best."""
+
+
 class TrainingCounts(Record):
     steps: int
     ranks: int
@@ -76,6 +83,10 @@ class TrainingCounts(Record):
     """The part of the last attempt that went to input and checkpoints."""
     skipped_steps: int
     refreshes: int
+    stopped_at_epoch: int | None = None
+    """If `train.patience` ended it early."""
+    kept: KeptEpoch | None = None
+    """Whose weights these are, with `train.keep_best`."""
 
 
 class Training(TrainingCounts):

@@ -49,7 +49,7 @@ RUN = DocumentFormat("run", RunRecord, run_from_1)
 RUN_MARK = DocumentFormat("run-mark", RunMark)
 CHECKPOINT = BundleFormat("checkpoint", CheckpointRecord, checkpoint_from_1)
 CHECKPOINT_PART = BundleFormat("checkpoint-part", Record)
-TRAINED = BundleFormat("trained", TrainingCounts)
+TRAINED = BundleFormat("trained", TrainingCounts, only_new_fields)
 OUTPUTS = BundleFormat("outputs", Record)
 
 MODEL = BundleFormat("model", ModelRecord, model_from_1)
