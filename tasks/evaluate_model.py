@@ -2,7 +2,8 @@ from thorflow.cluster.plan import ClusterPlan
 from thorflow.records.evaluation import Evaluation
 from thorflow.registry.outputs import write_outputs
 from thorflow.registry.runs import Run
-from thorflow.settings import DataSettings, Settings
+from thorflow.settings import Settings
+from thorflow.tasks.evaluation_data import prepare_for_evaluation
 from thorflow.tasks.healing import healing
 from thorflow.tasks.stage import log, stage
 from thorflow.training.jobs import EvaluateJob
@@ -22,7 +23,7 @@ def evaluate_model(
         if settings:
             prepare_for_training(settings)
         else:
-            workload.prepare(source, job.dataset.store, DataSettings(), Watcher(), job.model)
+            prepare_for_evaluation(source, job.dataset.store, job.model, Watcher())
 
     def evaluate() -> Evaluation:
         log.info("Evaluating.")

@@ -1,13 +1,14 @@
 from thorflow.data.dataset import is_whole
 from thorflow.errors import CorruptError
-from thorflow.records.model import ModelSpec
+from thorflow.records.model import ModelRef
 from thorflow.records.preparation import Preparation
 from thorflow.registry.runs import Run
 from thorflow.report.dataset import report_dataset
-from thorflow.settings import DataSettings, Settings
+from thorflow.settings import Settings
 from thorflow.settings.stored import by_key
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
+from thorflow.tasks.evaluation_data import prepare_for_evaluation
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
 from thorflow.workloads.catalog import workload_named, workload_of
@@ -15,26 +16,29 @@ from thorflow.workloads.workload import Watcher, Workload
 
 
 @stage
-def prepare_dataset(source: str, store: str, purpose: Settings | ModelSpec) -> Preparation:
+def prepare_dataset(source: str, store: str, purpose: Settings | ModelRef) -> Preparation:
     """Check the data and write it to the store, unless it is there already.
 
     It is for a run with those settings, or only for the evaluation of that model.
     """
     if isinstance(purpose, Settings):
-        workload, options, model = workload_of(purpose), purpose.data, None
-        data = _prepared_before(purpose)
+        workload = workload_of(purpose)
+        data = _prepared_before(purpose) or workload.prepare(
+            source, store, purpose.data, _watcher()
+        )
     else:
-        workload, options, model = workload_named(purpose.workload), DataSettings(), purpose
-        data = None
-    if data is None:
-        watcher = Watcher(ProgressReport("Preparing"), current_attempt().check)
-        data = workload.prepare(source, store, options, watcher, model)
+        workload = workload_named(purpose.workload)
+        data = prepare_for_evaluation(source, store, purpose, _watcher())
     _show_dataset(workload, source, store, data)
     log.info(
         "The data has %d classes, %d training and %d validation %s.",
         *(len(data.classes), data.train_samples, data.val_samples, workload.measure.unit),
     )
     return data
+
+
+def _watcher() -> Watcher:
+    return Watcher(ProgressReport("Preparing"), current_attempt().check)
 
 
 def _show_dataset(workload: Workload, source: str, store: str, data: Preparation) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.io
 
 from tests.support import encode
+from thorflow.data.dataset import PreparedDataset
 
 CLASSES = ["n03", "n01", "n02"]
 """Not in the order of their names, so that a number taken for a place among them shows."""
@@ -208,3 +209,14 @@ LAYOUTS = {
     "WebDataset": webdataset("pets-{split}-000{part}.tar"),
     "WebDataset in folders": webdataset("{split}/{part}.tar"),
 }
+
+EXPECTED = sorted((split, CLASSES[label], bytes(pixels)) for split, label, pixels in IMAGES)
+
+
+def contents(store, data):
+    dataset = PreparedDataset(store, data.fingerprint)
+    return sorted(
+        (name, dataset.classes[split.labels[at]], bytes(split.pixels(at)))
+        for name, split in ((name, dataset.split(name)) for name in dataset.splits)
+        for at in range(len(split))
+    )

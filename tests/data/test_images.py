@@ -1,3 +1,4 @@
+import base64
 import contextlib
 import struct
 import zlib
@@ -13,6 +14,19 @@ from thorflow.data.images import decode_rgb, read_image
 from thorflow.errors import InputError
 
 NOISE = np.random.default_rng(0).integers(0, 256, (6, 4, 3), np.uint8)
+HEIC = base64.b64decode(
+    "AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAcdtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAA"
+    "AAAAAAAAADRpbG9jAAAAAERAAAIAAQAAAAAB6wABAAAAAAAAAH8AAgAAAAACagABAAAAAAAAACQAAAA4aWluZgAAAAAA"
+    "AgAAABVpbmZlAgAAAAABAABodmMxAAAAABVpbmZlAgAAAQACAABFeGlmAAAAAA5waXRtAAAAAAABAAABBmlwcnAAAADl"
+    "aXBjbwAAAHVodmNDAQNwAAAAkAAAAAAAHvAA/P34+AAADwNgAAEAGEABDAH//wNwAAADAJAAAAMAAAMAHroCQGEAAQAp"
+    "QgEBA3AAAAMAkAAAAwAAAwAeoCCBBZbqrprm4CGgwIAAAAyAAAADAIRiAAEABkQBwXPBiQAAABNjb2xybmNseAABAA0A"
+    "BoAAAAAUaXNwZQAAAAAAAABAAAAAQAAAAChjbGFwAAAAEAAAAAEAAAAIAAAAAf///9AAAAAC////yAAAAAIAAAAQcGl4"
+    "aQAAAAADCAgIAAAACWlyb3QDAAAAGWlwbWEAAAAAAAAAAQABBoECAwWEhgAAABppcmVmAAAAAAAAAA5jZHNjAAIAAQAB"
+    "AAAAq21kYXQAAAB7KAGvBjIa0t2AXUCj2+Jo//+eB9D5S5/m/BO998cf//uxUuvN99YNTl5L5Kr9SyZ8QH+//SlD9HL/"
+    "0GPm363OivsCIKTR/AiKAl0trdERERZXNGfORNJYZsRHKL1TXE4IIMqwaBwuUMtQnxM3xphBWEQ7G/ISM74ofMCoAAAA"
+    "BkV4aWYAAE1NACoAAAAIAAEBEgADAAAAAQAGAAAAAAAA"
+)
+"""16 by 8 pixels, red on the left and blue on the right, to be turned clockwise."""
 
 
 @pytest.mark.parametrize(
@@ -43,6 +57,20 @@ def test_exif_rotation_is_applied(file_format, orientation, turns):
     np.testing.assert_array_equal(pixels, np.rot90(NOISE, turns))
 
 
+def test_a_phone_s_heic_is_turned_once():
+    pixels = decode_rgb(HEIC)
+    assert pixels.shape == (16, 8, 3)
+    np.testing.assert_allclose(pixels[[1, 14], 4], [(200, 30, 30), (30, 30, 200)], atol=8)
+
+
+def test_so_is_avif():
+    exif = Image.Exif()
+    exif[274] = 6
+    upright = decode_rgb(HEIC)
+    pixels = decode_rgb(encode(np.rot90(upright), "AVIF", exif=exif, quality=100))
+    np.testing.assert_allclose(pixels[[1, 14]], upright[[1, 14]], atol=8)
+
+
 def test_broken_exif_is_no_error():
     np.testing.assert_array_equal(decode_rgb(encode(NOISE, exif=b"Exif\0\0nonsense")), NOISE)
 
@@ -56,9 +84,9 @@ def test_too_many_pixels_are_refused_from_the_header(side):
 
 
 @pytest.mark.filterwarnings("ignore")
-@given(st.sampled_from(["PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF"]), st.data())
+@given(st.sampled_from(["PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "HEIF"]), st.data())
 def test_a_damaged_file_is_decoded_or_refused_but_never_crashes(file_format, data):
-    file = bytearray(encode(NOISE, file_format))
+    file = bytearray(HEIC if file_format == "HEIF" else encode(NOISE, file_format))
     file[data.draw(st.integers(0, len(file) - 1))] = data.draw(st.integers(0, 255))
     with contextlib.suppress(InputError):
         assert decode_rgb(bytes(file)).shape[2] == 3

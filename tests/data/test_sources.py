@@ -5,7 +5,19 @@ import numpy as np
 import pytest
 
 from tests.data import layouts
-from tests.data.layouts import CLASSES, IMAGES, LAYOUTS, flat, imagenet, lines, maps, tar, zipped
+from tests.data.layouts import (
+    CLASSES,
+    EXPECTED,
+    IMAGES,
+    LAYOUTS,
+    contents,
+    flat,
+    imagenet,
+    lines,
+    maps,
+    tar,
+    zipped,
+)
 from tests.s3 import new_bucket
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.images import read_image
@@ -14,33 +26,6 @@ from thorflow.data.sources.classes import parse_class_names
 from thorflow.data.sources.volumes import Files, Span
 from thorflow.errors import InputError
 from thorflow.settings import Preprocessing, SourceSettings
-from thorflow.storage.folder import Folder
-
-EXPECTED = sorted((split, CLASSES[label], bytes(pixels)) for split, label, pixels in IMAGES)
-
-
-@pytest.fixture
-def store(tmp_path):
-    return str(tmp_path / "store")
-
-
-@pytest.fixture
-def write(tmp_path):
-    def source_of(files, url=str(tmp_path / "source")):
-        for name, data in files.items():
-            Folder(url).write(name, data)
-        return f"{url}/{name}" if len(files) == 1 else url
-
-    return source_of
-
-
-def contents(store, data):
-    dataset = PreparedDataset(store, data.fingerprint)
-    return sorted(
-        (name, dataset.classes[split.labels[at]], bytes(split.pixels(at)))
-        for name, split in ((name, dataset.split(name)) for name in dataset.splits)
-        for at in range(len(split))
-    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

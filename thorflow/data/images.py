@@ -4,6 +4,7 @@ import io
 from typing import NamedTuple
 
 import numpy as np
+import pi_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from thorflow.errors import InputError
@@ -23,7 +24,10 @@ Picture = np.ndarray | Image.Image | Encoded
 
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 256 * 2**20
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
+
+# A phone's photo also holds small copies and depth maps, which nothing here reads.
+pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -63,7 +67,7 @@ def decode_image(data: bytes, shrink: int = 1) -> Image.Image:
         raise UnreadableImage(f"not an image in a known format ({', '.join(FORMATS)})") from error
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise UnreadableImage(f"more than the limit of {MAX_PIXELS:,} pixels") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise UnreadableImage(str(error)) from error
 
 

@@ -1,46 +1,62 @@
 """A source's samples as a table in the catalog's database. No image is read for it."""
 
 import hashlib
-import logging
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from thorflow.data.holdout import hold_out
-from thorflow.data.sources.catalog import Catalog, to_bytes
-from thorflow.data.sources.recognise import recognise
-from thorflow.data.sources.samples import Sample, printable
+from thorflow.data.label_checks import refuse_two_labels, warn_of_joined_labels, warn_of_masks
+from thorflow.data.sources.catalog import to_bytes, to_node
+from thorflow.data.sources.leftovers import Leftovers
+from thorflow.data.sources.notes import counted
+from thorflow.data.sources.notes import some as some
+from thorflow.data.sources.recognise import ONE_SET, recognise
+from thorflow.data.sources.samples import Sample, class_name, printable
+from thorflow.data.sources.source import OTHER, SAY_OUTRIGHT, Source
 from thorflow.errors import InputError
-from thorflow.settings import SourceSettings
 from thorflow.storage.folder import Folder
 
 KEY_BYTES = 16
-
-log = logging.getLogger(__name__)
+_EXCLUDED, _UNMATCHED, _UNLABELLED = "excluded", "unmatched", "unlabelled"
+_UNUSED = {
+    _EXCLUDED: "left out by data.exclude",
+    _UNMATCHED: "left out by data.include",
+    _UNLABELLED: "the test split has no labels",
+    OTHER: "in neither data.train_split nor data.val_split",
+    "test": "a test split is kept unseen where there is a validation split",
+    "train": "only validation images are read",
+}
+"""Why the rows that have such a split are dropped."""
 
 
 class Listing:
     """In `samples`, `key` changes when the file does, and `name_digest` is a random number for
     each image that follows from its class and name alone."""
 
-    def __init__(
-        self,
-        catalog: Catalog,
-        source: str,
-        store: Folder,
-        settings: SourceSettings,
-        validation_only: bool,
-    ) -> None:
-        self.catalog, self.database, self.source = catalog, catalog.database, source
-        self.splits = ("val",) if validation_only else ("train", "val")
-        self.layout = recognise(catalog, source, validation_only)
+    def __init__(self, catalog: Source, store: Folder) -> None:
+        self.catalog, self.database, self.source = catalog, catalog.database, catalog.location
+        self.splits = ("val",) if catalog.validation_only else ("train", "val")
+        self.layout = recognise(catalog)
+        catalog.notes.lead(f"Found {self.layout.kind}.")
         self.database.execute(
             "CREATE TABLE samples (split, class, name_digest, key, line, problem, "
             "volume, path, size, stamp, offset)"
         )
         query = "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         self.database.executemany(query, map(self._row, self.layout.samples))
-        log.info("Found %s in %s.", self.layout.kind, source)
-        self._settle_splits(store, settings, validation_only)
+        catalog.check_named()
+        self._settle_splits()
+        refuse_two_labels(catalog)
+        warn_of_masks(catalog, self.count("problem = ''"))
+        self._match_spellings()
+        if self.count("line != ''"):
+            warn_of_joined_labels(catalog, list(self._classes(self.splits[0])))
+        self.holds_out = not self.count("split = 'val'")
+        if self.holds_out:
+            hold_out(self.database, store, self.source, catalog.settings)
+            held = counted(self.count("split = 'val'"), "image")
+            catalog.notes.decide(f"There is no validation split, so it holds out {held}.")
 
     def count(self, where: str) -> int:
         return self.database.execute(f"SELECT count(*) FROM samples WHERE {where}").fetchone()[0]
@@ -51,12 +67,13 @@ class Listing:
         if unknown := sorted(names["val"] - names[self.splits[0]]):
             raise InputError(
                 f"{self.source} has validation classes with no usable training image: "
-                f"{some(unknown)}. Add training images, or rename or remove those classes."
+                f"{some(unknown)}. Add training images, or rename those classes, or leave "
+                "them out with data.exclude."
             )
         if "train" in names and len(names["train"]) < 2:
             raise InputError(
                 f"{self.source} has one training class, {some(list(names['train']))}. "
-                "Training needs two."
+                f"Training needs two. {SAY_OUTRIGHT}"
             )
         given = {name: index for index, name in enumerate(self.layout.classes)}
         numbered = all(name.isdecimal() for name in names[self.splits[0]])
@@ -70,7 +87,11 @@ class Listing:
         return (name for (name,) in self.database.execute(query, [split]))
 
     def _row(self, sample: Sample) -> tuple[Any, ...]:
-        node, name = sample.node, sample.class_name
+        node, name, split = sample.node, sample.class_name, sample.split
+        if self.catalog.is_excluded(node):
+            split = _EXCLUDED
+        elif not self.catalog.is_included(node):
+            split = _UNMATCHED
         identity = to_bytes(f"{self.catalog.url(node)}\0{node.size}\0{node.stamp}")
         # Without a stamp nothing shows that a file is unchanged, so its key is never seen again.
         salt = b"" if node.stamp else to_bytes(str(self.catalog.scratch))
@@ -78,7 +99,7 @@ class Listing:
         name_digest = int.from_bytes(hashlib.sha256(to_bytes(f"{name}/{node.name}")).digest()[:7])
         place = node.volume, to_bytes(node.path), *node[2:5]
         return (
-            sample.split,
+            split,
             name,
             name_digest,
             key,
@@ -86,30 +107,63 @@ class Listing:
             *place,
         )
 
-    def _settle_splits(
-        self, store: Folder, settings: SourceSettings, validation_only: bool
-    ) -> None:
-        present = {
-            split for (split,) in self.database.execute("SELECT DISTINCT split FROM samples")
-        }
+    def _settle_splits(self) -> None:
+        """Leaves the rows of `splits` alone in the table, and accounts for all else."""
+        source, execute = self.catalog, self.database.execute
+        self._pass_over_unlabelled_test()
+        present = {split for (split,) in execute("SELECT DISTINCT split FROM samples")}
         held_out = next((split for split in ("val", "test") if split in present), None)
-        names = {"": "train", held_out: "val"} if held_out or not validation_only else {"": "val"}
-        for old, new in names.items():
-            self.database.execute("UPDATE samples SET split = ? WHERE split = ?", [new, old])
-        self.database.execute("DELETE FROM samples WHERE split NOT IN (?, 'val')", self.splits[:1])
-        if not self.count(f"split = '{self.splits[0]}'"):
+        is_split = held_out or not source.validation_only
+        for old, new in ({"": "train", held_out: "val"} if is_split else {"": "val"}).items():
+            execute("UPDATE samples SET split = ? WHERE split = ?", [new, old])
+        if not source.is_one_file:
+            execute("CREATE INDEX places ON samples (volume, path)")
+            is_one_set = self.layout.kind == ONE_SET
+            Leftovers(source, bool(held_out), is_one_set).account()
+            execute("DROP INDEX places")
+        others, first = "FROM samples WHERE split NOT IN (?, 'val')", self.splits[:1]
+        query = f"SELECT split, count(*), volume, min(path) {others} GROUP BY split"
+        for split, count, *place in execute(query, first).fetchall():
+            images = f"{counted(count, 'image')}, such as {source.shown(to_node((*place, 0)))}"
+            source.notes.leave(self.source, f"{images}: {_UNUSED[split]}")
+        execute(f"DELETE {others}", first)
+        if not self.count(f"split = '{first[0]}'"):
+            if patterns := [_UNUSED[each] for each in (_EXCLUDED, _UNMATCHED) if each in present]:
+                raise InputError(
+                    f"{self.source} has no {first[0]} images that are not {' or '.join(patterns)}."
+                )
             raise InputError(
-                f"The data source {self.source} has no {self.splits[0]}/ folder, nor any other "
-                f"{self.splits[0]} images. Put them in {self.splits[0]}/<class>/."
-            )
-        if not self.count("split = 'val'"):
-            hold_out(self.database, store, self.source, settings)
-            log.info(
-                "It has no validation split, so %d images are held out.",
-                self.count("split = 'val'"),
+                f"The data source {self.source} has no {first[0]}/ folder, nor any other labelled "
+                f"{first[0]} images. Put them in {first[0]}/<class>/. {SAY_OUTRIGHT}"
             )
 
+    def _pass_over_unlabelled_test(self) -> None:
+        """A competition's has no labels, or one for all: -1, or a folder called unknown."""
+        query = "SELECT DISTINCT class FROM samples WHERE split = 'test' AND class != '' LIMIT 2"
+        names = {name.casefold() for (name,) in self.database.execute(query)}
+        training = {name.casefold() for split in ("train", "") for name in self._classes(split)}
+        if not names or (len(names) == 1 and training and names.isdisjoint(training)):
+            self.database.execute(
+                "UPDATE samples SET split = ? WHERE split = 'test'", [_UNLABELLED]
+            )
 
-def some(items: list[str], shown: int = 5) -> str:
-    more = f" and {len(items) - shown} more" if len(items) > shown else ""
-    return ", ".join(items[:shown]) + more
+    def _match_spellings(self) -> None:
+        """val/Sea_Lion is train/sea lion, if no other class is spelled like that."""
+        known = set(map(class_name, self.layout.spellings)) or set(self._classes("train"))
+        alike: dict[str, list[str]] = {}
+        for name in known:
+            alike.setdefault(_loosely(name), []).append(name)
+        renamed = {
+            name: matches[0]
+            for name in sorted(set(self._classes("val")) - known)
+            if len(matches := alike.get(_loosely(name), [])) == 1
+        }
+        if renamed:
+            self.database.create_function("spelled", 1, lambda name: renamed.get(name, name))
+            self.database.execute("UPDATE samples SET class = spelled(class) WHERE split = 'val'")
+            pairs = some([f"{old} is {new}" for old, new in renamed.items()])
+            self.catalog.notes.decide(f"Validation spells some classes another way: {pairs}.")
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[ _-]+", " ", name.casefold())

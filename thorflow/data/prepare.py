@@ -3,7 +3,7 @@
 import contextlib
 import io
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from PIL import Image
 
@@ -16,6 +16,7 @@ from thorflow.data.listing import Listing, some
 from thorflow.data.sharding import FORBIDDEN, MISSING, pack
 from thorflow.data.sources.catalog import Catalog, to_node
 from thorflow.data.sources.samples import is_image, printable
+from thorflow.data.sources.source import Source
 from thorflow.data.sources.volumes import Files
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.dataset import ListingRecord
@@ -25,6 +26,9 @@ from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import LISTING
 from thorflow.storage.leases import using
+
+_READER_VERSION = 2
+"""Raising it has every source listed again. It changes no fingerprint."""
 
 log = logging.getLogger(__name__)
 
@@ -43,13 +47,16 @@ def prepare(
         source_url(source, root),
         settings.model_dump(include={*SourceSettings.model_fields}),
     )
-    record = f"{digest([FINGERPRINT_VERSION, url, validation_only, options])}.json"
+    record = f"{digest([FINGERPRINT_VERSION, _READER_VERSION, url, validation_only, options])}.json"
     with contextlib.ExitStack() as cleanup:
-        catalog = Catalog(cleanup, hidden=root.url)
+        catalog = Source(cleanup, url, settings, validation_only, hidden=root.url)
         if data := _recall(catalog, root, record):
             log.info("The data is unchanged since it was prepared.")
+            _log_notes(data.decisions, data.unused, data.warnings)
         else:
-            listing = Listing(catalog, url, root, settings, validation_only)
+            listing = Listing(catalog, root)
+            notes = catalog.notes
+            _log_notes(notes.decisions(), notes.unused(url), notes.warnings())
             # Before any image is read, and again when it is known which ones can be.
             _skipped(listing, settings.unusable_share)
             listing.classes()
@@ -63,6 +70,17 @@ def prepare(
     if data.duplicates:
         log.warning("%d validation image(s) are also training images.", data.duplicates)
     return data
+
+
+def _log_notes(
+    decisions: Sequence[str], unused: Sequence[Skipped], warnings: Sequence[str]
+) -> None:
+    for sentence in decisions:
+        log.info("%s", sentence)
+    for entry in unused:
+        log.warning("Not used: %s: %s.", entry.path, entry.reason)
+    for sentence in warnings:
+        log.warning("%s", sentence)
 
 
 def _recall(catalog: Catalog, store: Folder, record: str) -> Preparation | None:
@@ -96,12 +114,16 @@ def _prepare_listing(
         val_samples=splits["val"].samples,
         duplicates=_duplicates(listing) if "train" in splits else 0,
         skipped=tuple(skipped),
+        decisions=listing.catalog.notes.decisions(),
+        unused=listing.catalog.notes.unused(listing.source),
+        warnings=listing.catalog.notes.warnings(),
         example_image=_example(listing, dataset_folder(store, fingerprint)),
     )
 
 
 def _skipped(listing: Listing, unusable_share: float) -> list[Skipped]:
     skipped = []
+    losses: dict[str, tuple[int, list[Skipped]]] = {}
     for split in listing.splits:
         usable, lost = listing.count(f"split = '{split}' AND problem = ''"), []
         columns = "problem, line, volume, path, size"
@@ -115,9 +137,15 @@ def _skipped(listing: Listing, unusable_share: float) -> list[Skipped]:
                 lost.append(skipped[-1])
         if not usable and not lost:
             raise InputError(f"{listing.source} has too few images to hold any out for validation.")
+        losses[f"{split} images"] = usable, lost
+    # Which side a bad file was dealt to is chance, and one of a few must not stop the run.
+    if listing.holds_out and all(usable for usable, _ in losses.values()):
+        all_lost = [file for _, lost in losses.values() for file in lost]
+        losses = {"images": (listing.count("problem = ''"), all_lost)}
+    for images, (usable, lost) in losses.items():
         if len(lost) > unusable_share * (total := usable + len(lost)):
             raise InputError(
-                f"{len(lost)} of the {total} {split} images in {listing.source} can't be used, "
+                f"{len(lost)} of the {total} {images} in {listing.source} can't be used, "
                 f"which is more than the {unusable_share:.0%} of data.unusable_share: "
                 f"{_reasons(lost)}."
             )

@@ -128,7 +128,7 @@ class Sheet:
 
     def _read_schema(self, file: IO[bytes]) -> list[str]:
         self._names: list[str] = []
-        for field in _parquet(file).schema_arrow:
+        for field in open_parquet(file).schema_arrow:
             if pa.types.is_nested(field.type):
                 self.nested.append(field.name)
             elif not field.name.startswith("__index_level_"):  # pandas adds its index.
@@ -143,7 +143,7 @@ class Sheet:
         yield Batch(np.array([0]), np.array([self.width]), [pa.array([n]) for n in self._names])
         size = min(most_rows, _BATCH_CELLS // self.width)
         first = 1
-        for batch in _parquet(file).iter_batches(size, columns=self._names, use_threads=False):
+        for batch in open_parquet(file).iter_batches(size, columns=self._names, use_threads=False):
             lines = np.arange(first, first + len(batch))
             yield Batch(lines, np.full(len(batch), self.width), list(map(_as_text, batch.columns)))
             first += len(batch)
@@ -162,7 +162,7 @@ def _open(url: str) -> IO[bytes]:
     return filesystem.open(path, "rb", compression="infer")
 
 
-def _parquet(file: IO[bytes]) -> "pa.parquet.ParquetFile":
+def open_parquet(file: IO[bytes]) -> "pa.parquet.ParquetFile":
     import pyarrow.parquet  # It takes a while, and most runs have no use for it.
 
     return pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**16)

@@ -17,5 +17,10 @@ class Preparation(Record):
     duplicates: int = 0
     """Validation images whose file is also among the training images."""
     skipped: tuple[Skipped, ...]
+    decisions: tuple[str, ...] = ()
+    """How the source was read, in sentences."""
+    unused: tuple[Skipped, ...] = ()
+    """What else the source holds. Unlike a skipped file, it was not taken for a sample."""
+    warnings: tuple[str, ...] = ()
     example_image: str
     """A validation image, to try a model on."""

@@ -1,11 +1,45 @@
 """The part of the `data` section that says how a source is read."""
 
-from pydantic import Field
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
 
 from thorflow.settings.section import Section
 
+Format = Literal[
+    "auto", "folders", "table", "parquet", "cntk", "cifar", "idx", "webdataset", "mindrecord"
+]
+Patterns = Annotated[
+    tuple[Annotated[str, Field(min_length=1)], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+READING = (
+    "include", "exclude", "format", "train_split", "val_split", "labels_file", "classes_file",
+    "path_column", "label_column",
+)  # fmt: skip
+"""The settings that say where a source has its images, labels and splits."""
+
 
 class SourceSettings(Section):
+    include: Patterns = ()
+    """Patterns, such as `["*.jpg"]`. If there are any, only images that match one are used."""
+    exclude: Patterns = ()
+    """Patterns for files and folders of an image source to leave out, such as `[masks]`."""
+    format: Format = "auto"
+    """How the images and their labels are laid out. `auto` tells from the files."""
+    train_split: str | None = Field(None, min_length=1)
+    """The folder, archive or list with the training images, or their value in a split column.
+    `.` is the whole source. By default it is the one called train."""
+    val_split: str | None = Field(None, min_length=1)
+    """The same for the validation images. By default it is the one called val, or else test."""
+    labels_file: str | None = Field(None, min_length=1)
+    """The table or list that gives each image's class: a path or pattern from the source."""
+    classes_file: str | None = Field(None, min_length=1)
+    """The file that names numbered classes: a path from the source."""
+    path_column: str | None = Field(None, min_length=1)
+    """The column of a table of labels that has the images, or their names."""
+    label_column: str | None = Field(None, min_length=1)
+    """The column of a table of labels that has the images' classes."""
     validation_share: float = Field(0.1, gt=0, lt=1)
     """Share of each class that is held out, where the source has no validation split."""
     split_seed: int = Field(0, ge=0)

@@ -59,10 +59,14 @@ class Catalog:
         self.volumes: list[Volume] = []
         self._file_systems: dict[tuple[str, str], int] = {}
         self._entered: dict[FileNode, FileNode] = {}
+        self.holders: dict[int, FileNode] = {}
+        """The archive or file of records that each volume was made from."""
         self.consulted: dict[tuple[str, bool], str | None] = {}
         """For each URL that was looked at, or listed (True), a digest of what was there."""
 
-    def add(self, volume: Volume) -> int:
+    def add(self, volume: Volume, holder: FileNode | None = None) -> int:
+        if holder:
+            self.holders[len(self.volumes)] = holder
         self.volumes.append(volume)
         return len(self.volumes) - 1
 
@@ -102,6 +106,11 @@ class Catalog:
         exact = [node for node in found if node.name == name]
         return next(iter(found if len(found) == 1 else exact), None)
 
+    def namesakes(self, folder: FileNode, stem: str) -> Iterator[FileNode]:
+        """What has that name, a dot and any ending."""
+        first, last = (to_bytes(stem.lower() + mark) for mark in "./")
+        return self._select(folder, "AND lower > ? AND lower < ?", first, last)
+
     def below(self, archive: FileNode) -> Iterator[FileNode]:
         """All the files of an archive that was entered."""
         query = f"SELECT {_COLUMNS} FROM nodes WHERE volume = ? AND size >= 0"
@@ -134,11 +143,11 @@ class Catalog:
             if node.name.lower().endswith(("gz", "bz2", "xz", "tar")) and span.read(
                 0, 6
             ).startswith(magic):
-                with self._whole(span).open() as file:
+                with self.whole(span).open() as file:
                     return self._spooled(unpack(file), url, span.size)
         return span
 
-    def _whole(self, span: Span) -> Span:
+    def whole(self, span: Span) -> Span:
         """For a reader that goes on to the end of the file."""
         if not span.start:
             return span
@@ -162,11 +171,11 @@ class Catalog:
     def _mount(self, node: FileNode) -> int:
         url, span = self.url(node), self.span(node)
         if node.name.lower().endswith(".zip"):
-            archive = zipfile.ZipFile(self._cleanup.enter_context(self._whole(span).open()))
-            volume = self.add(Zip(f"{url}@/", archive))
+            archive = zipfile.ZipFile(self._cleanup.enter_context(self.whole(span).open()))
+            volume = self.add(Zip(f"{url}@/", archive), node)
             self._insert_members(archives.zip_members(volume, archive, url))
             return volume
-        volume, links = self.add(Members(f"{url}@/", span)), dict[str, str]()
+        volume, links = self.add(Members(f"{url}@/", span), node), dict[str, str]()
         self._insert_members(archives.tar_members(volume, span, node.stamp, url, links))
         for path, target in links.items():
             folder, name = posixpath.split(target)
@@ -197,8 +206,8 @@ class Catalog:
             self._insert(
                 FileNode(folder.volume, *e) for e in self._entries(folder.volume, folder.path)
             )
-            self.consulted[key] = ""  # Or `children` would list it again.
-            self.consulted[key] = _digest(node[1:4] for node in self.children(folder))
+            self.consulted[key] = ""  # Or it would be listed again.
+            self.consulted[key] = _digest(node[1:4] for node in self._select(folder, ""))
         query = f"SELECT {_COLUMNS} FROM nodes WHERE volume = ? AND folder = ? {clause}"
         where = folder.volume, to_bytes(folder.path.rstrip("/"))
         return map(to_node, self.database.execute(query, (*where, *values)))

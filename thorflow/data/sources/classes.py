@@ -1,12 +1,12 @@
 """The names of numbered classes: a name a line, or CNTK's class map of `name<TAB>index`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from thorflow.data.left_out import LeftOut, log_skipped
-from thorflow.data.sources.catalog import Catalog
-from thorflow.data.sources.samples import class_name
+from thorflow.data.sources.samples import class_name, words
+from thorflow.data.sources.source import Source
 from thorflow.data.sources.text import fields, filled, is_comment, is_sum, read_lines, whole_number
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
@@ -16,6 +16,7 @@ _FILE = re.compile(
     r"|batches\.meta\.txt",
     re.IGNORECASE,
 )
+_LIST_OF_LABELS = re.compile(r"(.*[_.-])?labels?([_-]?list)?\.txt", re.IGNORECASE)
 _HEADINGS = {"name", "names", "class", "classes", "label", "labels", "class name", "class_name"}
 
 
@@ -23,38 +24,75 @@ _HEADINGS = {"name", "names", "class", "classes", "label", "labels", "class name
 class ClassNames:
     names: tuple[str, ...] = ()
     url: str = ""
+    first: int = 0
+    """The first class's number."""
 
     def of(self, label: str, where: str) -> str:
         """A label's class. Without a class file, a number is its own name."""
+        if re.search(r"[\r\n]", label):
+            raise InputError(f"{where}: the label {label!r} holds a line break. Remove that.")
+        if re.fullmatch(r"\[.*,.*\]", label):
+            raise InputError(f"{where}: the image has the labels {label}, but may have only one.")
         number = whole_number(label)
         if number is None or not self.names:
             return class_name(label if number is None or label.isdecimal() else str(number))
-        if number >= len(self.names):
+        if not 0 <= number - self.first < len(self.names):
             raise InputError(
-                f"{where}: the label is {number}, but {self.url} names classes 0 to "
-                f"{len(self.names) - 1}. Labels start at 0."
+                f"{where}: the label is {number}, but {self.url} names classes {self.first} to "
+                f"{self.first + len(self.names) - 1}. Labels start at 0, unless each line of the "
+                "file of classes has its number, as in: 1 cat"
             )
-        return self.names[number]
+        return self.names[number - self.first]
+
+    def named(self, name: str) -> str:
+        """For a folder's or column's name, which is no label even if it is a number."""
+        return class_name(" ".join(name.splitlines()))
 
 
 def is_class_file(node: FileNode) -> bool:
-    return not node.is_folder and bool(_FILE.fullmatch(node.name))
+    is_table = node.name.lower() == "_classes.csv"  # Roboflow's, with a row for each image.
+    return not (node.is_folder or is_table) and bool(_FILE.fullmatch(node.name))
 
 
-def find_class_names(catalog: Catalog, beside: Iterable[FileNode]) -> ClassNames:
+def is_list_of_labels(node: FileNode) -> bool:
+    """As PaddleClas calls its file of classes. Elsewhere such a file has each image's label."""
+    return not node.is_folder and bool(_LIST_OF_LABELS.fullmatch(node.name))
+
+
+def find_class_names(
+    source: Source, beside: Iterable[FileNode], or_else: Sequence[FileNode] = ()
+) -> ClassNames:
     # CIFAR-100 also names its 20 coarse classes.
     files = [node for node in beside if is_class_file(node) and "coarse" not in node.name]
-    found = {parse_class_names(read_lines(catalog, f), catalog.url(f)): f for f in files}
+    files = source.named.get("classes_file") or files or list(or_else)
+    left_out = LeftOut()
+    found = {_parse(read_lines(source, f), source.url(f), left_out): f for f in files}
     if len(found) > 1:
-        urls = " and ".join(map(catalog.url, found.values()))
-        raise InputError(f"{urls} name different classes. Keep one of them.")
-    return next((ClassNames(names, catalog.url(f)) for names, f in found.items()), ClassNames())
+        urls = " and ".join(map(source.url, found.values()))
+        raise InputError(f"{urls} name different classes. Set data.classes_file to one of them.")
+    source.notes.leave_rows(left_out)
+    source.used.update(files)
+    for (names, first), file in found.items():
+        source.notes.decide(f"{source.shown(file)} names the classes: {first} is {names[0]}.")
+        return ClassNames(names, source.url(file), first)
+    return ClassNames()
 
 
 def parse_class_names(lines: Iterator[str], url: str) -> tuple[str, ...]:
+    left_out = LeftOut()
+    names, _ = _parse(lines, url, left_out)
+    log_skipped(left_out.skipped())
+    return names
+
+
+def _parse(lines: Iterator[str], url: str, left_out: LeftOut) -> tuple[tuple[str, ...], int]:
+    """The names, and the first one's number."""
     every_row = list(filled(lines))
     rows = _without_comments(every_row)
-    named = _by_index(rows, url)
+    for number, text in rows:
+        if text.count('"') % 2 and re.search(r'(^|[\t,;])"', text):
+            raise InputError(f"{url}, line {number}: a quote is left open. A name takes one line.")
+    named, first = _by_index(rows, url) or (None, 0)
     if named is None:
         named = [
             (n, text.strip('"'))
@@ -68,12 +106,11 @@ def parse_class_names(lines: Iterator[str], url: str) -> tuple[str, ...]:
             raise InputError(f"{url}, line {number}: {name} is already on line {seen[name]}.")
     if not seen:
         raise InputError(f"{url} names no class.")
-    left_out, used = LeftOut(), set(seen.values())
+    used = set(seen.values())
     for number, text in every_row:
         if number not in used:
             left_out.add(url, number, "comment" if is_comment(text) else "title, header or totals")
-    log_skipped(left_out.skipped())
-    return tuple(seen)
+    return tuple(seen), first
 
 
 def _without_comments(rows: list[tuple[int, str]]) -> list[tuple[int, str]]:
@@ -87,8 +124,8 @@ def _without_comments(rows: list[tuple[int, str]]) -> list[tuple[int, str]]:
     return [(number, text) for number, text in rows if not is_comment(text) or has_own_index(text)]
 
 
-def _by_index(rows: list[tuple[int, str]], url: str) -> list[tuple[int, str]] | None:
-    """None for a plain list, where a name may well end in a number."""
+def _by_index(rows: list[tuple[int, str]], url: str) -> tuple[list[tuple[int, str]], int] | None:
+    """With the first index. None for a plain list, where a name may well end in a number."""
     pairs = {number: _pair(text) for number, text in rows}
     indexed = {number: pair for number, pair in pairs.items() if pair}
     if len(indexed) > 2:
@@ -99,18 +136,29 @@ def _by_index(rows: list[tuple[int, str]], url: str) -> list[tuple[int, str]] | 
     marked = any(re.search(r"[\t,;]", text) for number, text in rows if number in indexed)
     if 2 * len(indexed) < len(rows) and not (marked and len(indexed) > 1):
         return None
-    if not indexed or not (marked or indices == list(range(len(indices)))):
+    # Type 1 and Type 2 are names, and a map whose line for 0 is broken does not start at 1.
+    is_distinct = len({name for _, name in indexed.values()}) == len(indexed)
+    above = [text for number, text in rows if indexed and number < min(indexed)]
+    is_whole = not above or _is_heading(above[-1])
+    first = int(len(indices) > 1 and indices[0] == 1 and is_distinct and is_whole)
+    expected = list(range(first, first + len(indices)))
+    if not indexed or not (marked or indices == expected):
         return None
     for number, pair in pairs.items():
-        lacks_first = indices[0] > 0 and number == min(indexed) - 1
+        lacks_first = indices[0] > first and number == min(indexed) - 1
         if pair is None and (number > min(indexed) or lacks_first):
             raise InputError(f"{url}, line {number}: expected a class's name and its index from 0.")
-    if indices != list(range(len(indices))):
-        wrong = next(place for place, index in enumerate(indices) if index != place)
+    if indices != expected:
+        wrong = next(place for place, index in enumerate(indices, first) if index != place)
         raise InputError(
-            f"{url}: the indices must be 0 to {len(indices) - 1}, each once. Check {wrong}."
+            f"{url}: the indices must be {first} to {expected[-1]}, each once. Check {wrong}."
         )
-    return [(number, name) for number, (_, name) in sorted(indexed.items(), key=lambda i: i[1])]
+    ordered = sorted(indexed.items(), key=lambda item: item[1])
+    return [(number, name) for number, (_, name) in ordered], first
+
+
+def _is_heading(text: str) -> bool:
+    return not _HEADINGS.isdisjoint(words(text))
 
 
 def _pair(text: str) -> tuple[int, str] | None:

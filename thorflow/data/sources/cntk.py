@@ -6,11 +6,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from thorflow.data.left_out import LeftOut, log_skipped
-from thorflow.data.sources.catalog import Catalog
+from thorflow.data.left_out import LeftOut
 from thorflow.data.sources.classes import ClassNames, find_class_names, is_class_file
 from thorflow.data.sources.paths import Paths
-from thorflow.data.sources.samples import IMAGE_SUFFIXES, Layout, Sample, split_in, words
+from thorflow.data.sources.samples import IMAGE_SUFFIXES, Layout, Sample, words
+from thorflow.data.sources.source import Source
 from thorflow.data.sources.text import (
     TITLE_LINES,
     fields,
@@ -31,24 +31,23 @@ def is_map(node: FileNode) -> bool:
 
 
 def read_maps(
-    catalog: Catalog, folder: FileNode, maps: Sequence[FileNode], beside: Sequence[FileNode]
+    source: Source, folder: FileNode, maps: Sequence[FileNode], beside: Sequence[FileNode]
 ) -> Layout:
-    classes, paths = find_class_names(catalog, beside), Paths(catalog, [folder])
+    classes, paths = find_class_names(source, beside), Paths(source, [folder])
     means = [node for node in beside if words(node.name)[-2:] == ["mean", "xml"]]
     if len(means) > 1:
-        raise InputError(f"{catalog.url(folder)} has {len(means)} mean files. Keep one of them.")
-    samples = (sample for node in maps for sample in _samples(catalog, node, paths, classes))
-    mean = _channel_means(catalog, means[0]) if means else None
+        raise InputError(f"{source.url(folder)} has {len(means)} mean files. Keep one of them.")
+    samples = (sample for node in maps for sample in _samples(source, node, paths, classes))
+    source.used.update(means)
+    mean = _channel_means(source, means[0]) if means else None
     return Layout("CNTK map files", samples, classes.names, mean)
 
 
-def _samples(
-    catalog: Catalog, node: FileNode, paths: Paths, classes: ClassNames
-) -> Iterator[Sample]:
-    url, split = catalog.url(node), split_in(node.name)
+def _samples(source: Source, node: FileNode, paths: Paths, classes: ClassNames) -> Iterator[Sample]:
+    url, split = source.url(node), source.split_of(node)
     left_out = LeftOut()
     begun = False
-    for number, line in filled(read_lines(catalog, node)):
+    for number, line in filled(read_lines(source, node)):
         parts, where = fields(line), f"{url}, line {number}"
         label = whole_number(parts[-1]) if len(parts) in (2, 3) else None
         path = parts[-2] if len(parts) > 1 else ""
@@ -75,15 +74,15 @@ def _samples(
         )
     if not begun:
         raise InputError(f"{url} lists no image.")
-    log_skipped(left_out.skipped())
+    source.notes.leave_rows(left_out)
 
 
-def _channel_means(catalog: Catalog, node: FileNode) -> tuple[float, float, float]:
-    url = catalog.url(node)
+def _channel_means(source: Source, node: FileNode) -> tuple[float, float, float]:
+    url = source.url(node)
     if node.size > MAX_MEAN_BYTES:
         raise InputError(f"{url} is larger than the limit of {MAX_MEAN_BYTES >> 20} MiB.")
     try:
-        root = ElementTree.fromstring("".join(read_lines(catalog, node)).lstrip())
+        root = ElementTree.fromstring("".join(read_lines(source, node)).lstrip())
         channels, rows, columns = (int(root.findtext(tag, "")) for tag in ("Channel", "Row", "Col"))
         values = np.array(root.findtext("MeanImg/data", "").split(), float)
         planes = values.reshape(channels, rows, columns)

@@ -4,86 +4,206 @@ import io
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from thorflow.data.left_out import LeftOut, log_skipped
+from thorflow.data.left_out import LeftOut
 from thorflow.data.sheet import Cells, Sheet
 from thorflow.data.sources.archives import is_archive
-from thorflow.data.sources.catalog import Catalog
-from thorflow.data.sources.classes import ClassNames, is_class_file
+from thorflow.data.sources.classes import ClassNames
+from thorflow.data.sources.columns import ANY_LABEL, Columns, found_columns, heading
+from thorflow.data.sources.label_tables import Table, may_be_table, take
+from thorflow.data.sources.places import opened
 from thorflow.data.sources.samples import (
     IMAGE_SUFFIXES,
     Sample,
     class_name,
     is_image,
-    split_in,
+    split_named,
     words,
 )
+from thorflow.data.sources.source import OTHER, Source, folder_of
 from thorflow.data.sources.text import is_comment, read_sheet, whole_number
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 
-def flat_samples(
-    catalog: Catalog, folder: FileNode, split: str, near: Sequence[FileNode], classes: ClassNames
-) -> Iterator[Sample]:
-    """`near` are the files in and beside the folder. `classes` gives numbers their names."""
-    images = [node for node in catalog.children(folder) if is_image(node)]
-    near = [
-        *near,
-        *(node for kit in near if "devkit" in kit.name.lower() for node in _kit(catalog, kit)),
+class _NotTheseImages(InputError):
+    """The file has no labels for this folder."""
+
+
+def labels_files(source: Source, split: str, near: Sequence[FileNode]) -> list[FileNode]:
+    """Those of `near` whose names say that they label that split."""
+    return source.named.get("labels_file") or [
+        file
+        for file in near
+        if may_be_table(file)
+        and file.name.lower().endswith((".txt", ".csv", ".tsv"))
+        and "blacklist" not in file.name
+        and (_split_of(source, file) == split or _is_for_any_split(file))
     ]
-    for file in near:
-        named = split_in(file.name) == split or words(file.name)[:-1] == ["labels"]
-        is_text = file.name.lower().endswith((".txt", ".csv", ".tsv")) and not is_class_file(file)
-        if named and is_text and "blacklist" not in file.name:
-            labels = _labels(catalog, file, images, near, classes)
-            for node in images:
-                label = labels.get(_bare(node.name), "")
-                yield Sample(
-                    split, node, label, problem="" if label else f"{file.name} has no label for it"
+
+
+def flat_samples(
+    source: Source,
+    folder: FileNode,
+    split: str,
+    near: Sequence[FileNode],
+    classes: ClassNames,
+    training: Sequence[FileNode],
+) -> Iterator[Sample] | None:
+    """`near` are the files in and beside the folder. `classes` gives numbers their names.
+    None if no file is meant to label it."""
+    images = [node for node in source.children(folder) if is_image(node)]
+    kits = [kit for kit in near if "devkit" in kit.name.lower()]
+    near = [*near, *(node for kit in kits for node in _kit(source, kit))]
+    errors = []
+    for file in labels_files(source, split, near):
+        is_shared = _split_of(source, file) != split and folder_of(file) != folder
+        try:
+            if is_shared and split != "train":
+                _refuse_shared_names(source, file, folder, images, training)
+            labels = _labels(source, file, folder, images, near, classes)
+        except _NotTheseImages as error:
+            # A test split's own file that only counts wrong is still meant as its labels.
+            if split != "test" or not (is_shared or _lists_only_names(source, file, images)):
+                errors.append(error)
+            continue
+        source.used |= {file, *kits}
+        source.notes.decide(f"{source.shown(file)} has the labels for {source.shown(folder)}.")
+        return _labelled(images, labels, split, f"{file.name} has no label for it")
+    if errors:
+        raise InputError(str(errors[0]))
+    return None
+
+
+def _labelled(
+    images: list[FileNode], labels: dict[str, str], split: str, problem: str
+) -> Iterator[Sample]:
+    for node in images:
+        label = labels.get(_bare(node.name), "")
+        yield Sample(split, node, label, problem="" if label else problem)
+
+
+def _split_of(source: Source, file: FileNode) -> str:
+    split = source.split_of(file)
+    return split_named(file.name) if split == OTHER else split
+
+
+def _is_for_any_split(file: FileNode) -> bool:
+    return words(file.name)[:-1] == ["labels"]
+
+
+def _refuse_shared_names(
+    source: Source,
+    file: FileNode,
+    folder: FileNode,
+    images: list[FileNode],
+    training: Sequence[FileNode],
+) -> None:
+    """train/1.jpg and test/1.jpg are two images, and a row for 1.jpg is about the first."""
+    for place in training:
+        for node in images:
+            if source.child(opened(source, place), node.name):
+                raise _NotTheseImages(
+                    f"{source.url(file)} can't label both {source.shown(place)} and "
+                    f"{source.shown(folder)}, as each has a {node.name}. Give each its own file."
                 )
-            return
-    raise InputError(
-        f"{catalog.url(folder)} has no class folders with images, and no labels file. Put each "
-        f"image in a folder named after its class, or add {split or 'train'}_labels.csv with the "
-        "columns path and label."
-    )
+
+
+def _lists_only_names(source: Source, file: FileNode, images: list[FileNode]) -> bool:
+    known = {_bare(node.name) for node in images}
+    return any(_bare(cell) in known for _, row in read_sheet(source, file).top(3) for cell in row)
 
 
 def _labels(
-    catalog: Catalog,
+    source: Source,
     file: FileNode,
+    folder: FileNode,
     images: list[FileNode],
     near: Sequence[FileNode],
     classes: ClassNames,
 ) -> dict[str, str]:
-    sheet = read_sheet(catalog, file)
+    sheet = read_sheet(source, file)
     url = sheet.url
     known = {_bare(node.name) for node in images}
+    columns = found_columns(source, sheet, lambda cell: _bare(cell) in known)
+    if columns and _split_of(source, file) == "test" and _lacks_label(source, columns):
+        raise _NotTheseImages(f"{url} has no labels.")
+    if columns and columns.width > 1 and not _has_label_second(source, sheet, columns):
+        take(source, Table(file, columns))
+        if columns.one_hot:
+            classes = ClassNames()
+        return _labels_by_name(source, sheet, list(_pairs(sheet, columns, known)), known, classes)
     rows = [(line, _cells(cells, known)) for line, cells in sheet.rows() if any(cells)]
     if any(len(cells) > 1 and _bare(cells[0]) in known for _, cells in rows):
-        return _labels_by_name(sheet, rows, known, classes)
+        return _labels_by_name(source, sheet, rows, known, classes)
+    if any(is_image(FileNode(0, cells[0], 0)) for _, cells in rows):
+        raise _NotTheseImages(f"{url} gives no image of {source.url(folder)} a label.")
     if len(rows) > len(images):  # Otherwise such a line is a class's name.
         left_out = LeftOut()
         for line, cells in rows:
             if is_comment(cells[0]):
                 left_out.add(url, line, "comment")
-        log_skipped(left_out.skipped())
+        source.notes.leave_rows(left_out)
         rows = [(line, cells) for line, cells in rows if not is_comment(cells[0])]
     if len(rows) != len(images) or any(len(cells) > 1 for _, cells in rows):
-        raise InputError(
+        raise _NotTheseImages(
             f"{url} must have an image's name and its label on each line, or a label for each of "
             f"the {len(images)} images. It has {len(rows)} lines, and names none of them."
         )
-    if any(whole_number(cells[0]) is not None for _, cells in rows):
-        classes = _devkit_classes(catalog, file, near)
+    is_numbered = any(whole_number(cells[0]) is not None for _, cells in rows)
+    if is_numbered and "classes_file" not in source.named:
+        classes = _devkit_classes(source, file, near)
     return {
         _bare(node.name): classes.of(cells[0], f"{url}, line {number}")
         for node, (number, cells) in zip(images, rows, strict=True)
     }
 
 
+def _lacks_label(source: Source, columns: Columns) -> bool:
+    """Kaggle's test.csv has train.csv's other columns."""
+    return any(
+        label not in columns.names and set(columns.names) < set(header)
+        for label, header in source.label_headings.items()
+    )
+
+
+def _has_label_second(source: Source, sheet: Sheet, columns: Columns) -> bool:
+    """Whether a row is just a name and then its label, whatever follows them."""
+    if source.settings.path_column or source.settings.label_column:
+        return False
+    used = [place for place, name in enumerate(columns.names) if name]
+    if columns.header is None or len(used) < 3:
+        return True
+    if columns.path != used[0] or columns.one_hot:
+        return False
+    second = columns.names[used[1]]
+    if heading(second) in ANY_LABEL:
+        source.label_headings[second] = columns.names
+        return True
+    if columns.is_labelled:
+        return False
+    source.label_headings[second] = columns.names
+    source.notes.warn(
+        f"{sheet.url} does not say which column is the label, so the second is taken: {second}. "
+        "data.label_column can name another."
+    )
+    return True
+
+
+def _pairs(sheet: Sheet, columns: Columns, known: set[str]) -> Iterator[Cells]:
+    for line, cells in sheet.rows():
+        if line >= columns.first_line and any(cells):
+            cells += [""] * (columns.width - len(cells))
+            name = cells[columns.path]
+            if _bare(name) not in known or is_comment(cells[0]):
+                yield line, [name]
+            elif any(cells[columns.width :]):
+                yield line, cells
+            else:
+                yield line, [name, columns.label_in(cells, sheet.where(line))]
+
+
 def _labels_by_name(
-    sheet: Sheet, rows: list[Cells], known: set[str], classes: ClassNames
+    source: Source, sheet: Sheet, rows: list[Cells], known: set[str], classes: ClassNames
 ) -> dict[str, str]:
     left_out = LeftOut()
     labels: dict[str, str] = {}
@@ -100,11 +220,16 @@ def _labels_by_name(
                 f"{sheet.where(line)} has more than {sheet.width} cells. "
                 "Quote any that hold a separator."
             )
+        label = _named(cells[1], classes, sheet.where(line))
+        if labels.get(name, label) != label:
+            raise InputError(
+                f"{sheet.url} gives {cells[0]} two labels: {labels[name]} on line {lines[name]} "
+                f"and {label} on line {line}. An image may have only one."
+            )
         if name in lines:
             left_out.add(sheet.url, lines[name], "a later row names the same image")
-        labels[name] = _named(cells[1], classes, sheet.where(line))
-        lines[name] = line
-    log_skipped(left_out.skipped())
+        labels[name], lines[name] = label, line
+    source.notes.leave_rows(left_out)
     return labels
 
 
@@ -115,32 +240,32 @@ def _named(label: str, classes: ClassNames, where: str) -> str:
     return class_name(label) if label in classes.names else classes.of(label, where)
 
 
-def _devkit_classes(catalog: Catalog, file: FileNode, near: Sequence[FileNode]) -> ClassNames:
+def _devkit_classes(source: Source, file: FileNode, near: Sequence[FileNode]) -> ClassNames:
     """The ground truth's numbers start at 1, and are not in the order of the classes' names."""
     from scipy.io import loadmat
 
     meta = next((node for node in near if node.name == "meta.mat"), None)
     if meta is None:
         raise InputError(
-            f"{catalog.url(file)} has bare numbers, whose classes only ImageNet's devkit tells. "
-            "Put ILSVRC2012_devkit_t12.tar.gz beside the images, or give the classes' names."
+            f"{source.url(file)} has bare numbers, whose classes only ImageNet's devkit tells. "
+            "Put ILSVRC2012_devkit_t12.tar.gz beside the images, or set data.classes_file."
         )
     try:
-        synsets = loadmat(io.BytesIO(catalog.read(meta)), squeeze_me=True)["synsets"]
+        synsets = loadmat(io.BytesIO(source.read(meta)), squeeze_me=True)["synsets"]
         names = {int(row["ILSVRC2012_ID"]): str(row["WNID"]) for row in synsets}
     except Exception as error:  # SciPy has many for a damaged file.
         raise InputError(
-            f"{catalog.url(meta)} is not the devkit's list of classes: {error}"
+            f"{source.url(meta)} is not the devkit's list of classes: {error}"
         ) from error
-    return ClassNames(tuple(names.get(n, "") for n in range(len(names) + 1)), catalog.url(meta))
+    return ClassNames(tuple(names.get(n, "") for n in range(len(names) + 1)), source.url(meta))
 
 
-def _kit(catalog: Catalog, node: FileNode, depth: int = 3) -> Iterator[FileNode]:
+def _kit(source: Source, node: FileNode, depth: int = 3) -> Iterator[FileNode]:
     if not (node.is_folder or is_archive(node)):
         yield node
     elif depth:
-        for child in list(catalog.children(catalog.enter(node))):
-            yield from _kit(catalog, child, depth - 1)
+        for child in list(source.children(source.enter(node))):
+            yield from _kit(source, child, depth - 1)
 
 
 def _cells(cells: list[str], known: set[str]) -> list[str]:

@@ -1,98 +1,212 @@
 """Folders and archives that hold one split: of class folders, class archives, shards or images."""
 
+import itertools
+import posixpath
 from collections.abc import Iterator, Sequence
 
-from thorflow.data.sources import mindrecord, webdataset
+from thorflow.data.sources import mindrecord, parquet, webdataset
 from thorflow.data.sources.archives import is_archive, stem
-from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, find_class_names
 from thorflow.data.sources.flat import flat_samples
-from thorflow.data.sources.samples import SPLIT_WORDS, Sample, class_name, is_image
+from thorflow.data.sources.label_tables import Table, Tables, may_be_table
+from thorflow.data.sources.patterns import parts_of
+from thorflow.data.sources.places import (
+    MAX_DEPTH,
+    Places,
+    class_places,
+    opened,
+    other_than_images,
+    refuse_splits_as_classes,
+    splits_inside,
+)
+from thorflow.data.sources.rows import read_rows
+from thorflow.data.sources.samples import (
+    NOT_AN_IMAGE,
+    NOT_IN_A_CLASS,
+    Sample,
+    class_name,
+    is_image,
+)
+from thorflow.data.sources.source import SAY_OUTRIGHT, Source, folder_of, not_in_format
+from thorflow.data.sources.text import TITLE_LINES, whole_number
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
-MAX_DEPTH = 8
-"""Levels of folders below a class's folder."""
-
-
-def other_than_images(catalog: Catalog, folder: FileNode) -> list[FileNode]:
-    return [node for node in catalog.children(folder) if not is_image(node)]
-
-
-def opened(catalog: Catalog, place: FileNode) -> FileNode:
-    """train.zip, and sometimes train/, holds the split in a folder of that name again."""
-    folder = catalog.enter(place)
-    inner = [node for node in other_than_images(catalog, folder) if node.is_folder]
-    wraps = len(inner) == 1 and inner[0].name.lower() in (
-        stem(place).lower(),
-        "images",
-        *SPLIT_WORDS,
-    )
-    return inner[0] if wraps else folder
-
-
-def class_places(catalog: Catalog, place: FileNode) -> list[FileNode]:
-    entries = other_than_images(catalog, opened(catalog, place))
-    return [node for node in entries if node.is_folder] or list(filter(is_archive, entries))
+# As Hugging Face and Roboflow call the table in a split's folder.
+_OWN_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv")
+_NO_IMAGES = (
+    ".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".html", ".pdf",
+    ".xlsx", ".mat", ".npy", ".xmp", ".aae", ".mov", ".mp4",
+)  # fmt: skip
 
 
 def samples_of(
-    catalog: Catalog,
+    source: Source,
     place: FileNode,
     split: str,
     beside: Sequence[FileNode],
     training: Sequence[FileNode],
 ) -> Iterator[Sample]:
     """`training` are the training split's places, whose classes a labels file may number."""
-    top = catalog.enter(place)
-    if is_archive(place) and webdataset.is_shard(catalog, top):
-        yield from webdataset.shard_samples(catalog, top, split, find_class_names(catalog, beside))
+    top = source.enter(place)
+    if is_archive(place) and webdataset.is_shard(source, top):
+        yield from webdataset.shard_samples(source, top, split, find_class_names(source, beside))
         return
-    folder = opened(catalog, place)
-    near = list(dict.fromkeys([*other_than_images(catalog, top), *beside]))
-    if records := list(filter(mindrecord.is_mindrecord, other_than_images(catalog, folder))):
-        classes = find_class_names(catalog, near)
+    folder = opened(source, place)
+    inside = other_than_images(source, folder)
+    own = list(dict.fromkeys([*other_than_images(source, top), *inside]))
+    near = list(dict.fromkeys([*other_than_images(source, top), *beside]))
+    places = class_places(source, place)
+    if source.allows("mindrecord") and (records := list(filter(mindrecord.is_mindrecord, inside))):
+        classes = find_class_names(source, near)
         for node in records:
-            yield from mindrecord.mindrecord_samples(catalog, folder, node, split, classes)
-    elif places := class_places(catalog, place):
-        yield from samples_by_class(catalog, folder, places, split, near)
+            yield from mindrecord.mindrecord_samples(source, folder, node, split, classes)
+    elif files := parquet.with_images(source, inside):
+        classes = find_class_names(source, near)
+        for node in files:
+            yield from parquet.parquet_samples(source, node, split, classes, [])
+    elif places:
+        tables = Tables(source, folder, [])
+        table = _table_among(source, tables, [n for n in own if n.name.lower() in _OWN_TABLES])
+        if table and not _follows_folders(source, table):
+            yield from tables.samples(table, split, find_class_names(source, near))
+        else:
+            yield from _by_class(source, folder, places, split, near)
     else:
-        classes = find_class_names(catalog, near)
-        if not classes.names:
-            names = sorted(stem(node) for each in training for node in class_places(catalog, each))
-            classes = ClassNames(tuple(names), "the training split")
-        yield from flat_samples(catalog, folder, split, near, classes)
+        yield from _without_classes(source, place, split, own, near, training)
 
 
-def samples_by_class(
-    catalog: Catalog,
+def _without_classes(
+    source: Source,
+    place: FileNode,
+    split: str,
+    own: Sequence[FileNode],
+    near: Sequence[FileNode],
+    training: Sequence[FileNode],
+) -> Iterator[Sample]:
+    folder, classes = opened(source, place), find_class_names(source, near)
+    if not classes.names:
+        names = sorted(stem(node) for each in training for node in class_places(source, each))
+        classes = ClassNames(tuple(names), "the training split")
+    tables = Tables(source, folder, [])
+    if samples := flat_samples(source, folder, split, [*near, *own], classes, training):
+        yield from samples
+    elif table := _table_among(source, tables, list(filter(may_be_table, own)), split == "test"):
+        yield from tables.samples(table, split, classes)
+    elif split == "test":
+        source.explained[place] = "it has no labels"
+    else:
+        source.check_named(["train_split", "val_split", "labels_file"])
+        raise InputError(
+            f"{source.url(folder)} has no class folders with images, and no labels file. Put each "
+            f"image in a folder named after its class, or add {split or 'train'}_labels.csv with "
+            f"the columns path and label. {SAY_OUTRIGHT}"
+        )
+
+
+def _table_among(
+    source: Source, tables: Tables, files: Sequence[FileNode], is_optional: bool = True
+) -> Table | None:
+    """One that may be passed over must be sure to have labels, and not captions."""
+    if not source.allows("table"):
+        return None
+    found = list(filter(None, map(tables.found, files)))
+    if is_optional:
+        is_set = source.settings.label_column
+        found = [
+            table
+            for table in found
+            if table.columns.has_label_heading
+            or table.columns.one_hot
+            or (is_set and table.columns.is_labelled)
+            or table.columns.names[table.columns.label or 0] in source.label_headings
+        ]
+    if len(found) > 1:
+        names = " and ".join(source.url(table.node) for table in found)
+        raise InputError(f"{names} both list images. Set data.labels_file, or data.exclude.")
+    return found[0] if found else None
+
+
+def _follows_folders(source: Source, table: Table) -> bool:
+    """Whether its labels are just the class folders' names, or numbers for them."""
+    columns = table.columns
+    if columns.label is None or source.settings.label_column:
+        return False
+    rows = (row for row in read_rows(source, table.node).rows() if row[0] > columns.first_line)
+    return all(
+        cells[columns.label] in parts_of(cells[columns.path])
+        or whole_number(cells[columns.label]) is not None
+        for _, cells in itertools.islice(rows, TITLE_LINES)
+        if len(cells) >= columns.width
+    )
+
+
+def _by_class(
+    source: Source,
     folder: FileNode,
     places: Sequence[FileNode],
     split: str,
     near: Sequence[FileNode],
 ) -> Iterator[Sample]:
-    classes = None
+    shards = {p for p in places if is_archive(p) and webdataset.is_shard(source, source.enter(p))}
+    if source.settings.format not in ("auto", "webdataset" if shards else "folders"):
+        raise not_in_format(source)
+    if shards:
+        classes = find_class_names(source, near)
+    else:
+        source.notes.decide("Each image's class is the name of its folder.")
+    if not (split or shards):
+        if inside := splits_inside(source, places):
+            yield from _by_class_then_split(source, inside)
+            return
+        refuse_splits_as_classes(source, places)
     for place in places:
-        inside = catalog.enter(place)
-        if is_archive(place) and webdataset.is_shard(catalog, inside):
-            classes = classes or find_class_names(catalog, near)
-            yield from webdataset.shard_samples(catalog, inside, split, classes)
+        if place in shards:
+            yield from webdataset.shard_samples(source, source.enter(place), split, classes)
         else:
-            name = class_name(place.name if place.is_folder else stem(place))
-            yield from (Sample(split, node, name) for node in _walk(catalog, inside, MAX_DEPTH))
-    for node in catalog.children(folder):
-        if not (classes or node.is_folder or is_archive(node)):
-            yield Sample(split, node, "", problem="not in a class folder")
+            yield from _of_class(source, place, source.enter(place), split)
+    for node in source.children(folder):
+        if not (shards or node.is_folder or is_archive(node)):
+            yield Sample(split, node, "", problem=NOT_IN_A_CLASS)
 
 
-def _walk(catalog: Catalog, folder: FileNode, depth: int) -> Iterator[FileNode]:
+def _by_class_then_split(source: Source, inside: dict[FileNode, Places]) -> Iterator[Sample]:
+    held_out = "val" if any("val" in splits for splits in inside.values()) else "test"
+    for split in [held_out] if source.validation_only else ["train", held_out]:
+        source.say_split(split, [n for splits in inside.values() for n in splits.get(split, ())])
+        for place, splits in inside.items():
+            for folder in splits.get(split, ()):
+                yield from _of_class(source, place, folder, split)
+
+
+def _of_class(source: Source, place: FileNode, folder: FileNode, split: str) -> Iterator[Sample]:
+    name = class_name(place.name if place.is_folder else stem(place))
+    for node in _walk(source, folder, MAX_DEPTH):
+        if not is_sidecar(source, node):
+            problem = NOT_AN_IMAGE if node.name.lower().endswith(_NO_IMAGES) else ""
+            yield Sample(split, node, name, problem=problem)
+
+
+def is_sidecar(source: Source, node: FileNode) -> bool:
+    """Such as 1.json or 1.jpg.xmp beside 1.jpg."""
+    name, suffix = posixpath.splitext(node.name)
+    if is_image(node) or not suffix:
+        return False
+    folder = folder_of(node)
+    return any(map(is_image, filter(None, [source.child(folder, name)]))) or any(
+        is_image(other) and posixpath.splitext(other.name)[0].lower() == name.lower()
+        for other in source.namesakes(folder, name)
+    )
+
+
+def _walk(source: Source, folder: FileNode, depth: int) -> Iterator[FileNode]:
     if depth < 0:
         raise InputError(
-            f"{catalog.url(folder)} lies more than {MAX_DEPTH} folders below its class. "
+            f"{source.url(folder)} lies more than {MAX_DEPTH} folders below its class. "
             "Is there a loop of links?"
         )
-    for node in catalog.children(folder):
+    for node in source.children(folder):
         if node.is_folder:
-            yield from _walk(catalog, node, depth - 1)
+            yield from _walk(source, node, depth - 1)
         else:
             yield node

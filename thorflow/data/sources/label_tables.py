@@ -1,125 +1,140 @@
-"""A CSV, TSV or Parquet table of paths and labels, with or without a header and a split column."""
+"""Tables and lists of paths and labels, with or without a header and a split column."""
 
-import re
+import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from thorflow.data.left_out import LeftOut, log_skipped
-from thorflow.data.sheet import Cells, Sheet
-from thorflow.data.sources.archives import is_archive, stem
-from thorflow.data.sources.catalog import Catalog
-from thorflow.data.sources.classes import ClassNames, find_class_names, is_class_file
+from thorflow.data.left_out import LeftOut
+from thorflow.data.sheet import Cells, place_in
+from thorflow.data.sources.archives import stem
+from thorflow.data.sources.classes import ClassNames, is_class_file
+from thorflow.data.sources.columns import Columns, declared_columns, found_columns
+from thorflow.data.sources.notes import some
 from thorflow.data.sources.paths import Paths
-from thorflow.data.sources.samples import IMAGE_SUFFIXES, SPLIT_WORDS, Layout, Sample, split_in
-from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum, read_sheet
+from thorflow.data.sources.places import opened
+from thorflow.data.sources.rows import SHEETS, SUFFIXES, read_rows
+from thorflow.data.sources.samples import IMAGE_SUFFIXES, SPLIT_WORDS, Sample, split_named, words
+from thorflow.data.sources.source import Source, folder_of, is_place
+from thorflow.data.sources.text import is_comment, is_sum
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
-SUFFIXES = (".csv", ".tsv", ".parquet")
-# In order of preference, in lower case and without spaces or punctuation.
-_PATH = (
-    "path", "filepath", "imagepath", "imgpath", "filepaths", "filename", "file", "imagefile",
-    "imagename", "image", "img", "url", "imageurl", "imageid", "id",
-)  # fmt: skip
-_LABEL = (
-    "classname", "labelname", "label", "labels", "class", "category", "target", "classid",
-    "labelid",
-)  # fmt: skip
-_SPLIT = ("split", "set", "subset", "dataset", "partition")
+_IMAGE_FOLDERS = ("images", "img", "imgs")
+_NO_LABELS = {"submission", "samplesubmission", "readme", "license", "licence"}
 
 
-@dataclass(frozen=True)
-class Columns:
-    first_line: int
-    """Of the header, or without one of the data."""
-    header: list[str] | None
-    width: int
-    path: int
-    label: int
-    split: int | None = None
+class Table(NamedTuple):
+    node: FileNode
+    columns: Columns
 
 
-def is_table(node: FileNode) -> bool:
-    named = node.name.lower().endswith(SUFFIXES)
+def may_be_table(node: FileNode) -> bool:
+    """Kaggle's sample submission looks like one, but its labels are made up."""
+    named = node.name.lower().endswith(SUFFIXES) and _NO_LABELS.isdisjoint(words(node.name))
     return named and not (node.is_folder or is_class_file(node))
 
 
-def find_columns(catalog: Catalog, node: FileNode) -> Columns | None:
-    return _columns(read_sheet(catalog, node))
+class Tables:
+    """Reads those whose images are in `folder`, or in one of the places `beside` them."""
 
+    def __init__(self, source: Source, folder: FileNode, beside: Sequence[FileNode]) -> None:
+        self._source, self._folder = source, folder
+        self._places = list(filter(is_place, beside))
+        splits = {SPLIT_WORDS.get(stem(node).lower()) for node in self._places}
+        self._has_split_folders = "train" in splits and bool(splits & {"val", "test"})
 
-def _columns(sheet: Sheet) -> Columns | None:
-    for line, cells in sheet.top(TITLE_LINES):
-        heads = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
-        path, label, split = (
-            next((heads.index(name) for name in names if name in heads), None)
-            for names in (_PATH, _LABEL, _SPLIT)
-        )
-        if path is not None and label is not None:
-            return Columns(line, cells, len(cells), path, label, split)
-        used = [place for place, cell in enumerate(cells) if cell]
-        images = [place for place in used if cells[place].lower().endswith(IMAGE_SUFFIXES)]
-        if len(used) == 2 and len(images) == 1:
-            return Columns(line, None, len(cells), images[0], sum(used) - images[0])
-    return None
+    def declared(self, node: FileNode) -> Table | None:
+        if not node.name.lower().endswith(SHEETS):
+            return None
+        columns = declared_columns(self._source, read_rows(self._source, node))
+        return columns and Table(node, columns)
 
+    def found(self, node: FileNode) -> Table | None:
+        paths = self.paths(node, split_named(node.name))
+        rows = read_rows(self._source, node)
+        columns = found_columns(self._source, rows, paths.has_image)
+        return columns and Table(node, columns)
 
-def read_tables(
-    catalog: Catalog, folder: FileNode, tables: Sequence[FileNode], beside: Sequence[FileNode]
-) -> Layout:
-    classes = find_class_names(catalog, beside)
+    def paths(self, table: FileNode, split: str) -> Paths:
+        """The images often lie in a folder that the table does not mention."""
+        splits = [split or "train"]
+        if not split_named(table.name):
+            splits.append("train" if split else "val")
+        near = [node for node in self._places if stem(node).lower() in _IMAGE_FOLDERS]
+        own = [node for each in splits for node in self._places if split_named(node.name) == each]
+        near = [node for node in self._places if node in near or node in own[:1]] + own[1:]
+        bases = [folder_of(table), self._folder, *map(self._source.enter, near)]
+        bases += [opened(self._source, node) for node in near]
+        # Another split's folder may have other images of the same names.
+        strangers = {"train", "val", "test"} if own else {"test"}
+        spare = [n for n in self._places if n not in near and split_named(n.name) not in strangers]
+        return Paths(self._source, list(dict.fromkeys(bases)), spare)
 
-    def samples() -> Iterator[Sample]:
-        for table in tables:
-            # The images often lie in a folder that the table does not mention.
-            named = [stem(node).lower() for node in beside]
-            near = [
-                catalog.enter(node)
-                for node, name in zip(beside, named, strict=True)
-                if (node.is_folder or is_archive(node))
-                and (
-                    name in ("images", "img", "imgs")
-                    or split_in(name) == (split_in(table.name) or "train")
-                )
-            ]
-            yield from _samples(catalog, table, Paths(catalog, [folder, *near]), classes)
-
-    return Layout("a table of paths and labels", samples(), classes.names)
-
-
-def _samples(
-    catalog: Catalog, node: FileNode, paths: Paths, classes: ClassNames
-) -> Iterator[Sample]:
-    sheet = read_sheet(catalog, node)
-    columns = _columns(sheet)
-    if columns is None:
-        raise InputError(f"{sheet.url} needs a header with a column `path` and a column `label`.")
-    spellings: dict[str, str] = {}
-    for line, cells in _data_rows(sheet, columns, paths):
-        where = sheet.where(line)
-        if any(cells[columns.width :]):
-            raise InputError(
-                f"{where} has more than {columns.width} cells. Quote any that hold a separator."
-            )
-        if not cells[columns.path]:
-            raise InputError(f"{where} has no path.")
-        split = split_in(node.name)
-        if columns.split is not None:
-            split = SPLIT_WORDS.get(cells[columns.split].lower(), "")
-            if not split:
+    def samples(self, table: Table, split: str, classes: ClassNames) -> Iterator[Sample]:
+        """`split` is that of the file."""
+        source, (node, columns) = self._source, table
+        url = source.url(node)
+        take(source, table)
+        paths_of = functools.cache(functools.partial(self.paths, node))
+        spellings: dict[str, str] = {}
+        for line, cells in _data_rows(source, table, paths_of(split)):
+            where = place_in(url, line)
+            if any(cells[columns.width :]):
                 raise InputError(
-                    f"{where}: the split is {cells[columns.split]!r}, not train, val or test."
+                    f"{where} has more than {columns.width} cells. An image has one label, and a "
+                    "cell that holds a separator needs quotes."
                 )
-        label = classes.of(cells[columns.label], where)
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
-            raise InputError(
-                f"{where}: the class {label} was spelled {other} before. Use one spelling."
-            )
-        yield paths.sample(split, cells[columns.path], label, f"{node.name}, line {line}")
+            if not cells[columns.path]:
+                raise InputError(f"{where} has no path.")
+            own = split if columns.split is None else self._split(cells[columns.split], where)
+            label = columns.label_in(cells, where)
+            label = classes.of(label, where) if columns.label is not None else classes.named(label)
+            if (other := spellings.setdefault(label.casefold(), label)) != label:
+                raise InputError(
+                    f"{where}: the class {label} was spelled {other} before. Use one spelling."
+                )
+            listed = f"{source.shown(node)}, line {line}"
+            sample = paths_of(own).sample(own, cells[columns.path], label, listed)
+            yield sample if own else sample._replace(split=self._split_folder(sample.node))
+
+    def _split(self, cell: str, where: str) -> str:
+        if self._source.is_one_split:
+            return ""
+        if split := self._source.split_called(cell):
+            return split
+        raise InputError(
+            f"{where}: the split is {cell!r}, not train, val or test. Set data.train_split and "
+            "data.val_split to the values that mark them."
+        )
+
+    def _split_folder(self, image: FileNode) -> str:
+        """A table that says nothing of splits leaves them to the folders train/ and val/."""
+        if not self._has_split_folders or self._source.is_one_split:
+            return ""
+        first = self._source.parts(image)[len(self._source.parts(self._folder)) :][:1]
+        word = "".join(first).lower().partition(".")[0]
+        return self._source.split_called(word) if word in SPLIT_WORDS else ""
 
 
-def _data_rows(sheet: Sheet, columns: Columns, paths: Paths) -> Iterator[Cells]:
-    """Filled with empty cells to the table's width. The other rows are counted in the log."""
+def take(source: Source, table: Table) -> None:
+    """Says that its labels are used, or why they can't be."""
+    node, columns = table
+    if not columns.is_labelled:
+        wanted = source.settings.label_column
+        problem = f"has no column {wanted}" if wanted else "does not say which column is the label"
+        names = some([name for name in columns.names if name], 20)
+        raise InputError(f"{source.url(node)} {problem}. Set data.label_column to one of: {names}.")
+    source.used.add(node)
+    if columns.label is not None:
+        source.label_headings[columns.names[columns.label]] = columns.names
+    source.named |= {"path_column": [], "label_column": []}
+    splits = "" if columns.split is None else f", and splits from {columns.names[columns.split]}"
+    source.notes.decide(f"In {source.shown(node)}, labels come from {columns.describe()}{splits}.")
+
+
+def _data_rows(source: Source, table: Table, paths: Paths) -> Iterator[Cells]:
+    """Filled with empty cells to the table's width. The other rows are counted."""
+    sheet, columns = read_rows(source, table.node), table.columns
     left_out = LeftOut()
     labels: set[str] = set()
     doubtful: list[Cells] = []
@@ -149,11 +164,11 @@ def _data_rows(sheet: Sheet, columns: Columns, paths: Paths) -> Iterator[Cells]:
         if reason:
             left_out.add(sheet.url, line, reason)
         else:
-            labels.add(cells[columns.label])
+            labels.add(cells[0] if columns.label == 0 else "")
             yield line, cells
     for line, cells in doubtful:
         if cells[0].removeprefix("# ") in labels:  # another class's row, commented out
             left_out.add(sheet.url, line, "comment")
         else:
             yield line, cells
-    log_skipped(left_out.skipped())
+    source.notes.leave_rows(left_out)

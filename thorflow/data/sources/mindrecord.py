@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames, find_class_names
-from thorflow.data.sources.samples import Layout, Sample, split_in
+from thorflow.data.sources.samples import Layout, Sample
+from thorflow.data.sources.source import Source
 from thorflow.data.sources.volumes import FileNode, Files, Members, Span
 from thorflow.errors import InputError
 
@@ -20,24 +20,25 @@ def is_mindrecord(node: FileNode) -> bool:
 
 
 def read_mindrecords(
-    catalog: Catalog, folder: FileNode, files: Sequence[FileNode], beside: Sequence[FileNode]
+    source: Source, folder: FileNode, files: Sequence[FileNode], beside: Sequence[FileNode]
 ) -> Layout:
-    classes = find_class_names(catalog, beside)
+    classes = find_class_names(source, beside)
     samples = (
         sample
         for node in files
-        for sample in mindrecord_samples(catalog, folder, node, split_in(node.name), classes)
+        for sample in mindrecord_samples(source, folder, node, source.split_of(node), classes)
     )
     return Layout("MindRecord files", samples, classes.names)
 
 
 def mindrecord_samples(
-    catalog: Catalog, folder: FileNode, node: FileNode, split: str, classes: ClassNames
+    source: Source, folder: FileNode, node: FileNode, split: str, classes: ClassNames
 ) -> Iterator[Sample]:
-    url, work = catalog.url(node), Path(tempfile.mkdtemp(dir=catalog.scratch))
-    if (index := catalog.child(folder, f"{node.name}.db")) is None:
+    url, work = source.url(node), Path(tempfile.mkdtemp(dir=source.scratch))
+    if (index := source.child(folder, f"{node.name}.db")) is None:
         raise InputError(f"{url} has no {node.name}.db beside it, and MindSpore needs both.")
-    copies = [_copy_if_remote(catalog, each, work) for each in (node, index)]
+    source.used |= {node, index}
+    copies = [_copy_if_remote(source, each, work) for each in (node, index)]
     command = [sys.executable, "-P", "-m", f"{__name__}_reader", copies[0], str(work)]
     reader = subprocess.run(command, cwd=work, capture_output=True, text=True)
     if reader.returncode:
@@ -45,7 +46,7 @@ def mindrecord_samples(
         raise InputError(f"MindSpore can't read {url}: {reason}")
     images = str(work / "images")
     span = Span(Files(images), images, 0, Path(images).stat().st_size)
-    volume, offset = catalog.add(Members(url.removesuffix(node.name), span)), 0
+    volume, offset = source.add(Members(url.removesuffix(node.name), span), node), 0
     with (work / "records").open() as records:
         for number, (size, label) in enumerate(map(json.loads, records)):
             record = FileNode(volume, f"{node.name}#{number}", size, node.stamp, offset)
@@ -53,11 +54,11 @@ def mindrecord_samples(
             offset += size
 
 
-def _copy_if_remote(catalog: Catalog, node: FileNode, work: Path) -> str:
-    volume = catalog.volumes[node.volume]
+def _copy_if_remote(source: Source, node: FileNode, work: Path) -> str:
+    volume = source.volumes[node.volume]
     if isinstance(volume, Files) and volume.is_local:
         return node.path
-    span = catalog.span(node)
+    span = source.span(node)
     with (work / node.name).open("wb") as copy:
         span.copy_to(copy)
     return copy.name

@@ -6,33 +6,64 @@ from collections.abc import Sequence
 
 from thorflow.data.sources.archives import is_archive
 from thorflow.data.sources.catalog import Catalog
-from thorflow.data.sources.samples import IMAGE_SUFFIXES, Sample
+from thorflow.data.sources.samples import IMAGE_SUFFIXES, NO_LABEL, Sample, is_image
 from thorflow.data.sources.volumes import FileNode, Files
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+_MOST_SPARE = 16
+_LONGEST_PATH = 1024
 
 
 class Paths:
-    """Relative ones start from the first of `bases` that has the file."""
+    """Relative ones start from the first of `bases` that has the file. Until one of those has any,
+    a file is also looked for in its class's folder, and in the `spare` folders and archives."""
 
-    def __init__(self, catalog: Catalog, bases: Sequence[FileNode]) -> None:
+    def __init__(
+        self, catalog: Catalog, bases: Sequence[FileNode], spare: Sequence[FileNode] = ()
+    ) -> None:
         self._catalog, self._bases = catalog, bases
+        spare = [node for node in spare if node.is_folder] or spare
+        self._spare = spare if len(spare) <= _MOST_SPARE else ()
+        self._bases_suffice = False
         self._folders: dict[tuple[FileNode, str], FileNode | None] = {}
 
     def sample(self, split: str, path: str, label: str, line: str) -> Sample:
-        # In CNTK, ... stands for the map's folder, and a.zip@/b for a member.
-        path = re.sub(r"^\.\.\./?", "", path.replace("\\", "/"))
-        path = re.sub(r"(?i)(\.zip|\.tar)@/?", r"\1/", path)
-        if node := self._find(path):
-            return Sample(split, node, label, line, "" if label else "it has no label")
+        path = _plain(path)
+        if node := self._find(path, self._bases):
+            self._bases_suffice = True
+        elif not self._bases_suffice and (found := self._elsewhere(path, label)):
+            if len(found) > 1:
+                return Sample(split, found[0], label, line, "several folders have such a file")
+            node = found[0]
+        if node:
+            return Sample(split, node, label, line, "" if label else NO_LABEL)
         absent = FileNode(self._bases[0].volume, posixpath.join(self._bases[0].path, path), 0)
         return Sample(split, absent, label, line, "the file is missing")
 
-    def _find(self, path: str) -> FileNode | None:
+    def has_image(self, text: str) -> bool:
+        """For any cell of a table, so an address in it is not visited."""
+        if "://" in text or len(text) > _LONGEST_PATH:
+            return False
+        path = _plain(text).lstrip("/")
+        for each in (path, f"/{path}") if text.lower().endswith(IMAGE_SUFFIXES) else (path,):
+            node = self._find(each, self._bases)
+            if any(map(is_image, [node] if node else self._elsewhere(each, ""))):
+                return True
+        return False
+
+    def _elsewhere(self, path: str, label: str) -> list[FileNode]:
+        if "://" in path or _ABSOLUTE.match(path):
+            return []
+        if label and (node := self._find(f"{label}/{path}", self._bases)):
+            return [node]
+        found = (self._find(path, [self._catalog.enter(place)]) for place in self._spare)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _find(self, path: str, bases: Sequence[FileNode]) -> FileNode | None:
         if re.match("https?://", path):  # A web server has no folders to list.
             return self._catalog.at(path)
         folder_path, name = posixpath.split(path)
-        for base in self._bases:
+        for base in bases:
             if (base, folder_path) not in self._folders:
                 self._folders[base, folder_path] = self._folder(base, folder_path)
             if folder := self._folders[base, folder_path]:
@@ -72,3 +103,9 @@ class Paths:
                     return None
                 folder = self._catalog.enter(node)
         return folder
+
+
+def _plain(path: str) -> str:
+    """In CNTK, ... stands for the map's folder, and a.zip@/b for a member."""
+    path = re.sub(r"^\.\.\./?", "", path.replace("\\", "/"))
+    return re.sub(r"(?i)(\.zip|\.tar)@/?", r"\1/", path)

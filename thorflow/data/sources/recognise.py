@@ -1,143 +1,145 @@
-"""Tells from what is there which kind of source it is."""
+"""Tells from the settings, and from what is there, which kind of source it is."""
 
-import posixpath
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
-from thorflow.data.sources import cntk, folders, label_tables, mindrecord, records, webdataset
-from thorflow.data.sources.archives import is_archive
-from thorflow.data.sources.catalog import Catalog
+from thorflow.data.sources import cntk, folders, mindrecord, parquet, records, rows, webdataset
+from thorflow.data.sources.archives import is_archive, stem
+from thorflow.data.sources.choose_tables import in_list_folders, table_layout
 from thorflow.data.sources.classes import find_class_names
-from thorflow.data.sources.samples import SPLIT_WORDS, Layout, split_in
+from thorflow.data.sources.label_tables import Tables
+from thorflow.data.sources.places import Places, class_places, other_than_images, split_places
+from thorflow.data.sources.samples import Layout, Sample, split_named
+from thorflow.data.sources.source import OTHER, Source, folder_of, is_place
+from thorflow.data.sources.text import whole_number
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
+ONE_SET = "one set of classes"
 _MOST_WRAPPERS = 4
-_BY_FILE_NAME = [
-    (cntk.is_map, cntk.read_maps),
-    (records.is_cifar, records.read_cifar),
-    (records.is_idx_images, records.read_idx),
-    (mindrecord.is_mindrecord, mindrecord.read_mindrecords),
-]
+_Reader = Callable[[Source, FileNode, Sequence[FileNode], Sequence[FileNode]], Layout]
+_BY_FILE_NAME: dict[str, tuple[Callable[[FileNode], bool], _Reader]] = {
+    "cntk": (cntk.is_map, cntk.read_maps),
+    "cifar": (records.is_cifar, records.read_cifar),
+    "idx": (records.is_idx_images, records.read_idx),
+    "mindrecord": (mindrecord.is_mindrecord, mindrecord.read_mindrecords),
+}
 
 
-def recognise(catalog: Catalog, source: str, validation_only: bool) -> Layout:
-    root = catalog.at(source)
+def recognise(source: Source) -> Layout:
+    root = source.at(source.location)
     if root is None:
-        raise InputError(f"The data source {shlex.quote(source)} does not exist.")
-    if not (root.is_folder or is_archive(root)):
-        return _one_file(catalog, root)
-    if is_archive(root) and webdataset.is_shard(catalog, catalog.enter(root)):
-        return Layout("a WebDataset shard", folders.samples_of(catalog, root, "", [], []))
-    folder = catalog.enter(root)
+        raise InputError(f"The data source {shlex.quote(source.location)} does not exist.")
+    if not is_place(root):
+        source.top, source.is_one_file = folder_of(root), True
+        return _one_file(source, root)
+    source.top = folder = source.enter(root)
+    if is_archive(root) and webdataset.is_shard(source, folder):
+        source.is_one_file = True
+        return Layout("a WebDataset shard", folders.samples_of(source, root, "", [], []))
     for _ in range(_MOST_WRAPPERS):
-        entries = folders.other_than_images(catalog, folder)
-        if layout := _of_folder(catalog, folder, entries, validation_only):
+        source.find_named(folder)
+        entries = other_than_images(source, folder)
+        if layout := _of_folder(source, folder, entries):
             return layout
         inner = [node for node in entries if node.is_folder] or list(filter(is_archive, entries))
-        if len(inner) != 1 or not _wraps(catalog, inner[0]):
+        if len(inner) != 1 or not _wraps(source, inner[0]):
             break
-        folder = catalog.enter(inner[0])
+        folder = source.enter(inner[0])
     if any(node.name.startswith("data_batch_") for node in entries):
         raise InputError(
-            f"{source} is CIFAR's Python version, which is pickled. Get the binary one."
+            f"{source.location} is CIFAR's Python version, which is pickled. Get the binary one."
         )
-    return Layout("one set of classes", folders.samples_of(catalog, folder, "", entries, []))
+    source.check_named(["labels_file", "classes_file"])
+    return Layout(ONE_SET, folders.samples_of(source, folder, "", entries, []))
 
 
-def _one_file(catalog: Catalog, file: FileNode) -> Layout:
-    folder = FileNode(file.volume, posixpath.dirname(file.path))
-    beside = folders.other_than_images(catalog, folder)
-    for matches, read in _BY_FILE_NAME:
-        if matches(file):
-            return _unsplit(read(catalog, folder, [file], beside))
-    if file.name.lower().endswith(label_tables.SUFFIXES):
-        layout = label_tables.read_tables(catalog, folder, [file], beside)
-        columns = label_tables.find_columns(catalog, file)
-        return layout if columns and columns.split is not None else _unsplit(layout)
-    if file.name.lower().endswith(".txt"):
-        return _unsplit(cntk.read_maps(catalog, folder, [file], beside))
-    raise InputError(
-        f"The data source {catalog.url(file)} is not a folder, archive, table, map file or any "
-        "other kind that Thorflow reads."
-    )
+def _one_file(source: Source, file: FileNode) -> Layout:
+    folder, name = source.top, file.name.lower()
+    source.find_named(folder, ["classes_file"])
+    beside = other_than_images(source, folder)
+    for kind, (matches, read) in _BY_FILE_NAME.items():
+        if source.settings.format == kind or (source.allows(kind) and matches(file)):
+            return _unsplit(read(source, folder, [file], beside))
+    if parquet.with_images(source, [file]):
+        layout = parquet.read_parquet(source, folder, [file], beside)
+        return _unsplit(layout) if split_named(name) else layout
+    if not (name.endswith(rows.SUFFIXES) or source.settings.format == "table"):
+        raise InputError(
+            f"The data source {source.url(file)} is not a folder, archive, table, map file or any "
+            "other kind that Thorflow reads. data.format can say which kind it is."
+        )
+    if name.endswith(".txt") and source.allows("cntk") and _is_numbered(source, file):
+        return _unsplit(cntk.read_maps(source, folder, [file], beside))
+    tables = Tables(source, folder, beside)
+    if (table := tables.declared(file) or tables.found(file)) is None:
+        raise InputError(
+            f"{source.url(file)} names no image beside it. It needs a header with a column `path` "
+            "and a column `label`, or set data.path_column and data.label_column."
+        )
+    classes = find_class_names(source, beside)
+    samples = tables.samples(table, split_named(name), classes)
+    layout = Layout("a table of paths and labels", samples, classes.names)
+    return layout if table.columns.split is not None else _unsplit(layout)
+
+
+def _is_numbered(source: Source, file: FileNode) -> bool:
+    top = rows.read_rows(source, file).top(40)
+    return any(len(cells) > 1 and whole_number(cells[-1]) is not None for _, cells in top)
 
 
 def _unsplit(layout: Layout) -> Layout:
-    samples = (sample._replace(split="") for sample in layout.samples)
-    return Layout(layout.kind, samples, layout.classes, layout.mean)
+    return replace(layout, samples=(sample._replace(split="") for sample in layout.samples))
 
 
-def _of_folder(
-    catalog: Catalog, folder: FileNode, entries: list[FileNode], validation_only: bool
-) -> Layout | None:
-    for matches, read in _BY_FILE_NAME:
-        if files := list(filter(matches, entries)):
-            return read(catalog, folder, _wanted(files, validation_only), entries)
-    places = _split_places(catalog, entries)
-    # Class folders say it all, whatever tables lie beside them.
-    first = next((nodes[0] for nodes in places.values() if nodes), None)
-    if not (first and folders.class_places(catalog, first)):
-        listings = [
-            n for n in entries if label_tables.is_table(n) and label_tables.find_columns(catalog, n)
-        ]
-        named = [node for node in listings if split_in(node.name)]
-        if not named and len(listings) > 1:
-            names = " and ".join(node.name for node in listings)
-            raise InputError(f"{catalog.url(folder)} has {names}. Give one of them as the source.")
-        if listings:
-            return label_tables.read_tables(
-                catalog, folder, _wanted(named or listings, validation_only), entries
-            )
-    if first is None:
-        return None
-    splits = ["val" if places["val"] else "test", *([] if validation_only else ["train"])]
-    samples = (
-        sample
-        for split in reversed(splits)
-        for place in places[split]
-        for sample in folders.samples_of(catalog, place, split, entries, places["train"])
-    )
-    shards = is_archive(first) and webdataset.is_shard(catalog, catalog.enter(first))
+def _of_folder(source: Source, folder: FileNode, entries: list[FileNode]) -> Layout | None:
+    named = [node for key in ("train_split", "val_split") for node in source.named.get(key, ())]
+    entries = list(dict.fromkeys([*entries, *named]))
+    candidates = [node for node in entries if source.split_of(node) != OTHER]
+    given = source.named.get("labels_file") or [node for node in named if not is_place(node)]
+    if "labels_file" in source.named:
+        candidates = given
+    for kind, (matches, read) in _BY_FILE_NAME.items():
+        files = list(filter(matches, candidates)) if source.allows(kind) else []
+        if source.settings.format == kind:
+            files = list(dict.fromkeys([*files, *given]))
+        if files:
+            return read(source, folder, source.wanted(files), entries)
+    if files := parquet.with_images(source, candidates):
+        return parquet.read_parquet(source, folder, source.wanted(files), entries)
+    places = split_places(source, entries)
+    if source.allows("table") and (layout := table_layout(source, folder, entries, places)):
+        return layout
+    if source.is_one_split and places["val"]:
+        places["train"] = [folder]
+    return _of_splits(source, entries, places) if any(places.values()) else None
+
+
+def _of_splits(source: Source, entries: list[FileNode], places: Places) -> Layout:
+    held_out = "val" if places["val"] else "test"
+    splits = [held_out] if source.validation_only else ["train", held_out]
+    beside = entries + [node for node in in_list_folders(source, entries) if split_named(node.name)]
+
+    def samples() -> Iterator[Sample]:
+        for split in splits:
+            for place in places[split]:
+                yield from folders.samples_of(source, place, split, beside, places["train"])
+            source.say_split(split, [p for p in places[split] if p not in source.explained])
+
+    first = next(nodes[0] for nodes in places.values() if nodes)
+    shards = is_archive(first) and webdataset.is_shard(source, source.enter(first))
+    training = places["train"][:1] if source.validation_only and not shards else []
     return Layout(
         "split folders or archives",
-        samples,
-        find_class_names(catalog, entries).names if shards else (),
+        samples(),
+        find_class_names(source, entries).names if shards else (),
+        spellings=[stem(node) for place in training for node in class_places(source, place)],
     )
 
 
-def _wanted(files: Sequence[FileNode], validation_only: bool) -> list[FileNode]:
-    splits = [split_in(node.name) for node in files]
-    unwanted = {"test" if "val" in splits else None, "train" if validation_only else None}
-    return [node for node, split in zip(files, splits, strict=True) if split not in unwanted]
-
-
-def _split_places(catalog: Catalog, entries: list[FileNode]) -> dict[str, list[FileNode]]:
-    directories = [node for node in entries if node.is_folder]
-    places: dict[str, list[FileNode]] = {"train": [], "val": [], "test": []}
-    for word, split in SPLIT_WORDS.items():
-        found = [node for node in directories if node.name.lower() == word]
-        if len(found) > 1:
-            raise InputError(f"There are both {' and '.join(map(catalog.url, found))}. Keep one.")
-        places[split] = places[split] or found
-    # Such as seg_train and seg_test, or ILSVRC2012_img_val.tar.
-    worded = [
-        node for node in entries if (node.is_folder or is_archive(node)) and split_in(node.name)
-    ]
-    others = [n for n in directories if n not in worded and "devkit" not in n.name.lower()]
-    if not others or any(places.values()):
-        for split in places:
-            found = [node for node in worded if split_in(node.name) == split]
-            places[split] = places[split] or [node for node in found if node.is_folder] or found
-    # A class may be called train, as in CIFAR-100, or test tube.
-    present = [nodes[0] for nodes in places.values() if nodes]
-    if others and not any(folders.class_places(catalog, node) for node in present):
-        return {split: [] for split in places}
-    return places
-
-
-def _wraps(catalog: Catalog, node: FileNode) -> bool:
-    inside = catalog.enter(node)
-    if is_archive(node) and webdataset.is_shard(catalog, inside):
+def _wraps(source: Source, node: FileNode) -> bool:
+    inside = source.enter(node)
+    if is_archive(node) and webdataset.is_shard(source, inside):
         return False
-    return bool(folders.other_than_images(catalog, inside))
+    return bool(other_than_images(source, inside))

@@ -11,7 +11,7 @@ from thorflow.errors import InputError
 
 IMAGE_SUFFIXES = (
     ".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm",
-    ".heic", ".avif",
+    ".heic", ".heif", ".hif", ".avif",
 )  # fmt: skip
 # In order of preference: a source with both val and test keeps test unseen.
 SPLIT_WORDS = {
@@ -19,6 +19,10 @@ SPLIT_WORDS = {
     "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
+NO_LABEL = "it has no label"
+NOT_IN_A_CLASS = "not in a class folder"
+NOT_AN_IMAGE = "not an image"
+_COMPOUND = re.compile(f"({'|'.join(SPLIT_WORDS)})(set|data|dataset|images|imgs|list|labels)")
 
 
 class Sample(NamedTuple):
@@ -39,6 +43,8 @@ class Layout:
     classes: Sequence[str] = ()
     """Their order, where the source numbers them."""
     mean: tuple[float, float, float] | None = None
+    spellings: Sequence[str] = ()
+    """The training classes' names, where only validation is read."""
 
 
 def is_image(node: FileNode) -> bool:
@@ -52,6 +58,13 @@ def words(name: str) -> list[str]:
 def split_in(name: str) -> str:
     """The split that a word of a file's name gives, as in ILSVRC2012_img_val.tar."""
     return next((SPLIT_WORDS[word] for word in reversed(words(name)) if word in SPLIT_WORDS), "")
+
+
+def split_named(name: str) -> str:
+    """Also where the word runs into the next, as in TestSet, and for MNIST's t10k."""
+    compounds = filter(None, map(_COMPOUND.fullmatch, words(name)))
+    joined = next((SPLIT_WORDS[match[1]] for match in compounds), "")
+    return split_in(name) or joined or ("test" if name.lower().startswith("t10k") else "")
 
 
 def class_name(text: str) -> str:

@@ -16,15 +16,15 @@ TITLE_LINES = 20
 
 
 def read_lines(catalog: Catalog, node: FileNode) -> Iterator[str]:
-    return decode_lines(_read(catalog, node), catalog.url(node))
+    return decode_lines(read_bytes(catalog, node), catalog.url(node))
 
 
 def read_sheet(catalog: Catalog, node: FileNode) -> Sheet:
-    data = _read(catalog, node)
+    data = read_bytes(catalog, node)
     return Sheet(catalog.url(node), lambda: io.BytesIO(data))
 
 
-def _read(catalog: Catalog, node: FileNode) -> bytes:
+def read_bytes(catalog: Catalog, node: FileNode) -> bytes:
     if node.size > MAX_BYTES:
         raise InputError(f"{catalog.url(node)} is larger than the limit of 1 GiB.")
     return catalog.read(node)

@@ -4,37 +4,41 @@ import json
 import posixpath
 from collections.abc import Iterator
 
-from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.classes import ClassNames
 from thorflow.data.sources.samples import Sample, is_image
+from thorflow.data.sources.source import Source
 from thorflow.data.sources.volumes import FileNode
 
 _MOST_LABEL_BYTES = 2**20
 
 
-def is_shard(catalog: Catalog, archive: FileNode) -> bool:
-    first = next(filter(is_image, catalog.below(archive)), None)
-    return first is not None and bool(_label(catalog, first))
+def is_shard(source: Source, archive: FileNode) -> bool:
+    if not source.allows("webdataset"):
+        return False
+    first = next(filter(is_image, source.below(archive)), None)
+    return first is not None and bool(_label(source, first))
 
 
 def shard_samples(
-    catalog: Catalog, archive: FileNode, split: str, classes: ClassNames
+    source: Source, archive: FileNode, split: str, classes: ClassNames
 ) -> Iterator[Sample]:
-    for node in filter(is_image, catalog.below(archive)):
-        label = classes.of(_label(catalog, node), catalog.url(node))
+    source.used.add(source.holders[archive.volume])
+    source.notes.decide("The archives are WebDataset shards.")
+    for node in filter(is_image, source.below(archive)):
+        label = classes.of(_label(source, node), source.url(node))
         yield Sample(split, node, label, problem="" if label else "it has no .cls file")
 
 
-def _label(catalog: Catalog, image: FileNode) -> str:
+def _label(source: Source, image: FileNode) -> str:
     folder, key = (
         FileNode(image.volume, posixpath.dirname(image.path)),
         image.name.partition(".")[0],
     )
-    if (node := catalog.child(folder, f"{key}.cls")) and 0 <= node.size <= _MOST_LABEL_BYTES:
-        return catalog.read(node).decode(errors="replace").strip()
-    if (node := catalog.child(folder, f"{key}.json")) and 0 <= node.size <= _MOST_LABEL_BYTES:
+    if (node := source.child(folder, f"{key}.cls")) and 0 <= node.size <= _MOST_LABEL_BYTES:
+        return source.read(node).decode(errors="replace").strip()
+    if (node := source.child(folder, f"{key}.json")) and 0 <= node.size <= _MOST_LABEL_BYTES:
         try:
-            label = json.loads(catalog.read(node))["label"]
+            label = json.loads(source.read(node))["label"]
         except (ValueError, KeyError, TypeError, RecursionError):
             return ""
         return str(label) if isinstance(label, int | str) else ""

@@ -27,6 +27,14 @@ def dataset_tables(dataset: PreparedDataset, data: Preparation) -> list[Table]:
         Table("Contents", ("What", "Number"), [(name, f"{n:,}") for name, n in facts.items()]),
         _balance(dataset),
     ]
+    if data.warnings:
+        tables.insert(0, Table("Warnings", ("To check",), [(each,) for each in data.warnings]))
+    if data.decisions:
+        decisions = [(each,) for each in data.decisions]
+        tables.append(Table("How the source was read", ("Decision",), decisions))
+    if data.unused:
+        unused = [(entry.path, entry.reason) for entry in data.unused]
+        tables.append(Table("Not used", ("Where", "Why"), unused))
     if data.skipped:
         rows = [(file.path, file.reason) for file in data.skipped[:_SHOWN_SKIPPED]]
         tables.append(Table(f"The first {len(rows)} skipped files", ("File", "Reason"), rows))
