@@ -125,7 +125,7 @@ def _labels(
     url = sheet.url
     known = {_bare(node.name) for node in images}
     columns = found_columns(source, sheet, lambda cell: _bare(cell) in known)
-    if columns and _split_of(source, file) == "test" and _lacks_label(source, columns):
+    if columns and _split_of(source, file) == "test" and lacks_label(source, columns):
         raise _NotTheseImages(f"{url} has no labels.")
     if columns and columns.width > 1 and not _has_label_second(source, sheet, columns):
         take(source, Table(file, columns))
@@ -158,7 +158,7 @@ def _labels(
     }
 
 
-def _lacks_label(source: Source, columns: Columns) -> bool:
+def lacks_label(source: Source, columns: Columns) -> bool:
     """Kaggle's test.csv has train.csv's other columns."""
     return any(
         label not in columns.names and set(columns.names) < set(header)

@@ -47,13 +47,13 @@ class Tables:
         if not node.name.lower().endswith(SHEETS):
             return None
         columns = declared_columns(self._source, read_rows(self._source, node))
-        return columns and Table(node, columns)
+        return Table(node, columns) if columns else None
 
     def found(self, node: FileNode) -> Table | None:
         paths = self.paths(node, split_named(node.name))
         rows = read_rows(self._source, node)
         columns = found_columns(self._source, rows, paths.has_image)
-        return columns and Table(node, columns)
+        return Table(node, columns) if columns else None
 
     def paths(self, table: FileNode, split: str) -> Paths:
         """The images often lie in a folder that the table does not mention."""

@@ -9,6 +9,7 @@ from thorflow.data.sources.archives import is_archive, stem
 from thorflow.data.sources.catalog import Catalog, to_bytes, to_node
 from thorflow.data.sources.choose_tables import LIST_FOLDERS, MOST_LISTS, in_list_folders
 from thorflow.data.sources.classes import is_class_file, is_list_of_labels
+from thorflow.data.sources.flat import lacks_label
 from thorflow.data.sources.folders import is_sidecar
 from thorflow.data.sources.label_tables import Table, Tables, may_be_table
 from thorflow.data.sources.notes import counted
@@ -164,6 +165,8 @@ class Leftovers:
             folder = folder_of(folder)
         tables = Tables(source, folder, [n for n in source.children(folder) if n.is_folder])
         if table := self._table(tables, node):
+            if split == "test" and lacks_label(source, table.columns):
+                return "it has no labels"
             return self._compare(tables, table)
         is_split = split or "split" in words(node.name)
         lacks_split = not (self._has_validation or source.is_one_split)
