@@ -9,10 +9,12 @@ import sysconfig
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
 import safetensors.numpy
 
+import thorflow
 from tests.support import COLOURS, device, is_alive, wait_for, write_colours
 from thorflow.registry.versions import resolve_model
 
@@ -103,6 +105,18 @@ def test_running_again_trains_nothing_and_prints_a_predict_command_that_works(tr
     assert prediction.returncode == 0, prediction.stderr
     (image,) = json.loads(prediction.stdout)["predictions"]
     assert image["label"] == Path(image["image"]).parent.name
+
+
+def test_its_predictions_give_the_evaluation_s_scores(trained):
+    store, photos = trained.folder / "thorflow-store", trained.folder / "images/val"
+    with thorflow.load("colours@champion", store, device()) as model:
+        predictions = model.predict(photos)
+    truths = [(Path(each["image"]).parent.name, each) for each in predictions]
+    chances = [
+        top["probability"] for truth, each in truths for top in each["top"] if top["label"] == truth
+    ]
+    assert np.mean([each["label"] == truth for truth, each in truths]) == trained.result["top1"]
+    assert -np.log(chances).mean() == pytest.approx(trained.result["metrics"]["loss"], abs=1e-4)
 
 
 def test_continuing_with_another_seed_is_refused_without_a_retry(trained):

@@ -3,6 +3,7 @@
 Each imports its own code when it is chosen, so that help and completion stay quick.
 """
 
+import sys
 from importlib import metadata
 from typing import Annotated, Any
 
@@ -162,8 +163,13 @@ def evaluate(
 def predict(
     model: Model,
     inputs: Annotated[
-        list[str], Argument(metavar="IMAGE", help="The path or URL of an image or a table.")
+        list[str],
+        Argument(metavar="IMAGE", help="The path or URL of an image, folder, archive or table."),
     ],
+    output: Annotated[
+        str | None,
+        Option(metavar="URL", help="A new .csv or .jsonl file to write to."),
+    ] = None,
     store: Store = DEFAULT_STORE,
     device: Device = "auto",
     as_json: AsJson = False,
@@ -172,8 +178,12 @@ def predict(
     """Label images, or a table's rows."""
     from thorflow.cli import predict, summaries
 
+    screen = None if as_json else sys.stdout
     return Invocation(
-        lambda _: predict.predict(model, inputs, store, device), summaries.predict, as_json, verbose
+        lambda _: predict.predict(model, inputs, store, device, output, screen),
+        summaries.predict,
+        as_json,
+        verbose,
     )
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import select
 import signal
 import sys
 import traceback
@@ -32,16 +34,22 @@ def main(argv: list[str] | None = None) -> int:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
         with Terminal(verbose=verbose) as terminal, contextlib.redirect_stdout(sys.stderr):
             result = invocation.execute(terminal)
+        if text := json.dumps(result) if as_json else invocation.summarise(result):
+            print(text)
+        sys.stdout.flush()
     except KeyboardInterrupt as interrupt:
         advice = getattr(interrupt, "__notes__", [])
         return _fail(" ".join(["Interrupted.", *advice]), 1, as_json)
     except ThorflowError as error:
         return _fail(str(error), 2 if isinstance(error, InputError) else 1, as_json)
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and _reader_has_left():
+            # Or Python would fail again, when it flushes at its exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
         if verbose:
             traceback.print_exc()
         return _fail(f"{type(error).__name__}: {error} (--verbose shows where)", 1, as_json)
-    print(json.dumps(result) if as_json else invocation.summarise(result))
     return 1 if result.get("failed") else 0
 
 
@@ -57,6 +65,13 @@ def _parse(argv: list[str] | None) -> "Invocation | int":
     except TyperException as error:
         print(f"Error: {error.format_message()}\nAdd --help to see the usage.", file=sys.stderr)
         return error.exit_code
+
+
+def _reader_has_left() -> bool:
+    """Of standard output, as `head` does. A broken pipe may also be a server's."""
+    poll = select.poll()
+    poll.register(1, select.POLLERR)
+    return bool(poll.poll(0))
 
 
 def _fail(message: str, status: int, as_json: bool) -> int:

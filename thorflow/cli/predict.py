@@ -1,27 +1,95 @@
 """`thorflow predict`."""
 
+import logging
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TextIO
+
 from thorflow.cli.parameters import Device
+from thorflow.cli.prediction_files import check_output, prediction_file
 from thorflow.cli.summaries import Result
-from thorflow.cluster.plan import plan_cluster
-from thorflow.registry.versions import ModelVersion, using_model
-from thorflow.settings import ClusterSettings
-from thorflow.storage.urls import absolute
-from thorflow.training.jobs import PredictJob
-from thorflow.workloads import jobs
+from thorflow.data.sources.samples import printable
+from thorflow.errors import InputError
+from thorflow.storage.urls import absolute, refuse_credentials
 from thorflow.workloads.catalog import workload_named
+from thorflow.workloads.predicting.loading import load_predictor
+from thorflow.workloads.predicting.omissions import Omissions
+from thorflow.workloads.predictions import Json
+
+_REPORT_SECONDS = 10
+
+log = logging.getLogger(__name__)
 
 
-def predict(model: str, urls: list[str], store: str, device: Device) -> Result:
-    with using_model(model, store) as version:
-        return _predict(version, urls, device)
+def predict(
+    model: str,
+    urls: list[str],
+    store: str,
+    device: Device,
+    output: str | None = None,
+    screen: TextIO | None = None,
+) -> Result:
+    """Predictions go to `output`, or else to `screen`, as they come, or else into the result."""
+    for url in urls:
+        refuse_credentials(url)
+    if output is not None:
+        check_output(output)
+    with load_predictor(model, store, device) as predictor:
+        workload, omissions = workload_named(predictor.model.workload), _Omissions(urls)
+        predictions = predictor.stream(urls, omissions=omissions)
+        result: Result = {"model": predictor.name, "workload": workload.name}
+        if output is not None:
+            csv_row = partial(workload.predictions.csv_row, classes=predictor.classes)
+            with prediction_file(output, csv_row) as write:
+                count = _deliver(predictions, write, omissions, output)
+            result["output"] = absolute(output)
+        elif screen is not None:
+
+            def show(prediction: Json) -> None:
+                print(printable(workload.predictions.describe(prediction)), file=screen)
+
+            count = _deliver(predictions, show, omissions)
+            if omissions.failed:
+                log.warning("%s file(s) could not be read.", f"{omissions.failed:,}")
+        else:
+            result["predictions"] = []
+            count = _deliver(predictions, result["predictions"].append, omissions)
+    skipped = [entry.model_dump() for entry in omissions.skipped]
+    return result | {"count": count, "failed": omissions.failed, "skipped": skipped}
 
 
-def _predict(version: ModelVersion, urls: list[str], device: Device) -> Result:
-    workload = workload_named(version.record.workload)
-    inputs = workload.predictions.inputs(version.ref, urls)
-    job = PredictJob(model=version.ref, inputs=tuple(map(absolute, urls)))
-    plan = plan_cluster(ClusterSettings(device=device, ranks=1))
-    answers = jobs.predict(plan, job)
-    predictions = [place | answer for place, answer in zip(inputs.places, answers, strict=True)]
-    result = {"model": str(version), "workload": workload.name, "predictions": predictions}
-    return result | inputs.notes
+class _Omissions(Omissions):
+    def __init__(self, urls: list[str]) -> None:
+        super().__init__()
+        self._urls = urls
+
+    def unreadable(self, path: str, error: InputError) -> None:
+        if self._urls == [path]:  # There is nothing to go on with.
+            raise error
+        super().unreadable(path, error)
+
+
+def _deliver(
+    predictions: Iterable[Json],
+    write: Callable[[Json], None],
+    omissions: Omissions,
+    output: str | None = None,
+) -> int:
+    count, reported = 0, time.monotonic()
+    try:
+        for prediction in predictions:
+            write(prediction)
+            count += 1
+            if output and time.monotonic() - reported > _REPORT_SECONDS:
+                log.info("%s predictions so far.", f"{count:,}")
+                reported = time.monotonic()
+    except InputError:
+        raise
+    except BaseException:
+        if output:
+            log.warning("%s is unfinished: it has at most %s predictions.", output, f"{count:,}")
+        raise
+    if omissions.failed and not count:
+        raise InputError(f"Nothing could be read. {omissions.first_error}")
+    return count

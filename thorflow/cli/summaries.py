@@ -80,9 +80,11 @@ def evaluate(result: Result) -> str:
 
 
 def predict(result: Result) -> str:
-    return "\n".join(
-        map(workload_named(result["workload"]).predictions.describe, result["predictions"])
-    )
+    """Without --output, they were shown as they came, and nothing else goes beside them."""
+    if "output" not in result:
+        return ""
+    unread = f" {result['failed']:,} file(s) could not be read." if result["failed"] else ""
+    return f"Wrote {result['count']:,} prediction(s) to {result['output']}.{unread}"
 
 
 def models_list(result: Result) -> str:

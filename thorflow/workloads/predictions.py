@@ -1,28 +1,23 @@
-"""How `predict` reads a workload's inputs and shows its answers."""
+"""How a workload's models predict, and how their answers are shown."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
-
-from thorflow.records.model import ModelSpec
 
 Json = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class PredictionInputs:
-    places: list[Json]
-    """Where each sample is, such as {"image": path}. A prediction's own keys are added to it."""
-    notes: Json = field(default_factory=dict)
-    """Further keys for the command's result."""
-
-
 class Predictions:
     example_input: str = "an image"
-
-    def inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
-        """Reads them once, so that a mistyped path does not have to wait for MindSpore."""
-        return PredictionInputs([{"input": file} for file in files])
+    predictor: str = "thorflow.workloads.predicting.files:FilePredictor"
+    """MODULE:CLASS of its `Predictor`, which is imported only to predict."""
 
     def describe(self, prediction: Json) -> str:
         return "  ".join(f"{key}: {value}" for key, value in prediction.items())
+
+    def csv_row(self, prediction: Json, classes: Sequence[str]) -> Json:
+        """Text or a number for each column. All of a model's rows have the same columns."""
+        return {
+            key: json.dumps(value) if isinstance(value, list | dict) else value
+            for key, value in prediction.items()
+        }

@@ -23,7 +23,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def predict(self, job: PredictJob) -> list[Json]:
-        """One for each of the workload's `predictions.inputs`."""
+        """One for each of the files that the workload's predictor sends."""
 
     def rehearse(self, settings: Settings) -> None:  # noqa: B027
         """Raises what training would, as far as that shows without data."""

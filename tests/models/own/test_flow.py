@@ -1,13 +1,17 @@
 """The examples of docs/own-network.md, through the flow and the commands."""
 
 import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
-from tests.support import device
+import thorflow
+from tests.support import device, is_alive, ranks_of
 from thorflow.cli.main import main
 from thorflow.errors import InputError
 from thorflow.flows.train import train
@@ -48,6 +52,17 @@ def test_a_version_outlives_its_source(documented, prefect_server, caplog, capsy
     assert main(["predict", "mine@champion", str(image), "--json"]) == 0
     (prediction,) = json.loads(capsys.readouterr().out)["predictions"]
     assert prediction["label"] == "3"
+
+    with thorflow.load("mine@champion", device=device()) as model:
+        # The thread that starts its rank ends, and the version goes, before the second call.
+        with ThreadPoolExecutor(1) as thread:
+            shutil.rmtree(Path(first.store, "models"))
+            alone = thread.submit(model.predict, Image.open(image)).result()
+        several = model.predict([image, np.asarray(Image.open(image))])
+        (rank,) = ranks_of(psutil.Process())
+    assert not is_alive(rank)
+    chances = [each["probability"] for each in (alone, *several)]
+    assert chances == pytest.approx([prediction["probability"]] * 3, abs=1e-5)
 
 
 def test_a_mistake_shows_its_traceback_once_before_any_data(documented, prefect_server, caplog):

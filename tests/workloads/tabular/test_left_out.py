@@ -1,13 +1,12 @@
 """Each row is used, counted as left out, or refused with its line."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from tests.workloads.tabular.made_up import HEADER, as_text, people, prepared
 from thorflow.errors import InputError
+from thorflow.workloads.predicting.omissions import Omissions
+from thorflow.workloads.tabular.predictor import table_batches
 from thorflow.workloads.tabular.rows import read_rows
-from thorflow.workloads.tabular.workload import Tabular
 
 ROWS = list(people(60))
 BRANDS = [
@@ -58,12 +57,12 @@ def test_prepare_counts_what_it_leaves_out_each_time(tmp_path, caplog):
 
 
 def test_predict_counts_them_too(tmp_path, caplog):
-    model = SimpleNamespace(columns=prepared(tmp_path, UNTIDY)[1])
+    columns, omissions = prepared(tmp_path, UNTIDY)[1], Omissions()
     caplog.clear()
-    inputs = Tabular().predictions.inputs(model, [str(tmp_path / "t.csv")])
+    (inputs,) = table_batches(str(tmp_path / "t.csv"), columns, omissions)
     assert len(inputs.places) == 60
     assert inputs.places[30]["row"].endswith("t.csv, line 38")
-    assert [entry["reason"] for entry in inputs.notes["skipped"]] == REPORT
+    assert [entry.reason for entry in omissions.skipped] == REPORT
     assert REPORT[-1] in caplog.text
 
 

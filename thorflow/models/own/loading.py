@@ -12,12 +12,11 @@ from typing import Any
 
 from mindspore import nn
 
-import thorflow
 from thorflow.cluster.out_of_memory import sign_of
 from thorflow.errors import InputError, ThorflowError
 
 _PLUMBING = (
-    f"{Path(thorflow.__file__).parent}/",
+    f"{Path(__file__).parents[2]}/",
     "<frozen ",
     contextlib.__file__,
     importlib.__file__,

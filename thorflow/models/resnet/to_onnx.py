@@ -1,64 +1,96 @@
-"""A ResNet as ONNX, for any batch size. MindSpore's own exporter fails on batch norm."""
+"""A ResNet as ONNX, for any batch size. MindSpore's own exporter fails on batch norm.
 
-from collections.abc import Mapping
+The weights' names and shapes tell the whole network, so this needs no MindSpore.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
-
-from thorflow.layers.standard import Widen
-from thorflow.models.resnet.network import ResNet
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 OPSET, IR_VERSION = 17, 8
+INPUT, OUTPUT = "images", "logits"
+
+Weights = Mapping[str, np.ndarray]
 
 
-def to_onnx(network: ResNet, size: int, metadata: Mapping[str, str]) -> ModelProto:
-    """`network` must be on the standard layers."""
-    nodes: list[Any] = []
-
-    def add(kind: str, *inputs: str, **attributes: Any) -> str:
-        nodes.append(helper.make_node(kind, inputs, [f"{kind}_{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
-
-    def unit(x: str, conv: Any, norm: Any, shortcut: str | None = None) -> str:
-        pads = [conv.kernel_size[0] // 2] * 4
-        y = add("Conv", x, conv.weight.name, strides=conv.stride[-2:], pads=pads)
-        statistics = norm.weight, norm.bias, norm.running_mean, norm.running_var
-        y = add("BatchNormalization", y, *(each.name for each in statistics), epsilon=1e-5)
-        y = add("Add", y, shortcut) if shortcut else y
-        return add("Relu", y) if norm.relu else y
-
-    def whole_numbers(*values: int) -> str:
-        return add("Constant", value_ints=values)
-
-    def shortcut_of(x: str, cell: Any) -> str:
-        if not isinstance(cell, Widen):
-            return x if cell is None else unit(x, *cell)
-        x = add("MaxPool", x, kernel_shape=[1, 1], strides=[cell.stride] * 2)
-        return add("Pad", x, whole_numbers(0, 0, 0, 0, 0, cell.added, 0, 0))
-
-    x = unit("images", network.conv1, network.bn1)
-    if network.maxpool is not None:
-        x = add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for block in (block for stage in network.stages() for block in stage):
-        shortcut = shortcut_of(x, block.downsample)
-        x = unit(x, block.conv1, block.bn1)
-        if hasattr(block, "conv3"):
-            x = unit(unit(x, block.conv2, block.bn2), block.conv3, block.bn3, shortcut)
-        else:
-            x = unit(x, block.conv2, block.bn2, shortcut)
-    add("Gemm", add("Flatten", add("GlobalAveragePool", x)), "fc.weight", "fc.bias", transB=1)
-    nodes[-1].output[0] = "logits"
-
-    describe, outputs = helper.make_tensor_value_info, network.fc.weight.shape[0]
+def to_onnx(weights: Weights, size: int, metadata: Mapping[str, str]) -> ModelProto:
+    """From normalised, channels-first images to logits."""
+    nodes = _Builder(weights).resnet()
+    describe = helper.make_tensor_value_info
     graph = helper.make_graph(
         nodes,
         "resnet",
-        [describe("images", TensorProto.FLOAT, ["batch", 3, size, size])],
-        [describe("logits", TensorProto.FLOAT, ["batch", outputs])],
-        [numpy_helper.from_array(np.array(p.asnumpy()), p.name) for p in network.get_parameters()],
+        [describe(INPUT, TensorProto.FLOAT, ["batch", 3, size, size])],
+        [describe(OUTPUT, TensorProto.FLOAT, ["batch", len(weights["fc.weight"])])],
     )
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+    # Only now, because each helper copies what it is given.
+    used = [name for node in nodes for name in node.input if name in weights]
+    model.graph.initializer.extend(numpy_helper.from_array(weights[name], name) for name in used)
     helper.set_model_props(model, dict(metadata))
     return model
+
+
+class _Builder:
+    """Its methods take and return the names of the graph's values."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._weights = weights
+        self._nodes: list[NodeProto] = []
+
+    def resnet(self) -> list[NodeProto]:
+        for_small_images = self._weights["conv1.weight"].shape[-1] == 3
+        x = self._add("Relu", self._unit(INPUT, "conv1", "bn1", 1 if for_small_images else 2))
+        if not for_small_images:
+            x = self._add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+        for block, stride in self._blocks():
+            x = self._block(x, block, stride)
+        x = self._add("Flatten", self._add("GlobalAveragePool", x))
+        self._add("Gemm", x, "fc.weight", "fc.bias", transB=1)
+        self._nodes[-1].output[0] = OUTPUT
+        return self._nodes
+
+    def _blocks(self) -> Iterator[tuple[str, int]]:
+        """Each one's name and stride."""
+        for stage in (1, 2, 3, 4):
+            for index in itertools.count():
+                block = f"layer{stage}.{index}"
+                if f"{block}.conv1.weight" not in self._weights:
+                    break
+                yield block, 2 if stage > 1 and index == 0 else 1
+
+    def _block(self, x: str, block: str, stride: int) -> str:
+        is_bottleneck = f"{block}.conv3.weight" in self._weights
+        strides = (1, stride, 1) if is_bottleneck else (stride, 1)
+        outputs = len(self._weights[f"{block}.conv{len(strides)}.weight"])
+        shortcut = self._shortcut(x, block, outputs, stride)
+        for number, own_stride in enumerate(strides, 1):
+            x = self._unit(x, f"{block}.conv{number}", f"{block}.bn{number}", own_stride)
+            if number == len(strides):
+                x = self._add("Add", x, shortcut)
+            x = self._add("Relu", x)
+        return x
+
+    def _shortcut(self, x: str, block: str, outputs: int, stride: int) -> str:
+        if f"{block}.downsample.0.weight" in self._weights:
+            return self._unit(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+        added = outputs - self._weights[f"{block}.conv1.weight"].shape[1]
+        if not added:
+            return x
+        x = self._add("MaxPool", x, kernel_shape=[1, 1], strides=[stride] * 2)
+        return self._add("Pad", x, self._add("Constant", value_ints=[0, 0, 0, 0, 0, added, 0, 0]))
+
+    def _unit(self, x: str, conv: str, norm: str, stride: int) -> str:
+        pads = [self._weights[f"{conv}.weight"].shape[-1] // 2] * 4
+        x = self._add("Conv", x, f"{conv}.weight", strides=[stride] * 2, pads=pads)
+        parts = (f"{norm}.{part}" for part in ("weight", "bias", "running_mean", "running_var"))
+        return self._add("BatchNormalization", x, *parts, epsilon=1e-5)
+
+    def _add(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        output = f"{kind}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(kind, inputs, [output], **attributes))
+        return output

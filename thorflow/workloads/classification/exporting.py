@@ -14,9 +14,11 @@ from scipy.special import log_softmax
 from thorflow.errors import CorruptError, InputError
 from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
+from thorflow.models.onnx_session import onnx_session
 from thorflow.models.own.graph import load_graph, with_weights
 from thorflow.models.resnet.names import mindspore_name, our_name
 from thorflow.models.resnet.network import DESIGNS, ResNet
+from thorflow.models.resnet.to_onnx import INPUT, to_onnx
 from thorflow.models.weight_files import read_weights
 from thorflow.records.model import ModelRef
 from thorflow.registry.trained import stored_graph, stored_weights
@@ -66,14 +68,9 @@ def _mindir(model: ModelRef, weights: Weights, file: str, images: np.ndarray) ->
 
 
 def _onnx(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
-    import onnxruntime
-
-    from thorflow.models.resnet.to_onnx import to_onnx
-
-    graph = to_onnx(_network(model, weights), model.preprocessing.size, _metadata(model))
+    graph = to_onnx(weights, model.preprocessing.size, _metadata(model))
     Path(file).write_bytes(graph.SerializeToString())
-    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-    return session.run(None, {"images": images})[0]
+    return onnx_session(Path(file).read_bytes(), threads=1).run(None, {INPUT: images})[0]
 
 
 def _ckpt(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:

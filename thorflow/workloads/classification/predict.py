@@ -1,33 +1,34 @@
-"""Labels image files."""
-
-import math
+"""A rank's half of prediction: from batches of prepared images to their logits."""
 
 import numpy as np
 
 from thorflow.cluster.heartbeat import heart
-from thorflow.data.images import read_image
-from thorflow.data.loader import prefetch
-from thorflow.data.transforms import evaluation_batch
+from thorflow.records.model import ModelRef
 from thorflow.registry.trained import stored_weights
 from thorflow.training.jobs import PredictJob
-from thorflow.workloads.classification.classifier import Classifier, top_five
+from thorflow.workloads.classification.classifier import Classifier
+from thorflow.workloads.predicting.rank import answer_arrays
 from thorflow.workloads.predictions import Json
-from thorflow.workloads.ranked import ranked_prediction
+
+_MANY = 256
+_compiled: dict[tuple[str, bool], Classifier] = {}
 
 
 def predict_images(job: PredictJob) -> list[Json]:
-    classifier = Classifier(job.model, len(job.inputs)).load(stored_weights(job.model))
-    size = classifier.batch_size
+    def logits(images: np.ndarray) -> np.ndarray:
+        classifier = _classifier(job.model, alone=len(images) == 1)
+        size, parts = classifier.batch_size, []
+        for start in range(0, len(images), size):
+            parts.append(classifier.logits(images[start : start + size]).copy())
+            heart.beat()
+        return np.concatenate(parts)
 
-    def make(start: int) -> np.ndarray:
-        images = map(read_image, job.inputs[start : start + size])
-        return evaluation_batch(images, job.model.preprocessing)
+    return answer_arrays(job, logits)
 
-    predictions = []
-    for inputs in prefetch(make, range(0, len(job.inputs), size)):
-        scores = classifier.log_probabilities(inputs)
-        for row, best in zip(scores, top_five(scores), strict=True):
-            ranked = ((job.model.classes[index], math.exp(row[index])) for index in best)
-            predictions.append(ranked_prediction(ranked))
-        heart.beat()
-    return predictions
+
+def _classifier(model: ModelRef, alone: bool) -> Classifier:
+    """A graph has one batch size, so the rank keeps one for an image and one for many."""
+    key = model.weights_url, alone
+    if key not in _compiled:
+        _compiled[key] = Classifier(model, 1 if alone else _MANY).load(stored_weights(model))
+    return _compiled[key]

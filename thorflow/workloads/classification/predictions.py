@@ -1,18 +1,19 @@
-"""Images as `predict` takes them."""
+"""How `predict` shows an image's classes."""
 
 from collections.abc import Sequence
 
-from thorflow.data.images import read_image
-from thorflow.records.model import ModelSpec
-from thorflow.workloads.predictions import Json, PredictionInputs, Predictions
+from thorflow.workloads.predictions import Json, Predictions
 from thorflow.workloads.ranked import describe_ranked
 
 
 class ImagePredictions(Predictions):
-    def inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
-        for file in files:
-            read_image(file)
-        return PredictionInputs([{"image": file} for file in files])
+    predictor = "thorflow.workloads.classification.predictor:ImageClassifier"
 
     def describe(self, prediction: Json) -> str:
         return describe_ranked(prediction["image"], prediction)
+
+    def csv_row(self, prediction: Json, classes: Sequence[str]) -> Json:
+        row = {key: prediction[key] for key in ("image", "label", "probability")}
+        for rank, other in enumerate(prediction["top"][1:], 2):
+            row |= {f"label_{rank}": other["label"], f"probability_{rank}": other["probability"]}
+        return row

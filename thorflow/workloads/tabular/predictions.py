@@ -1,29 +1,20 @@
-"""A table's rows as `predict` takes them."""
+"""How `predict` shows a row's classes."""
 
 from collections.abc import Sequence
 
-from thorflow.data.left_out import LeftOut, log_skipped
-from thorflow.data.sheet import place_in
-from thorflow.records.model import ModelSpec
-from thorflow.storage.urls import absolute
-from thorflow.workloads.predictions import Json, PredictionInputs, Predictions
+from thorflow.workloads.predictions import Json, Predictions
 from thorflow.workloads.ranked import describe_ranked
-from thorflow.workloads.tabular.rows import read_rows
 
 
 class RowPredictions(Predictions):
     example_input = "a table"
-
-    def inputs(self, model: ModelSpec, files: Sequence[str]) -> PredictionInputs:
-        assert model.columns is not None
-        left_out = LeftOut()
-        places = [
-            {"row": place_in(file, row.line)}
-            for file in files
-            for row in read_rows(absolute(file), model.columns, labelled=False, left_out=left_out)
-        ]
-        log_skipped(skipped := left_out.skipped())
-        return PredictionInputs(places, {"skipped": [entry.model_dump() for entry in skipped]})
+    predictor = "thorflow.workloads.tabular.predictor:RowClassifier"
 
     def describe(self, prediction: Json) -> str:
         return describe_ranked(prediction["row"], prediction)
+
+    def csv_row(self, prediction: Json, classes: Sequence[str]) -> Json:
+        """With a column for each class, by which the rows can be sorted."""
+        row = {key: prediction[key] for key in ("row", "line", "label", "probability")}
+        chances = {each["label"]: each["probability"] for each in prediction["top"]}
+        return row | {f"probability_{name}": chances[name] for name in classes}

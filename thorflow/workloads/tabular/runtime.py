@@ -5,7 +5,6 @@ from thorflow.models.wide_deep import TABLES, WideDeep
 from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.records.columns import Columns
-from thorflow.registry.trained import stored_weights
 from thorflow.settings import Settings
 from thorflow.training.assemble import step_parts
 from thorflow.training.jobs import EvaluateJob, PredictJob
@@ -24,7 +23,7 @@ class TabularRuntime(Runtime):
         return row_evaluator(job, dataset)
 
     def predict(self, job: PredictJob) -> list[Json]:
-        return predict_rows(job, stored_weights(job.model))
+        return predict_rows(job)
 
     def rehearse(self, settings: Settings) -> None:
         """The names of its parameters do not depend on the columns."""

@@ -1,10 +1,7 @@
 """Evaluation and prediction with Wide&Deep. Each rank holds the whole tables on its host."""
 
-import itertools
-
 import numpy as np
 from mindspore import Tensor
-from scipy.special import expit
 
 from thorflow.cluster.heartbeat import heart
 from thorflow.data.dataset import PreparedDataset
@@ -14,18 +11,19 @@ from thorflow.parallel.collectives import sum_arrays, world
 from thorflow.records.columns import Columns
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import ModelRef
+from thorflow.registry.trained import stored_weights
 from thorflow.settings import Execution
 from thorflow.tensors.parameters import overwrite
 from thorflow.training.jobs import EvaluateJob, Examination, PredictJob
 from thorflow.training.objective import Evaluator, Weights
 from thorflow.training.runtime import compiled
 from thorflow.workloads.class_scores import class_groups, class_metrics
+from thorflow.workloads.predicting.rank import answer_arrays
 from thorflow.workloads.predictions import Json
-from thorflow.workloads.ranked import ranked_prediction
 from thorflow.workloads.tabular.features import Records, features, labels_of
-from thorflow.workloads.tabular.rows import as_records, read_rows
 
 _BATCH = 1024
+_compiled: dict[str, "_Model"] = {}
 
 
 class _Model:
@@ -85,15 +83,18 @@ def row_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
     return score
 
 
-def predict_rows(job: PredictJob, weights: Weights) -> list[Json]:
-    model, columns, predictions = _Model(job.model), job.model.columns, []
+def predict_rows(job: PredictJob) -> list[Json]:
+    """A rank's half of prediction: from batches of records to their logits."""
+    columns = job.model.columns
     assert columns is not None
-    model.load(weights)
-    rows = (row for url in job.inputs for row in read_rows(url, columns, labelled=False))
-    while batch := list(itertools.islice(rows, _BATCH)):
-        for chance in expit(
-            model.logits(as_records(batch, columns), columns).astype(float)
-        ).tolist():
-            both = zip(job.model.classes, (1 - chance, chance), strict=True)
-            predictions.append(ranked_prediction(sorted(both, key=lambda pair: -pair[1])))
-    return predictions
+    if job.model.weights_url not in _compiled:
+        model = _Model(job.model)
+        model.load(stored_weights(job.model))
+        _compiled[job.model.weights_url] = model
+    model = _compiled[job.model.weights_url]
+
+    def logits(records: np.ndarray) -> np.ndarray:
+        parts = np.split(records, range(_BATCH, len(records), _BATCH))
+        return np.concatenate([model.logits(part, columns) for part in parts])
+
+    return answer_arrays(job, logits)

@@ -1,0 +1,83 @@
+"""Writes predictions to `--output` as they come, as CSV or JSON lines."""
+
+import contextlib
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from thorflow.errors import InputError
+from thorflow.storage.urls import absolute, is_local, locate
+from thorflow.workloads.predictions import Json
+
+_ENDINGS = (".csv", ".jsonl", ".ndjson")
+# What starts a formula, also in its full-width form, and the mark itself, so that it can be undone.
+_NEEDS_MARK = re.compile(r"\s*[=+\-@＝＋－＠]|['\t\r\n]")
+
+
+def check_output(url: str) -> None:
+    if not url.partition("::")[0].lower().endswith(_ENDINGS):
+        raise InputError(f"--output is {url}, but must end in {', '.join(_ENDINGS)}.")
+    filesystem, path = locate(url)
+    if filesystem.exists(path):
+        raise _exists(url)
+
+
+@contextlib.contextmanager
+def prediction_file(url: str, csv_row: Callable[[Json], Json]) -> Iterator[Callable[[Json], None]]:
+    """Yields a function that writes one. After bad input, no file is left."""
+    file = _create(url)
+    try:
+        # A file's name need not be UTF-8.
+        with io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="") as text:
+            if url.partition("::")[0].lower().endswith(".csv"):
+                yield _CsvWriter(text, csv_row).write
+            else:
+                yield lambda prediction: print(json.dumps(prediction), file=text)
+    except InputError:
+        filesystem, path = locate(url)
+        filesystem.rm_file(path)
+        raise
+
+
+class _CsvWriter:
+    def __init__(self, text: IO[str], csv_row: Callable[[Json], Json]) -> None:
+        # Quoted, a name with a semicolon or a tab is one cell whichever a spreadsheet splits at.
+        self._writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+        self._csv_row = csv_row
+        self._columns: list[str] = []
+
+    def write(self, prediction: Json) -> None:
+        row = self._csv_row(prediction)
+        if not self._columns:
+            self._columns = list(row)
+            self._writer.writerow(map(_inert, self._columns))
+        self._writer.writerow(_inert(row[column]) for column in self._columns)
+
+
+def _inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _NEEDS_MARK.match(cell) else cell
+
+
+def _create(url: str) -> IO[bytes]:
+    filesystem, path = locate(url)
+    try:
+        if is_local(filesystem):
+            if not Path(path).parent.exists():
+                Path(path).parent.mkdir(parents=True)
+            return open(path, "xb")
+        # An upload shows only at its end. This takes the name, and tries the credentials, now.
+        filesystem.pipe_file(path, b"", mode="create")
+        return filesystem.open(path, "wb")
+    except FileExistsError as error:
+        raise _exists(url) from error
+    except (OSError, NotImplementedError) as error:
+        reason = getattr(error, "strerror", None) or str(error) or "it is read-only"
+        raise InputError(f"Can't write to {url}: {reason}.") from error
+
+
+def _exists(url: str) -> InputError:
+    return InputError(f"{absolute(url)} exists. Remove it, or give another name.")

@@ -1,0 +1,1 @@
+"""From a published model to its answers, for `thorflow predict` and `thorflow.load`."""

@@ -1,0 +1,122 @@
+"""Finds the images that a path or URL stands for: a file, or all in a folder or archive."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from thorflow.data.images import Picture, check_file_size, decode_image, read_image
+from thorflow.data.sources.archives import is_archive
+from thorflow.data.sources.catalog import DAMAGE, Catalog
+from thorflow.data.sources.samples import IMAGE_SUFFIXES, is_image
+from thorflow.data.sources.volumes import FileNode
+from thorflow.errors import InputError
+from thorflow.storage.urls import absolute, refuse_credentials
+from thorflow.workloads.predicting.omissions import Omissions
+
+MOST_DEPTH = 64
+MOST_NESTED_ARCHIVES = 3
+
+
+class FoundImage(NamedTuple):
+    path: str
+    read: Callable[[], Picture]
+    """Raises InputError. Any thread may call it."""
+
+
+class ImageFiles:
+    """What it finds can be read until `cleanup` is closed. It never looks inside `store`."""
+
+    def __init__(self, cleanup: contextlib.ExitStack, store: str, omissions: Omissions) -> None:
+        self._cleanup, self._store, self._omissions = cleanup, store, omissions
+
+    @cached_property
+    def _catalog(self) -> Catalog:
+        return Catalog(self._cleanup, self._store)
+
+    def find(self, url: str) -> Iterator[FoundImage]:
+        """In the order of their names. Their paths begin as `url` was typed."""
+        refuse_credentials(url)  # An unreadable file's URL goes into the log.
+        try:
+            root = self._collection(url)
+        except (InputError, OSError) as error:
+            self._omissions.unreadable(url, _naming(url, error))
+            return
+        if root is None:
+            yield FoundImage(url, partial(_read_file, url))
+            return
+        whole, typed = absolute(url).rstrip("/"), url.rstrip("/")
+        failed_before, images, others, example = self._omissions.failed, 0, 0, ""
+        for node in self._walk(root, ()):
+            path = self._catalog.url(node)
+            path = typed + path.removeprefix(whole) if path.startswith(whole) else path
+            if is_image(node):
+                images += 1
+                yield FoundImage(path, partial(self._read, node, path))
+            else:
+                others, example = others + 1, example or path
+        if others:
+            reason = f"{others:,} file(s) left out (no image's ending), such as {example}"
+            self._omissions.left_out(url, reason)
+        if not images and self._omissions.failed == failed_before:
+            problem = f"{url} has no images. Their names end in {', '.join(IMAGE_SUFFIXES)}."
+            self._omissions.unreadable(url, InputError(problem))
+
+    def _collection(self, url: str) -> FileNode | None:
+        """None for anything but a folder or archive."""
+        if url.lower().endswith(IMAGE_SUFFIXES) and not os.path.isdir(url):
+            return None  # This spares a request for each of many URLs.
+        node = self._catalog.at(url)
+        return node if node and (node.is_folder or is_archive(node)) else None
+
+    def _walk(self, node: FileNode, above: tuple[FileNode, ...]) -> Iterator[FileNode]:
+        try:
+            self._check_nesting(node, above)
+            children = self._catalog.children(self._catalog.enter(node))
+        except (InputError, OSError) as error:
+            url = self._catalog.url(node)
+            self._omissions.unreadable(url, _naming(url, error))
+            return
+        for child in children:
+            if child.is_folder or is_archive(child):
+                yield from self._walk(child, (*above, node))
+            else:
+                yield child
+
+    def _check_nesting(self, node: FileNode, above: tuple[FileNode, ...]) -> None:
+        url = self._catalog.url(node)
+        if len(above) > MOST_DEPTH or sum(map(is_archive, (*above, node))) > MOST_NESTED_ARCHIVES:
+            raise InputError(
+                f"{url} lies deeper than the limit of {MOST_DEPTH} folders "
+                f"or {MOST_NESTED_ARCHIVES} archives."
+            )
+        if os.path.islink(url):
+            outer = {os.path.realpath(self._catalog.url(folder)) for folder in above}
+            if os.path.realpath(url) in outer:
+                raise InputError(f"{url} is a link to a folder that holds it.")
+
+    def _read(self, node: FileNode, path: str) -> Picture:
+        try:
+            check_file_size(node.size)
+            return decode_image(self._catalog.read(node))
+        # A zip file's member may be compressed in a way that Python lacks.
+        except (InputError, OSError, NotImplementedError, *DAMAGE) as error:
+            raise InputError(f"Can't read the image {path}: {_reason(error)}.") from error
+
+
+def _read_file(url: str) -> Picture:
+    try:
+        return read_image(url)
+    except OSError as error:
+        raise InputError(f"Can't read the image {url}: {_reason(error)}.") from error
+
+
+def _naming(url: str, error: Exception) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    return InputError(f"Can't read {url}: {_reason(error)}.")
+
+
+def _reason(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error)

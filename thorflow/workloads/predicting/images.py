@@ -1,0 +1,97 @@
+"""The reading half of a predictor, for any workload whose samples are images."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from thorflow.cluster.plan import usable_cores
+from thorflow.data.images import Picture
+from thorflow.data.transforms import evaluation_batch
+from thorflow.errors import InputError
+from thorflow.registry.versions import ModelVersion
+from thorflow.settings import Device
+from thorflow.workloads.predicting.image_files import FoundImage, ImageFiles
+from thorflow.workloads.predicting.in_memory import picture_of
+from thorflow.workloads.predicting.omissions import Omissions
+from thorflow.workloads.predicting.predictor import Batch, Predictor
+from thorflow.workloads.predictions import Json
+
+_BATCH_PIXELS = 64 * 224**2
+_LARGEST_BATCH = 256
+
+_Reading = tuple[str | None, Future]
+"""An image's path, unless it was given in memory, and what `prepare` makes of it."""
+
+
+class ImagePredictor(Predictor):
+    """A subclass's `answers` gets a list of what `prepare` gave."""
+
+    def __init__(self, version: ModelVersion, device: Device) -> None:
+        super().__init__(version, device)
+        self._store = version.bundle.folder.store
+        by_pixels = _BATCH_PIXELS // self.model.preprocessing.size**2
+        self._batch_size = max(1, min(by_pixels, _LARGEST_BATCH))
+
+    def prepare(self, image: Picture) -> Any:
+        """Each image goes through it as it is read, on any thread, and is then let go."""
+        return evaluation_batch([image], self.model.preprocessing)[0]
+
+    def batches(self, inputs: Iterable[Any], omissions: Omissions) -> Iterator[Batch]:
+        with contextlib.ExitStack() as cleanup:
+            files = ImageFiles(cleanup, self._store, omissions)
+            # More threads than cores, because some wait for a disk or a server.
+            readers = ThreadPoolExecutor(min(16, 2 * usable_cores()))
+            try:
+                readings = self._start_reading(inputs, files, readers)
+                while started := list(itertools.islice(readings, self._batch_size)):
+                    if (batch := _gather(started, omissions)).places:
+                        yield batch
+            finally:
+                readers.shutdown(cancel_futures=True)
+
+    def is_several(self, given: Any) -> bool:
+        return given.ndim == 4 if isinstance(given, np.ndarray) else super().is_several(given)
+
+    def is_sample(self, given: Any, prediction: Json) -> bool:
+        if isinstance(given, str | os.PathLike):
+            return prediction["image"] == os.fspath(given)
+        return not self.is_several(given)
+
+    def _start_reading(
+        self, inputs: Iterable[Any], files: ImageFiles, readers: ThreadPoolExecutor
+    ) -> Iterator[_Reading]:
+        for index, given in enumerate(inputs):
+            if isinstance(given, str):
+                for image in files.find(given):
+                    yield image.path, readers.submit(self._prepare_file, image)
+            else:
+                yield None, self._prepare_held(given, index)
+
+    def _prepare_file(self, image: FoundImage) -> Any:
+        return self.prepare(image.read())
+
+    def _prepare_held(self, given: Any, index: int) -> Future:
+        """At once: a camera or a video may give the same object again, with other pixels."""
+        prepared: Future = Future()
+        try:
+            prepared.set_result(self.prepare(picture_of(given)))
+        except InputError as error:
+            prepared.set_exception(InputError(f"Can't read the image at index {index}: {error}."))
+        return prepared
+
+
+def _gather(readings: list[_Reading], omissions: Omissions) -> Batch:
+    batch = Batch([], [])
+    for path, reading in readings:
+        try:
+            batch.inputs.append(reading.result())
+        except InputError as error:
+            omissions.unreadable(path or "", error)
+        else:
+            batch.places.append({"image": path})
+    return batch

@@ -1,0 +1,87 @@
+"""What `thorflow.load` returns. Each workload has its own kind."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, Self
+
+from thorflow.errors import InputError
+from thorflow.registry.versions import ModelVersion
+from thorflow.settings import Device
+from thorflow.workloads.predicting.omissions import NoneUnreadable, Omissions
+from thorflow.workloads.predicting.rank import KeptRank
+from thorflow.workloads.predictions import Json
+from thorflow.workloads.ranked import TOP
+
+
+class Batch(NamedTuple):
+    places: list[Json]
+    """Where each sample is from, such as {"image": path}. Its answer's keys are added to that."""
+    inputs: Any
+
+
+class Predictor(ABC):
+    """A subclass reads all that it needs from the store in its constructor."""
+
+    def __init__(self, version: ModelVersion, device: Device) -> None:
+        self.name = str(version)
+        self.model = version.ref
+        self.classes = self.model.classes
+        self.device = device
+        self._rank: KeptRank | None = None
+
+    def predict(self, inputs: Any, *, top: int = TOP) -> Any:
+        """A dictionary for one sample. For a list, folder, archive or table, a list of them.
+
+        An input that can't be read raises InputError. `top` is how many classes are ranked.
+        """
+        predictions = list(self.stream(inputs, top=top, omissions=NoneUnreadable()))
+        if len(predictions) == 1 and self.is_sample(inputs, predictions[0]):
+            return predictions[0]
+        return predictions
+
+    def stream(
+        self, inputs: Any, *, top: int = TOP, omissions: Omissions | None = None
+    ) -> Iterator[Json]:
+        """The same, one at a time. An unreadable file is logged, counted and passed over."""
+        if top < 1:
+            raise InputError(f"top is {top}, but must be at least 1.")
+        several = inputs if self.is_several(inputs) else [inputs]
+        given = (os.fspath(each) if isinstance(each, os.PathLike) else each for each in several)
+        for batch in self.batches(given, omissions or Omissions()):
+            for place, answer in zip(batch.places, self.answers(batch.inputs, top), strict=True):
+                yield place | answer
+
+    @abstractmethod
+    def batches(self, inputs: Iterable[Any], omissions: Omissions) -> Iterator[Batch]:
+        """Reads them in order, and only a bounded number ahead."""
+
+    @abstractmethod
+    def answers(self, inputs: Any, top: int) -> list[Json]:
+        """One for each sample of a batch."""
+
+    @abstractmethod
+    def is_sample(self, given: Any, prediction: Json) -> bool:
+        """Whether what the caller gave is this prediction's sample, and not something around it."""
+
+    def is_several(self, given: Any) -> bool:
+        return isinstance(given, Iterable) and not isinstance(given, str | bytes | dict)
+
+    def keep_rank(self) -> KeptRank:
+        """For a model that needs MindSpore. The rank ends with the predictor."""
+        self._rank = KeptRank(self.model, self.device)
+        return self._rank
+
+    def close(self) -> None:
+        """Ends its MindSpore process, if it has one. The program's end does that too."""
+        if self._rank:
+            self._rank.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name} on {self.device}>"

@@ -1,0 +1,87 @@
+"""Classifies a table's rows. On the CPU, Wide&Deep's few layers run in NumPy."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from thorflow.data.left_out import LeftOut
+from thorflow.data.sheet import place_in
+from thorflow.errors import InputError
+from thorflow.records.columns import Columns
+from thorflow.records.model import ModelSpec
+from thorflow.registry.trained import stored_weights
+from thorflow.registry.versions import ModelVersion
+from thorflow.settings import Device
+from thorflow.storage.urls import absolute
+from thorflow.workloads.predicting.omissions import Omissions
+from thorflow.workloads.predicting.predictor import Batch, Predictor
+from thorflow.workloads.predictions import Json
+from thorflow.workloads.ranked import ranked_predictions
+from thorflow.workloads.tabular.features import features
+from thorflow.workloads.tabular.given_rows import read_given
+from thorflow.workloads.tabular.rows import as_records, read_rows
+
+_BATCH = 4096
+
+
+class RowClassifier(Predictor):
+    def __init__(self, version: ModelVersion, device: Device) -> None:
+        super().__init__(version, device)
+        self._logits: Callable[[np.ndarray], np.ndarray]
+        if device == "CPU":
+            self._logits = partial(wide_deep_logits, self.model, stored_weights(self.model))
+        else:
+            self._logits = self.keep_rank().outputs
+
+    def batches(self, inputs: Iterable[Any], omissions: Omissions) -> Iterator[Batch]:
+        columns = self.model.columns
+        assert columns is not None
+        for kind, alike in itertools.groupby(inputs, type):
+            if issubclass(kind, str):
+                for url in alike:
+                    yield from table_batches(url, columns, omissions)
+            elif issubclass(kind, dict):
+                while given := list(itertools.islice(alike, _BATCH)):
+                    records = as_records(read_given(given, columns), columns)
+                    yield Batch([{"row": None, "line": None}] * len(given), records)
+            else:
+                raise InputError(
+                    f"{self.name} takes a table's path or URL, or a dictionary for each row, "
+                    f"not a {kind.__name__}."
+                )
+
+    def answers(self, inputs: np.ndarray, top: int) -> list[Json]:
+        second = self._logits(inputs)
+        logits = np.stack([np.zeros_like(second), second], axis=1)
+        return ranked_predictions(logits, self.classes, top)
+
+    def is_sample(self, given: Any, prediction: Json) -> bool:
+        return isinstance(given, dict)
+
+
+def table_batches(url: str, columns: Columns, omissions: Omissions) -> Iterator[Batch]:
+    """A fault in a table raises, because it can put the rows before it in doubt."""
+    left_out = LeftOut()
+    remaining = read_rows(absolute(url), columns, labelled=False, left_out=left_out)
+    while rows := list(itertools.islice(remaining, _BATCH)):
+        places = [{"row": place_in(url, row.line), "line": row.line} for row in rows]
+        yield Batch(places, as_records(rows, columns))
+    for entry in left_out.skipped():
+        omissions.left_out(entry.path, entry.reason)
+
+
+def wide_deep_logits(
+    model: ModelSpec, weights: Mapping[str, np.ndarray], records: np.ndarray
+) -> np.ndarray:
+    """Of the second class."""
+    assert model.columns is not None
+    ids, dense = features(records, model.columns, model)
+    x = np.concatenate([weights["deep.table"][ids].reshape(len(ids), -1), dense], axis=1)
+    for index in range(len(model.model.wide_deep.hidden) + 1):
+        x = np.maximum(x, 0) if index else x
+        x = x @ weights[f"deep.layers.{index}.weight"].T + weights[f"deep.layers.{index}.bias"]
+    wide = weights["wide.table"][ids].sum(axis=1) + weights["wide.bias"]
+    return (wide + x)[:, 0]
