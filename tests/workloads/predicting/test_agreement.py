@@ -13,7 +13,7 @@ from thorflow.models.choice import build_network
 from thorflow.models.resnet import network as resnet
 from thorflow.records.model import ModelSpec
 from thorflow.registry.trained import stored_weights
-from thorflow.settings import ModelSettings, Preprocessing
+from thorflow.settings import Execution, ModelSettings, Preprocessing
 from thorflow.training.jobs import PredictJob
 from thorflow.workloads import on_ranks
 from thorflow.workloads.classification.classifier import Classifier
@@ -56,7 +56,8 @@ def pretend_ascend(monkeypatch):
 @pytest.mark.parametrize("name", SHALLOW)
 def test_a_resnet_gives_the_evaluation_s_probabilities(tmp_path, monkeypatch, name, shortcut):
     model = publish_resnet(tmp_path / "store", monkeypatch, name, shortcut)
-    classifier = Classifier(model, len(PHOTOS), "standard").load(stored_weights(model))
+    classifier = Classifier(model, len(PHOTOS), "standard", Execution(mode="pynative"))
+    classifier.load(stored_weights(model))
     expected = classifier.log_probabilities(evaluation_batch(PHOTOS, model.preprocessing))
     assert np.ptp(expected, axis=0).max() > 0.01
 
@@ -79,8 +80,8 @@ def table(tmp_path):
     """Published as net@1, with the rows of t.csv."""
     rows, random = list(people(1100)), np.random.default_rng(0)
     columns = prepared(tmp_path, as_text([HEADER, *rows]))[1]
-    model = ModelSettings(name="wide_deep", wide_deep={"rows": 97, "width": 4, "hidden": (8, 5)})
-    shapes = {"wide.table": (97, 1), "wide.bias": (1,), "deep.table": (97, 4)}
+    model = ModelSettings(name="wide_deep", wide_deep={"rows": 1031, "width": 4, "hidden": (8, 5)})
+    shapes = {"wide.table": (1031, 1), "wide.bias": (1,), "deep.table": (1031, 4)}
     for index, shape in enumerate([(8, 3 * 4 + 5), (5, 8), (1, 5)]):
         shapes |= {f"deep.layers.{index}.weight": shape, f"deep.layers.{index}.bias": shape[:1]}
     spec = ModelSpec(

@@ -37,7 +37,11 @@ def test_every_form_of_an_image_gets_one_answer(pets):
 @pytest.mark.parametrize("mode", ["RGB", "L", "RGBA", "P", "I;16"])
 def test_a_pil_image_is_turned_and_converted_as_its_file_is(pets, mode):
     image = Image.fromarray(np.dstack([photo(0), photo(1)[:, :, 0]]))
-    image = image.convert("L").convert(mode) if mode == "I;16" else image.convert(mode)
+    image = (
+        Image.fromarray(photo(0)[:, :, 0] * np.uint16(257))
+        if mode == "I;16"
+        else image.convert(mode)
+    )
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     image.save("a.png", exif=exif)

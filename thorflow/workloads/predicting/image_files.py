@@ -2,17 +2,18 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
 from thorflow.data.images import Picture, check_file_size, decode_image, read_image
 from thorflow.data.sources.archives import is_archive
-from thorflow.data.sources.catalog import DAMAGE, Catalog
+from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, is_image
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
-from thorflow.storage.urls import absolute, refuse_credentials
+from thorflow.storage.urls import locate, refuse_credentials
 from thorflow.workloads.predicting.omissions import Omissions
 
 MOST_DEPTH = 64
@@ -40,17 +41,25 @@ class ImageFiles:
         refuse_credentials(url)  # An unreadable file's URL goes into the log.
         try:
             root = self._collection(url)
-        except (InputError, OSError) as error:
+        except Exception as error:  # Each file system has its own.
             self._omissions.unreadable(url, _naming(url, error))
             return
         if root is None:
             yield FoundImage(url, partial(_read_file, url))
             return
-        whole, typed = absolute(url).rstrip("/"), url.rstrip("/")
-        failed_before, images, others, example = self._omissions.failed, 0, 0, ""
-        for node in self._walk(root, ()):
+        whole = self._catalog.url(root).rstrip("/")
+
+        def as_typed(text: str) -> str:
+            return text.replace(whole, url.rstrip("/"), 1)
+
+        def refuse(node: FileNode, error: Exception) -> None:
             path = self._catalog.url(node)
-            path = typed + path.removeprefix(whole) if path.startswith(whole) else path
+            problem = InputError(as_typed(str(_naming(path, error))))
+            self._omissions.unreadable(as_typed(path), problem)
+
+        failed_before, images, others, example = self._omissions.failed, 0, 0, ""
+        for node in self._walk(root, (), refuse):
+            path = as_typed(self._catalog.url(node))
             if is_image(node):
                 images += 1
                 yield FoundImage(path, partial(self._read, node, path))
@@ -68,19 +77,29 @@ class ImageFiles:
         if url.lower().endswith(IMAGE_SUFFIXES) and not os.path.isdir(url):
             return None  # This spares a request for each of many URLs.
         node = self._catalog.at(url)
+        if node and is_archive(node) and url.startswith(("http://", "https://")):
+            # Many web servers can't send a part of a file, and one request is the quickest anyway.
+            copy = os.path.join(tempfile.mkdtemp(dir=self._catalog.scratch), node.name)
+            filesystem, path = locate(url)
+            filesystem.get_file(path, copy)
+            return self._catalog.at(copy)
         return node if node and (node.is_folder or is_archive(node)) else None
 
-    def _walk(self, node: FileNode, above: tuple[FileNode, ...]) -> Iterator[FileNode]:
+    def _walk(
+        self,
+        node: FileNode,
+        above: tuple[FileNode, ...],
+        refuse: Callable[[FileNode, Exception], None],
+    ) -> Iterator[FileNode]:
         try:
             self._check_nesting(node, above)
             children = self._catalog.children(self._catalog.enter(node))
         except (InputError, OSError) as error:
-            url = self._catalog.url(node)
-            self._omissions.unreadable(url, _naming(url, error))
+            refuse(node, error)
             return
         for child in children:
             if child.is_folder or is_archive(child):
-                yield from self._walk(child, (*above, node))
+                yield from self._walk(child, (*above, node), refuse)
             else:
                 yield child
 
@@ -100,15 +119,16 @@ class ImageFiles:
         try:
             check_file_size(node.size)
             return decode_image(self._catalog.read(node))
-        # A zip file's member may be compressed in a way that Python lacks.
-        except (InputError, OSError, NotImplementedError, *DAMAGE) as error:
+        except Exception as error:  # Each file system and kind of archive has its own.
             raise InputError(f"Can't read the image {path}: {_reason(error)}.") from error
 
 
 def _read_file(url: str) -> Picture:
     try:
         return read_image(url)
-    except OSError as error:
+    except InputError:
+        raise
+    except Exception as error:  # Each file system has its own, as for a server's status 500.
         raise InputError(f"Can't read the image {url}: {_reason(error)}.") from error
 
 
