@@ -5,8 +5,8 @@ from typing import Any
 
 from thorflow.flows.precedence import KEY_OF_PARAMETER, Overrides, Values, stack_overrides
 from thorflow.flows.this_run import ThisRun, parameters_of
-from thorflow.recipes.keys import by_key
-from thorflow.recipes.load import load_settings
+from thorflow.recipes.keys import AUTO, by_key
+from thorflow.recipes.load import load_settings, with_values
 from thorflow.recipes.parse import parse_overrides
 from thorflow.registry.runs import Run
 from thorflow.settings import Settings
@@ -58,35 +58,42 @@ class Request:
         """The recorded values that hold, though the recipe or the deployment has others now."""
         if self.settings.restart_from in ("scratch", "prepare"):
             return {}
-        if (recorded := recall_settings(Run.of(self.settings), self.original)) is None:
-            return {}
         settings = self.settings
+        recorded, is_own = recall_settings(Run.of(settings), self.original)
+        if recorded is None:
+            return {}
+        values = by_key(recorded)
+        # A copy may have other data, so it works these out anew.
+        worked_out = {key: values.pop(key) for key in settings.automatic if key in values}
         if settings.exchange.scale_up:  # The record has it worked into the batch.
             settings = settings.for_ranks(plan_run(settings).ranks)
         now = by_key(settings)
         kept = {
             key: value
-            for key, value in by_key(recorded).items()
+            for key, value in values.items()
             if value != now[key] and key not in self.own and not _follows_the_recipe(key)
         }
         if kept:
             changes = (f"{key} stays {value}, and is not {now[key]}" for key, value in kept.items())
             log.warning("The run keeps the settings that were recorded: %s.", "; ".join(changes))
+        if is_own:
+            kept |= worked_out
         if "train.batch_size" in kept:
             kept["exchange.scale_up"] = False
         return kept
 
     def settings_with(self, kept: Values) -> Settings:
-        return load_settings(None, by_key(self.settings), kept) if kept else self.settings
+        return with_values(self.settings, kept)
 
     def whole_parameters(self, kept: Values) -> dict[str, Any]:
         """Those that give the same settings to a retry or a copy, without the deployment."""
         shown = self.given | kept.keys() | _ALWAYS_SHOWN
-        values = {k: v for k, v in by_key(self.settings_with(kept)).items() if k in shown}
+        values = by_key(self.settings_with(kept)) | dict.fromkeys(self.settings.automatic, AUTO)
+        values = {key: value for key, value in values.items() if key in shown}
         named = {
             name: values.pop(key)
             for name, key in KEY_OF_PARAMETER.items()
-            if values.get(key) is not None
+            if values.get(key) is not None and key not in self.settings.automatic
         }
         return {
             "recipe": self.recipe,

@@ -10,16 +10,20 @@ from thorflow.recipes.load import require_source
 from thorflow.records.results import RunSummary, Scores
 from thorflow.registry.versions import using_model
 from thorflow.report.content import describe_scores
+from thorflow.report.settings import describe_settings
 from thorflow.settings import Settings
+from thorflow.settings.hub import hub_name
 from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.check_recipe import check_recipe
+from thorflow.tasks.choose_network import choose_network
 from thorflow.tasks.clean_up import clean_up
 from thorflow.tasks.evaluate_model import evaluate_model
 from thorflow.tasks.find_unchanged import find_unchanged
 from thorflow.tasks.open_run import open_run
+from thorflow.tasks.plan_training import plan_training
 from thorflow.tasks.prepare_dataset import prepare_dataset
 from thorflow.tasks.publish_model import publish_model
 from thorflow.tasks.set_up_cluster import set_up_cluster
@@ -40,11 +44,17 @@ def training_stages(
     if later := later or this.superseded_by():
         return Completed(name="Superseded", message=f"The later run {later} is due as well.")
 
+    was_automatic = bool(settings.automatic)
     if not begun:
+        if was_automatic or hub_name(settings.train.start_from):
+            settings = choose_network(settings)
         check_recipe(settings)
     # Until the run's record says which dataset it needs.
     with using(Folder(settings.store), datasets=True):
         data = prepare_dataset(require_source(settings), settings.store, settings)
+        settings = plan_training(settings, data)
+        if was_automatic:
+            show_report(describe_settings(settings, recipe), description="Settings, worked out")
         may_skip = settings.skip_unchanged and not (begun or settings.restart_from)
         if may_skip and (last := find_unchanged(settings, data)):
             message = f"Data, settings and code are unchanged since {last.name}@{last.version}."

@@ -1,5 +1,4 @@
-"""recall_settings → wait_for_turn → prepare_dataset → set_up_cluster → train_model →
-evaluate_model → publish_model → clean_up"""
+"""The training flow and its parameters. `stages` has its tasks."""
 
 from prefect import flow
 from prefect.client.schemas.objects import State
@@ -59,7 +58,7 @@ def train(
         device: `auto` is Ascend if present, else GPU, else CPU.
         ranks: Processes that train together. From 1 to 4,096, and dividing the batch size.
         overrides: JSON, as in {"optimizer.momentum": 0.8}. The other fields win.
-        start_from: `champion` or `latest` of this name, or NAME@VERSION. Classes may differ.
+        start_from: hf:OWNER/MODEL, `champion` or `latest` of this name, or NAME@VERSION.
         restart_from: Forget what the run to continue did, from this stage on.
         skip_unchanged: End at once if data, settings and code are those of the last finished run.
         deadline_minutes: Stop with a checkpoint after this long. A retry goes on from there.

@@ -12,7 +12,7 @@ import numpy as np
 from thorflow.cluster.heartbeat import heart
 from thorflow.errors import InputError
 from thorflow.layers.kernels.build import library
-from thorflow.workloads.on_ranks import probe
+from thorflow.parallel.probe import probe
 
 
 def describe(argument):

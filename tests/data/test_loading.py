@@ -10,6 +10,7 @@ from thorflow.data.images import Encoded, decode_rgb
 from thorflow.data.loader import prefetch
 from thorflow.data.order import DRAWS, SampleOrder
 from thorflow.data.transforms import evaluation_batch, training_batch
+from thorflow.data.trivial_augment import CHANGES, trivial_augment
 from thorflow.settings import Augmentation, Preprocessing
 
 PLAIN = Preprocessing(size=8, crop_share=1, mean=(0, 0, 0), std=(1 / 255,) * 3)
@@ -89,3 +90,54 @@ def test_a_coarsely_decoded_jpeg_gives_the_same_crop(seed, orientation):
     images = [whole, Encoded(file.getvalue(), *whole.shape[:2])]
     exact, coarse = training_batch(images, draws, PLAIN, Augmentation(random_resized_crop=True))
     np.testing.assert_allclose(coarse, exact, atol=8)
+
+
+def test_squashing_keeps_what_a_central_crop_cuts_off():
+    image = np.zeros((16, 64, 3), np.uint8)
+    image[:, :8] = 255
+    squashed = PLAIN.model_copy(update={"fit": "squash"})
+    expected = Image.fromarray(image).resize((8, 8), Image.Resampling.BILINEAR)
+    np.testing.assert_allclose(evaluation_batch([image], squashed)[0], expected, atol=1e-3)
+    assert evaluation_batch([image], PLAIN).max() == 0
+
+
+@given(st.integers(0, 99))
+def test_a_mild_crop_of_a_squashed_image_keeps_most_of_each_side(seed):
+    rows, columns = np.mgrid[:50, :250]
+    image = np.uint8(np.dstack([5 * rows, columns, columns]))
+    draws = np.random.default_rng(seed).random((1, DRAWS))
+    squashed = PLAIN.model_copy(update={"fit": "squash", "size": 50})
+    mild = Augmentation(random_resized_crop=True, least_area=0.8)
+    (crop,) = training_batch([image], draws, squashed, mild)
+    assert np.ptp(crop[..., 0]) * np.ptp(crop[..., 1]) > 0.75 * 245 * 249
+
+
+def test_flips_and_quarter_turns_give_the_square_s_eight_symmetries():
+    image = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+    draws = np.random.default_rng(0).random((64, DRAWS))
+
+    def seen(**augmentation):
+        batch = training_batch([image] * 64, draws, PLAIN, Augmentation(**augmentation))
+        return {np.uint8(each.round()).tobytes() for each in batch}
+
+    assert seen(vertical_flip=True) == {image.tobytes(), image[::-1].tobytes()}
+    turned = {np.rot90(side, k).tobytes() for side in (image, image[::-1]) for k in range(4)}
+    assert seen(flip=True, quarter_turns=True) == turned
+
+
+def test_a_rotation_goes_up_to_its_degrees_either_way():
+    image = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+    draws = np.array([[0.0] * DRAWS, [0.5] * DRAWS, [0.75] * DRAWS])
+    batch = training_batch([image] * 3, draws, PLAIN, Augmentation(rotation=180)).round()
+    np.testing.assert_equal(batch, [np.rot90(image, 2), image, np.rot90(image)])
+
+
+def test_trivial_augment_draws_every_change_and_is_mild_at_strength_zero():
+    image = Image.fromarray(np.random.default_rng(0).integers(40, 200, (16, 16, 3), np.uint8))
+    count = len(CHANGES)
+    strong = {trivial_augment(image, (index + 0.9) / count).tobytes() for index in range(count)}
+    assert len(strong) == count == 14
+    for name, change in CHANGES.items():
+        assert (change(image, 0).tobytes() == image.tobytes()) == (
+            name not in ("autocontrast", "equalize")
+        )

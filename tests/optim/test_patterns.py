@@ -7,9 +7,15 @@ import pytest
 
 from thorflow.errors import InputError
 from thorflow.recipes.load import load_settings
+from thorflow.training.jobs import RehearsalJob
 from thorflow.workloads.on_ranks import rehearse_json
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
+
+
+def rehearse(recipe, changes):
+    job = RehearsalJob(settings=load_settings(recipe, changes), sources={})
+    return rehearse_json(job.model_dump())
 
 
 @pytest.mark.parametrize(
@@ -28,9 +34,9 @@ pytestmark = pytest.mark.usefixtures("mindspore_here")
 )
 def test_a_pattern_is_refused_until_it_fits(recipe, changes, message):
     with pytest.raises(InputError, match=message):
-        rehearse_json(load_settings(recipe, changes).model_dump())
+        rehearse(recipe, changes)
     fitting = {"optimizer.no_decay": ["deep.table" if recipe == "wide-deep" else "layer1.*"]}
-    assert rehearse_json(load_settings(recipe, fitting).model_dump()) is None
+    assert rehearse(recipe, fitting) is None
 
 
 def test_without_patterns_nothing_is_started_or_loaded():

@@ -96,12 +96,14 @@ def test_half_precision_inverses_and_the_kl_clip():
     network = plain_network()
     _, gradients, factors = plain_reference(weights_of(network), *batch(0), smoothing=0.1)
     options = ThorOptions(kl_clip=0.01)
-    step = step_of(network, Thor(network, 0.5, 0.03, options, dtype=ms.float16))
+    thor = Thor(network, 0.5, 0.03, options, dtype=ms.float16, rate_factors={"hidden.*": 3})
+    step = step_of(network, thor)
     directions = directions_of(gradients, factors, 0.03)
-    divergence = 0.5**2 * sum((directions[name] * gradients[name]).sum() for name in gradients)
+    rates = {name: 1.5 if name.startswith("hidden.") else 0.5 for name in gradients}
+    divergence = sum(rates[n] ** 2 * (directions[n] * gradients[n]).sum() for n in gradients)
     assert divergence > 0.1
     for name, fall in take(step, 0)[1].items():
-        assert_close(fall, 0.5 * np.sqrt(0.01 / divergence) * directions[name], 0.02)
+        assert_close(fall, rates[name] * np.sqrt(0.01 / divergence) * directions[name], 0.02)
     state = step.state()
     inverse = state["thor.hidden.weight.a_inverse"]
     assert inverse.dtype == np.float16 and np.abs(inverse).max() == 1

@@ -27,7 +27,7 @@ from thorflow.storage.folder import Folder
 from thorflow.training.inherit import inherit
 from thorflow.training.jobs import DatasetRef, EvaluateJob, TrainJob
 from thorflow.workloads import jobs
-from thorflow.workloads.classification.training import Images, build_step
+from thorflow.workloads.classification.training import build_step
 from thorflow.workloads.on_ranks import examine, train
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
@@ -140,7 +140,9 @@ def inherited(trained, classes, **options):
     step = build_step(settings, len(classes), RunLength(1, 1))
     fresh = {name: array.copy() for name, array in step.weights().items()}
     model = result.model.model_copy(update={"classes": classes})
-    objective = SimpleNamespace(model=model, head=Images.head, check_parent=lambda _: None)
+    objective = SimpleNamespace(
+        model=model, head=("fc.weight", "fc.bias"), check_parent=lambda _: None
+    )
     inherit(step, objective, result.model, **options)
     return fresh, step.weights(), safetensors.numpy.load_file(result.model.weights_url)
 

@@ -19,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("mindspore_here")
 
 MODERN = {
     "data.preprocessing.size": 8,
-    "data.augmentation": {"mixup": 0.8, "cutmix": 1.0},
+    "data.augmentation": {"mixup": 0.8, "cutmix": 1.0, "trivial_augment": True, "rotation": 20},
+    "data.balanced_sampling": 0.5,
     "optimizer": {
         "name": "adamw",
         "rate": {"peak": 0.01, "shape": "cosine", "power": 1},
@@ -27,7 +28,7 @@ MODERN = {
         "clip_norm": 0.5,
         "ema": {"decay": 0.9},
     },
-    "train": {"batch_size": 8, "epochs": 2.5},
+    "train": {"batch_size": 8, "epochs": 2.5, "balanced_loss": "logits"},
     "checkpoint.every_steps": 5,
 }
 
@@ -35,7 +36,9 @@ MODERN = {
 def test_it_ends_bit_for_bit_and_publishes_the_average(tmp_path, monkeypatch, caplog):
     three_blocks = resnet.Design(resnet.BasicBlock, (1, 1, 1), True)
     monkeypatch.setitem(resnet.DESIGNS, "resnet20", three_blocks)
-    write_colours(tmp_path / "images", side=8, train=11, val=2)
+    write_colours(tmp_path / "images", side=8, train=14, val=2)
+    for file in sorted(tmp_path.glob("images/train/red/*"))[:9]:
+        file.unlink()
     fingerprint = prepare(str(tmp_path / "images"), str(tmp_path)).fingerprint
     dataset = DatasetRef(store=str(tmp_path), fingerprint=fingerprint)
     run = Folder(str(tmp_path / "run"))

@@ -201,7 +201,7 @@ def test_each_strategy_resumes_bit_for_bit(pair, job_for, tmp_path, caplog, reci
         resumed, _ = pair("train_small", job)
     assert "Continuing from the checkpoint of step 6" in caplog.messages
     assert resumed["model"] == whole["model"]
-    scored = Curves.of(open_trained(Folder(str(tmp_path)))).validation_curves()["top1"]
+    scored = Curves.of(open_trained(Folder(str(tmp_path)))).validation_curves().get("top1", [])
     assert [step for step, _ in scored] == ([4, 8] if "large" in recipe else [])
 
     if recipe == "cifar10-block-momentum":

@@ -1,12 +1,20 @@
-"""`thorflow run --dry-run`."""
+"""`thorflow run --dry-run`: all that comes before training, with no flow run and no record."""
 
 import yaml
 
 from thorflow.cli.classic import ClassicFlags
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
-from thorflow.recipes.load import load_settings
+from thorflow.recipes.automatic import settle_for_data, settle_network
+from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
+from thorflow.recipes.plan import plan_training
+from thorflow.registry.lineage import find_parent
+from thorflow.storage.folder import Folder
+from thorflow.storage.leases import using
+from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.jobs import plan_run, rehearse
+from thorflow.workloads.workload import Watcher
 
 
 def dry_run(
@@ -14,8 +22,34 @@ def dry_run(
 ) -> Result:
     overrides = flags.overrides() | parse_assignments(assignments)
     settings = load_settings(flags.recipe(recipe), overrides)
-    return {"settings": settings.model_dump(mode="json")}
+    source = require_source(settings)
+    settings = settle_network(settings.for_ranks(plan_run(settings).ranks))
+    rehearse(settings)
+    find_parent(settings)
+    watcher = Watcher(lambda done, total: terminal.show_progress("Preparing", done, total, ""))
+    with using(Folder(settings.store), datasets=True):
+        data = workload_of(settings).prepare(source, settings.store, settings.data, watcher)
+        settings = settle_for_data(settings, data.fingerprint)
+        plan = plan_training(settings, data.fingerprint, plan_run(settings))
+    return {
+        "settings": settings.model_dump(mode="json"),
+        "classes": data.classes,
+        "train_samples": data.train_samples,
+        "val_samples": data.val_samples,
+        "steps": plan.steps,
+        "estimated_seconds": plan.seconds,
+        "plan": plan.description,
+        "warnings": plan.warnings,
+    }
 
 
 def summary(result: Result) -> str:
-    return yaml.safe_dump(result["settings"], sort_keys=False).rstrip()
+    settings = yaml.safe_dump(
+        result["settings"], sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
+    data = (
+        f"The data has {len(result['classes']):,} classes, {result['train_samples']:,} training "
+        f"and {result['val_samples']:,} validation samples."
+    )
+    warnings = [f"Warning: {warning}" for warning in result["warnings"]]
+    return "\n".join([settings, data, result["plan"], *warnings, "Nothing was trained."])

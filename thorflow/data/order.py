@@ -11,7 +11,7 @@ DRAWS = 32  # random numbers set aside for each sample's augmentation
 BLOCK = 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SampleOrder:
     """Each epoch is a new shuffle, cut into whole batches; the remainder sits that epoch out.
 
@@ -23,6 +23,8 @@ class SampleOrder:
     batch_size: int
     seed: int
     window: int = DataSettings().shuffle_window
+    weights: np.ndarray | None = None
+    """With these, an epoch holds each sample about that many times. Their mean must be 1."""
 
     @property
     def steps_per_epoch(self) -> int:
@@ -53,10 +55,19 @@ class SampleOrder:
 @functools.lru_cache(3)
 def _shuffle(order: SampleOrder, epoch: int) -> tuple[np.ndarray, np.ndarray]:
     """The samples in order, and the windows' bounds."""
-    random, samples = np.random.default_rng([order.seed, epoch, 0]), np.arange(order.samples)
+    random = np.random.default_rng([order.seed, epoch, 0])
+    samples = np.arange(order.samples) if order.weights is None else _drawn(order.weights, random)
     if order.samples <= order.window:
         return random.permutation(samples), np.array([0, order.samples])
     blocks = np.split(samples, range(BLOCK, order.samples, BLOCK))
     deals = np.array_split(random.permutation(len(blocks)), -(-order.samples // order.window))
     windows = [random.permutation(np.concatenate([blocks[n] for n in deal])) for deal in deals]
     return np.concatenate(windows), np.cumsum([0, *map(len, windows)])
+
+
+def _drawn(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Systematic sampling, sorted. Each sample comes as often as its weight, rounded up or down."""
+    line = random.permutation(len(weights))
+    marks = random.random() + np.arange(len(weights))
+    places = np.searchsorted(np.cumsum(weights[line])[:-1], marks, "right")
+    return np.sort(line[places])

@@ -7,12 +7,24 @@ import numpy as np
 from PIL import Image
 
 from thorflow.data.images import Encoded, Picture, decode_image
+from thorflow.data.trivial_augment import GREY, trivial_augment
 from thorflow.records.model import ImageInput
 from thorflow.settings import Augmentation, Preprocessing
 
 Box = tuple[float, float, float, float]
 Input = Preprocessing | ImageInput
 _LUMA = np.array([0.299, 0.587, 0.114])
+
+# What each of an image's random numbers is for. A begun run depends on these places.
+_FLIP = 0
+_SHIFT = slice(1, 3)
+_BOX_PLACE = slice(3, 5)
+_BOX_TRIES = slice(5, 25)
+_JITTER = slice(25, 28)
+_VERTICAL_FLIP = 28
+_QUARTER_TURNS = 29
+_ROTATION = 30
+_POLICY = 31
 
 
 def evaluation_batch(images: Iterable[Picture], settings: Input) -> np.ndarray:
@@ -28,34 +40,61 @@ def training_batch(
 ) -> np.ndarray:
     """`draws` has a row of uniform numbers for each image, and is the only source of chance."""
     size, shift = settings.size, augmentation.shift
-    crops = []
-    for image, row in zip(images, draws, strict=True):
-        box = _random_box(image, row[3:]) if augmentation.random_resized_crop else None
-        crop = _resized(*_coarsest(image, box or _centre(image, settings), size), size)
-        if augmentation.color_jitter:
-            crop = _jittered(_pillow(crop), 1 + augmentation.color_jitter * (2 * row[25:28] - 1))
-        crops.append(np.asarray(_mirrored(crop) if augmentation.flip and row[0] < 0.5 else crop))
+    crops = [
+        np.asarray(_augmented(image, row, settings, augmentation))
+        for image, row in zip(images, draws, strict=True)
+    ]
     if shift:
         padded = np.pad(crops, ((0, 0), (shift, shift), (shift, shift), (0, 0)), "reflect")
-        for index, (top, left) in enumerate((draws[:, 1:3] * (2 * shift + 1)).astype(int).tolist()):
+        corners = (draws[:, _SHIFT] * (2 * shift + 1)).astype(int)
+        for index, (top, left) in enumerate(corners.tolist()):
             crops[index] = padded[index, top : top + size, left : left + size]
     return _normalized(crops, settings)
 
 
+def _augmented(
+    image: Picture, draws: np.ndarray, settings: Preprocessing, augmentation: Augmentation
+) -> Picture:
+    box = None
+    if augmentation.random_resized_crop:
+        box = _random_box(image, draws, augmentation.least_area, settings.fit)
+    crop = _resized(
+        *_coarsest(image, box or _centre(image, settings), settings.size), settings.size
+    )
+    if augmentation.color_jitter:
+        crop = _jittered(_pillow(crop), 1 + augmentation.color_jitter * (2 * draws[_JITTER] - 1))
+    if augmentation.flip and draws[_FLIP] < 0.5:
+        crop = _mirrored(crop)
+    if augmentation.vertical_flip and draws[_VERTICAL_FLIP] < 0.5:
+        crop = np.flipud(np.asarray(crop))
+    if augmentation.quarter_turns:
+        crop = np.rot90(np.asarray(crop), int(4 * draws[_QUARTER_TURNS]))
+    if augmentation.rotation:
+        degrees = augmentation.rotation * (2 * draws[_ROTATION] - 1)
+        crop = _pillow(crop).rotate(degrees, Image.Resampling.BILINEAR, fillcolor=GREY)
+    if augmentation.trivial_augment:
+        crop = trivial_augment(_pillow(crop), draws[_POLICY])
+    return crop
+
+
 def _centre(image: Picture, settings: Input) -> Box:
-    height, width = _shape(image)
-    side = min(height, width) * settings.crop_share
-    return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
+    height, width = shape_of(image)
+    sides = (height, width) if settings.fit == "squash" else (min(height, width),) * 2
+    down, across = (side * settings.crop_share for side in sides)
+    return (width - across) / 2, (height - down) / 2, (width + across) / 2, (height + down) / 2
 
 
-def _random_box(image: Picture, draws: np.ndarray) -> Box | None:
-    """8% to 100% of the area, at an aspect of 3:4 to 4:3. None if ten tries don't fit."""
-    height, width = _shape(image)
-    for area, aspect in draws[2:22].reshape(10, 2):
-        side, stretch = math.sqrt((0.08 + 0.92 * area) * height * width), (4 / 3) ** (aspect - 0.5)
+def _random_box(image: Picture, draws: np.ndarray, least_area: float, fit: str) -> Box | None:
+    """Its aspect is 3:4 to 4:3 of a square's, or of a squashed image's. None if no try fits."""
+    height, width = shape_of(image)
+    usual_stretch = math.sqrt(width / height) if fit == "squash" else 1
+    from_left, from_top = draws[_BOX_PLACE]
+    for area, aspect in draws[_BOX_TRIES].reshape(-1, 2):
+        side = math.sqrt((least_area + (1 - least_area) * area) * height * width)
+        stretch = usual_stretch * (4 / 3) ** (aspect - 0.5)
         across, down = side * stretch, side / stretch
         if across <= width and down <= height:
-            left, top = draws[0] * (width - across), draws[1] * (height - down)
+            left, top = from_left * (width - across), from_top * (height - down)
             return left, top, min(width, left + across), min(height, top + down)
     return None
 
@@ -72,7 +111,7 @@ def _coarsest(image: Picture, box: Box, size: int) -> tuple[Picture, Box]:
 
 
 def _resized(image: Picture, box: Box, size: int) -> Picture:
-    if _shape(image) == (size, size) and box == (0, 0, size, size):
+    if shape_of(image) == (size, size) and box == (0, 0, size, size):
         return _pillow(image) if isinstance(image, Encoded) else image
     return _pillow(image).resize((size, size), Image.Resampling.BILINEAR, box)
 
@@ -98,7 +137,7 @@ def _pillow(image: Picture) -> Image.Image:
     return Image.fromarray(image) if isinstance(image, np.ndarray) else image
 
 
-def _shape(image: Picture) -> tuple[int, ...]:
+def shape_of(image: Picture) -> tuple[int, ...]:
     return image.shape[:2] if isinstance(image, np.ndarray) else (image.height, image.width)
 
 

@@ -38,10 +38,11 @@ class Sgd(Optimizer):
         super().__init__(trainable(network, only), rate, first, tuned)
         options = weight_options(network, weight_decay, no_decay, rate_factors)
         weights = ParameterTuple(self.arrange(self.weights))
+        self.rate_factors = [options[weight.name].rate_factor for weight in weights]
         self.descent = Descent(
             weights,
             decays=[options[weight.name].decay for weight in weights],
-            rate_factors=[options[weight.name].rate_factor for weight in weights],
+            rate_factors=self.rate_factors,
             momentum=momentum,
             dampening=dampening,
             nesterov=nesterov,

@@ -60,6 +60,11 @@ class Thor(Sgd):
         self.layer_count = len(layers)
         self.damping = as_schedule(damping)
         self.kl_clip = options.kl_clip
+        factors = self.rate_factors if options.kl_clip else []
+        self.places_by_factor = tuple(
+            (factor, tuple(place for place, each in enumerate(factors) if each == factor))
+            for factor in sorted(set(factors) - {1})
+        )
         self.clock = RefreshClock(options.interval, options.interval_growth, steps_per_epoch)
         self.curvature = Curvature(layers, options, fusion)
         self.preconditioner = Preconditioner(arranged, dtype, self.tuned)
@@ -80,11 +85,20 @@ class Thor(Sgd):
         directions = preconditioned + gradients[self.layer_count :]
         if self.trust is not None:
             directions = self.trust(directions, unscale)
-        divergence = self.inner_product(directions, gradients) * ops.square(rate * unscale)
+        divergence = self._divergence(directions, gradients) * ops.square(rate * unscale)
         finite = ops.logical_and(finite, ops.isfinite(divergence))
         if self.kl_clip is not None:
             unscale = unscale * ops.rsqrt(ops.maximum(divergence / self.kl_clip, 1.0))
         return self.descent(directions, unscale, rate, finite)
+
+    def _divergence(self, directions: Tensors, gradients: Tensors) -> Tensor:
+        """Σ factor² · ⟨direction, gradient⟩, since a rate factor lengthens a weight's step."""
+        total = self.inner_product(directions, gradients)
+        for factor, places in self.places_by_factor:
+            some_directions = tuple([directions[place] for place in places])
+            some_gradients = tuple([gradients[place] for place in places])
+            total += (factor**2 - 1) * self.inner_product(some_directions, some_gradients)
+        return total
 
     def probes(self) -> tuple[Parameter, ...]:
         return tuple(probe for layer in self.curvature.layers for probe in layer.probes)

@@ -27,6 +27,15 @@ TEXT_KEYS |= ARGUMENTS_OF.keys()
 ARGUMENT_KEYS = set(ARGUMENTS_OF.values())
 """They hold a function's keywords, whose types no setting declares."""
 
+AUTO = "auto"
+FROM_PARENT = ("model.name", "data.preprocessing.mean", "data.preprocessing.std")
+FROM_DATA = (
+    "data.preprocessing.size",
+    "train.batch_size",
+    "train.epochs",
+    "optimizer.thor.interval",
+)
+
 
 def by_key(settings: Settings) -> dict[str, Any]:
     """Every setting's value as JSON has it, by its dotted key.
@@ -37,7 +46,8 @@ def by_key(settings: Settings) -> dict[str, Any]:
     code = set(functions_of(settings)) if isinstance(settings, StoredSettings) else set()
     left_out = SECTIONS | code | {ARGUMENTS_OF[key] for key in code}
     leaves = (key for key in KEYS if key not in left_out)
-    return {key: functools.reduce(operator.getitem, key.split("."), tree) for key in leaves}
+    values = {key: functools.reduce(operator.getitem, key.split("."), tree) for key in leaves}
+    return values | dict.fromkeys(settings.automatic, AUTO)
 
 
 def describe_unknown(key: str) -> str:

@@ -9,10 +9,11 @@ from pydantic import ValidationError
 from thorflow.data.builtin import absolute_source
 from thorflow.errors import InputError
 from thorflow.recipes.arguments import Amendment
-from thorflow.recipes.keys import MAPPING_KEYS
+from thorflow.recipes.keys import AUTO, FROM_DATA, FROM_PARENT, MAPPING_KEYS, by_key
 from thorflow.recipes.parse import MAX_BYTES, Assignment, parse_overrides, parse_recipe
 from thorflow.settings import Settings
 from thorflow.settings.code import ARGUMENTS_OF, with_absolute_file
+from thorflow.settings.hub import hub_name
 from thorflow.settings.stored import functions_of
 from thorflow.storage.urls import absolute, locate, refuse_credentials
 from thorflow.workloads.catalog import workload_of
@@ -50,12 +51,31 @@ def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings
                 final[key] = final[key]._replace(value=resolve(url))
             except InputError as error:
                 raise InputError(f"{final[key].origin}: {error}") from error
-    settings = _validate(final)
+    automatic = _automatic_keys(final)
+    settings = _validate({key: each for key, each in final.items() if key not in automatic})
+    settings = settings.with_automatic(automatic)
+    if settings.exchange.scale_up and "train.batch_size" in automatic:
+        raise InputError("exchange.scale_up needs a train.batch_size that is not auto.")
     workload_of(settings).check(settings)
     settings = settings.model_copy(update={"store": absolute(settings.store)})
     if recipe is not None and recipe not in shipped_recipes():
         _refuse_code_of_the_store(settings, recipe, {each.origin for each in written}, final)
     return settings
+
+
+def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    return load_settings(None, by_key(settings), values) if values else settings
+
+
+def _automatic_keys(final: dict[str, Assignment]) -> set[str]:
+    keys = {
+        key
+        for key in (*FROM_PARENT, *FROM_DATA)
+        if key in final and str(final[key].value).lower() == AUTO
+    }
+    if "train.start_from" in final and hub_name(str(final["train.start_from"].value)):
+        keys |= set(FROM_PARENT) - final.keys()
+    return keys
 
 
 def _last_of_each(assignments: list[Assignment]) -> dict[str, Assignment]:

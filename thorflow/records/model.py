@@ -32,6 +32,7 @@ class ImageInput(Record):
     crop_share: float
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    fit: str = "crop"
 
 
 class StoredFile(Record):

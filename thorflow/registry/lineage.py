@@ -15,6 +15,7 @@ from thorflow.registry.trained import OPTIMIZER, WEIGHTS, open_trained
 from thorflow.registry.versions import ALIASES, ModelVersion, Registry, resolve_model
 from thorflow.settings import Settings
 from thorflow.settings.code import names_function
+from thorflow.settings.hub import hub_name
 from thorflow.settings.stored import NO_EFFECT_ON_WEIGHTS, changes, to_values
 from thorflow.storage.bundle import Bundle, is_verified
 from thorflow.storage.folder import Folder
@@ -38,13 +39,9 @@ def find_parent(settings: Settings) -> Parent | None:
         if settings.train.frozen_stages:
             raise InputError("train.frozen_stages would keep random weights. Set train.start_from.")
         return None
-    if model not in ALIASES:
-        parent = _checkpoint(model) or _published(resolve_model(model, settings.store))
-    elif version := _usable_version(Registry(settings.store, settings.name), model):
-        parent = _published(version)
-    elif settings.train.frozen_stages:
-        raise InputError(f"train.frozen_stages needs weights, but there is no {model} yet.")
-    else:
+    if (parent := named_parent(settings)) is None:
+        if settings.train.frozen_stages:
+            raise InputError(f"train.frozen_stages needs weights, but there is no {model} yet.")
         log.info("%s has no %s yet, so it starts from new weights.", settings.name, model)
         return None
     _check_fit(parent, settings)
@@ -58,6 +55,19 @@ def find_parent(settings: Settings) -> Parent | None:
         log.warning("Starting with a new optimizer state, because %s", lack)
         return parent.model_copy(update={"optimizer_state": None})
     return parent
+
+
+def named_parent(settings: Settings) -> Parent | None:
+    """Whether it fits or not. One from the hub must have been fetched."""
+    model = settings.train.start_from
+    if model is None:
+        return None
+    if name := hub_name(model):
+        return _published(Registry(settings.store, name.stored_as).resolve("latest"))
+    if model not in ALIASES:
+        return _checkpoint(model) or _published(resolve_model(model, settings.store))
+    version = _usable_version(Registry(settings.store, settings.name), model)
+    return _published(version) if version else None
 
 
 def repeated_run(settings: Settings, fingerprint: str) -> Run | None:

@@ -15,6 +15,8 @@ class Preprocessing(Section):
     """Height and width of the input, in pixels."""
     crop_share: float = Field(0.875, ge=0.25, le=1)
     """Share of the shorter side that the central crop keeps."""
+    fit: Literal["crop", "squash"] = "crop"
+    """`crop` cuts out a square. `squash` takes `crop_share` of each side, and makes it square."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     """Subtracted from RGB values on a scale of 0 to 1."""
     std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
@@ -23,11 +25,21 @@ class Preprocessing(Section):
 
 class Augmentation(Section):
     random_resized_crop: bool = False
-    """Train on a random 8% to 100% of the image, not on its centre."""
+    """Train on a random part of the image, not on its centre."""
+    least_area: float = Field(0.08, gt=0, le=1)
+    """The smallest share of the image that such a part may have."""
     shift: int = Field(0, ge=0, le=256)
     """Move the image by up to this many pixels each way."""
     flip: bool = False
     """Mirror half of the images."""
+    vertical_flip: bool = False
+    """Turn half of the images upside down."""
+    quarter_turns: bool = False
+    """Rotate each image by 0, 90, 180 or 270 degrees, which loses no pixel."""
+    rotation: float = Field(0, ge=0, le=180)
+    """Rotate each image by up to this many degrees either way. Its corners are cut off."""
+    trivial_augment: bool = False
+    """Apply one of TrivialAugment's 14 changes to each image, at a random strength."""
     color_jitter: Share = 0
     """Multiply brightness, contrast and saturation each by 1 ± up to this."""
     mixup: float = Field(0, ge=0, le=100)
@@ -58,6 +70,8 @@ class DataSettings(SourceSettings):
     """Folder, file or fsspec URL with the images or the table."""
     shuffle_window: int = Field(65_536, ge=8192)
     """Images that are shuffled together. Their shards must fit in the cache."""
+    balanced_sampling: Share = 0
+    """At 1, an epoch draws every class equally often. At 0.5, by the square root of its size."""
     preprocessing: Preprocessing = Preprocessing()
     augmentation: Augmentation = Augmentation()
     table: TableSettings = TableSettings()

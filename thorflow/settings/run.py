@@ -1,8 +1,9 @@
 """The keys at the top, and the rules that span sections."""
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from thorflow.settings.cluster import ClusterSettings
 from thorflow.settings.data import DataSettings
@@ -49,6 +50,18 @@ class Settings(Section):
     promotion: PromotionSettings = PromotionSettings()
     retention: RetentionSettings = RetentionSettings()
 
+    _automatic: frozenset[str] = PrivateAttr(frozenset())
+
+    @property
+    def automatic(self) -> frozenset[str]:
+        """The keys that are still `auto`. Until they are worked out, they hold their defaults."""
+        return self._automatic
+
+    def with_automatic(self, keys: Iterable[str]) -> Self:
+        copy = self.model_copy()
+        copy._automatic = frozenset(keys)
+        return copy
+
     def exchange_of(self, optimizer: OptimizerName) -> str:
         return self.optimizer.exchanges.get(optimizer, self.exchange.name)
 
@@ -77,6 +90,10 @@ class Settings(Section):
                 self.optimizer.exchanges
                 or self.train.sync_batch_norm
                 or "ftrl" in self.optimizer.names
+            ),
+            "train.loss takes the place of the built-in loss, so it takes no train.class_weights "
+            "or train.balanced_loss. Unset those, or use data.balanced_sampling": (
+                self.train.loss and (self.train.class_weights or self.train.balanced_loss)
             ),
             "train.with_optimizer_state needs train.start_from": (
                 self.train.with_optimizer_state and not self.train.start_from

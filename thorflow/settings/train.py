@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from thorflow.settings.code import FunctionName
-from thorflow.settings.section import Section
+from thorflow.settings.section import Positive, Section
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
@@ -35,6 +35,11 @@ class TrainSettings(Section):
     recompute: bool = False
     """Compute each block's activations again in the backward pass, to save memory."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
+    balanced_loss: Literal["weights", "logits"] | None = None
+    """Make every class count the same: weigh each image by its class's rarity, or add the
+    logarithm of each class's share to the logits in training."""
+    class_weights: dict[str, Positive] = Field(default_factory=dict)
+    """Factors for the loss of the named classes' images, such as {cracked: 5}."""
     loss: FunctionName | None = None
     """Your own loss as FILE.py:FUNCTION or MODULE:FUNCTION, in place of smoothed cross-entropy."""
     loss_args: dict[str, JsonValue] = Field(default_factory=dict)
@@ -45,7 +50,8 @@ class TrainSettings(Section):
     """Keep batch norm in float32 when the precision is float16."""
     loss_scale: LossScaleSettings = LossScaleSettings()
     start_from: str | None = None
-    """First weights: `champion` or `latest` of this name, any MODEL, or a checkpoint's URL."""
+    """First weights: hf:OWNER/MODEL from the Hugging Face hub, `champion` or `latest` of this name,
+    any MODEL, or a checkpoint's URL."""
     with_optimizer_state: bool = False
     """Take their momentum and other state too."""
     new_head: bool = False

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,10 @@ class Objective(ABC):
     def graph(self) -> bytes | None:
         """What is published with the weights, if Thorflow can't build the network by its name."""
         return None
+
+    def constants(self) -> list[Any]:
+        """What it takes from the data into its graphs, as JSON values. Other ones compile anew."""
+        return []
 
     def start_step(self, step: int) -> None:  # noqa: B027
         """Called with the number of steps done, before each further one."""

@@ -36,7 +36,9 @@ def plan_run(settings: Settings) -> ClusterPlan:
         settings = settings.for_ranks(plan_cluster(cluster).ranks)
     if not workload_of(settings).uses_tuned_kernels:
         cluster = cluster.model_copy(update={"kernels": "standard"})
-    plan = plan_cluster(cluster, settings.train.batch_size, precision)
+    # A batch size that is yet to be chosen will suit the ranks.
+    batch_size = None if "train.batch_size" in settings.automatic else settings.train.batch_size
+    plan = plan_cluster(cluster, batch_size, precision)
     return plan.model_copy(update={"store": settings.store}) if plan.nodes.count else plan
 
 

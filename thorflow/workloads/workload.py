@@ -15,6 +15,7 @@ from thorflow.registry.gate.measure import Measure
 from thorflow.settings import DataSettings, Settings
 from thorflow.settings.code import ARGUMENTS_OF
 from thorflow.settings.stored import functions_of
+from thorflow.workloads.planner import Planner
 from thorflow.workloads.predictions import Predictions
 from thorflow.workloads.report_parts import Table, Thumbnail
 
@@ -48,6 +49,7 @@ class Workload(ABC):
     """Whether `model.name` and `train.loss` may name the user's functions."""
     source_hint: str = "Give it as in: --set data.source=PATH"
     predictions: Predictions = Predictions()
+    planner: Planner = Planner()
 
     @abstractmethod
     def prepare(

@@ -1,10 +1,21 @@
 """Parameter names as others write them. Ours are torchvision's."""
 
 import re
+from collections.abc import Callable
 
 _WRAPPERS = r"^((module|model|_orig_mod|network|_network|backbone|_backbone)\.)+"
-_TO_OURS = [
+_TRANSFORMERS_BLOCK = r"^resnet\.encoder\.stages\.(\d)\.layers\."
+_TO_OURS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (_WRAPPERS, ""),
+    # Transformers counts from 0.
+    (r"^resnet\.embedder\.embedder\.convolution", "conv1"),
+    (r"^resnet\.embedder\.embedder\.normalization", "bn1"),
+    (_TRANSFORMERS_BLOCK, lambda match: f"layer{int(match[1]) + 1}."),
+    (r"\.layer\.(\d)\.convolution", lambda match: f".conv{int(match[1]) + 1}"),
+    (r"\.layer\.(\d)\.normalization", lambda match: f".bn{int(match[1]) + 1}"),
+    (r"\.shortcut\.convolution", ".downsample.0"),
+    (r"\.shortcut\.normalization", ".downsample.1"),
+    (r"^classifier\.1\.", "fc."),
     (r"\.down_sample(_layer)?\.", ".downsample."),
     (r"^(end_point|classifier)\.", "fc."),
     (r"\.gamma$", ".weight"),

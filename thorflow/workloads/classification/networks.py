@@ -6,7 +6,8 @@ from mindspore import nn
 
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.tuned import TunedLayers
-from thorflow.models.choice import build_network, count_outputs
+from thorflow.models.choice import build_network
+from thorflow.models.outputs import count_outputs
 from thorflow.models.own.dropout import Noise, key_dropout
 from thorflow.models.own.loading import blamed_on, call_builder
 from thorflow.models.own.network import FromChannelsLast, build_own_network, compute_in
@@ -16,7 +17,9 @@ from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
 from thorflow.training.assemble import count_micro_batches
 from thorflow.training.loss import SmoothedCrossEntropy
+from thorflow.workloads.classification.balance import Emphasis
 from thorflow.workloads.classification.mixing import MixedCrossEntropy
+from thorflow.workloads.classification.weighted_loss import WeightedCrossEntropy
 
 
 def training_network(
@@ -50,10 +53,12 @@ def _input_shapes(settings: Settings) -> list[tuple[int, ...]]:
     return [(images, 3, size, size) for size in sorted(sizes)]
 
 
-def training_loss(settings: Settings, classes: int) -> nn.Cell:
-    train = settings.train
+def training_loss(settings: Settings, classes: int, emphasis: Emphasis | None = None) -> nn.Cell:
+    train, outputs = settings.train, count_outputs(settings.model, classes)
     if train.loss:
-        return call_builder(train.loss, count_outputs(settings.model, classes), train.loss_args)
+        return call_builder(train.loss, outputs, train.loss_args)
+    if emphasis:
+        return WeightedCrossEntropy(emphasis, outputs, train.label_smoothing)
     if mixes(settings):
         return MixedCrossEntropy(train.label_smoothing)
     return SmoothedCrossEntropy(train.label_smoothing)

@@ -1,10 +1,13 @@
 """From settings and prepared images to a training step and its batches."""
 
+from dataclasses import replace
+from typing import Any
+
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
 from thorflow.errors import InputError
-from thorflow.models.choice import count_outputs
+from thorflow.models.outputs import count_outputs
 from thorflow.models.own.dropout import Noise
 from thorflow.models.own.graph import inference_graph
 from thorflow.models.own.loading import blamed_on
@@ -19,6 +22,7 @@ from thorflow.training.feeding import Batches
 from thorflow.training.loss import Accuracy
 from thorflow.training.objective import Objective
 from thorflow.training.step import TrainStep
+from thorflow.workloads.classification.balance import Emphasis, emphasis, sampling_weights
 from thorflow.workloads.classification.mixing import MixedAccuracy, mixed_batches
 from thorflow.workloads.classification.networks import mixes, training_loss, training_network
 
@@ -29,12 +33,13 @@ def build_step(
     length: RunLength,
     micro_batches: int = 1,
     noise: Noise | None = None,
+    emphasis: Emphasis | None = None,
 ) -> TrainStep:
     network, tuned = training_network(settings, classes, noise)
     chosen = settings.optimizer
     routes = route([w.name for w in network.trainable_params()], chosen.routes, chosen.name)
     parts = step_parts(settings, network, routes, length, tuned)
-    loss = training_loss(settings, classes)
+    loss = training_loss(settings, classes, emphasis)
     metric = MixedAccuracy() if mixes(settings) else Accuracy()
     return TrainStep(network, loss, metric=metric, micro_batches=micro_batches, **parts)
 
@@ -50,6 +55,7 @@ class Images(Objective):
             classes=dataset.classes,
             preprocessing=preprocessing,
         )
+        self._emphasis = emphasis(settings, dataset.classes, self._split.labels)
         self._noise = Noise() if settings.model.is_own else None
         self.head = ("fc.weight", "fc.bias")
         self._other_axes: list[str] = []
@@ -61,7 +67,9 @@ class Images(Objective):
     def build(self, length: RunLength) -> TrainStep:
         micro_batches = count_micro_batches(self._settings)
         classes = len(self.model.classes)
-        return build_step(self._settings, classes, length, micro_batches, self._noise)
+        return build_step(
+            self._settings, classes, length, micro_batches, self._noise, self._emphasis
+        )
 
     def graph(self) -> bytes | None:
         model = self._settings.model
@@ -71,6 +79,9 @@ class Images(Objective):
         network = build_own_network(model, outputs, self._settings.seed)
         with blamed_on(model.name):
             return inference_graph(network, self.model.preprocessing.size)
+
+    def constants(self) -> list[Any]:
+        return [values.tolist() for values in self._emphasis or ()]
 
     def start_step(self, step: int) -> None:
         if self._noise is not None:
@@ -86,6 +97,8 @@ class Images(Objective):
 
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         settings, (rank, ranks) = self._settings, world()
+        if balance := settings.data.balanced_sampling:
+            order = replace(order, weights=sampling_weights(self._split.labels, balance))
         each_step = count_micro_batches(settings)
         batches = training_batches(self._split, order, self._data, steps, rank, ranks, each_step)
         if not mixes(settings):

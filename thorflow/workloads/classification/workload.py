@@ -18,6 +18,7 @@ from thorflow.workloads.classes import (
     MacroRecall,
     worst_classes,
 )
+from thorflow.workloads.classification.planner import ImagePlanner
 from thorflow.workloads.classification.predictions import ImagePredictions
 from thorflow.workloads.classification.report import contact_sheet, dataset_tables
 from thorflow.workloads.report_parts import Table, Thumbnail
@@ -33,6 +34,7 @@ class Classification(Workload):
     measure = Accuracy()
     other_measures = (MacroRecall(), MacroF1())
     predictions = ImagePredictions()
+    planner = ImagePlanner()
     takes_own_code = True
     source_hint = (
         "Set data.source to a folder or URL with train/<class>/ and val/<class>/, as in: "

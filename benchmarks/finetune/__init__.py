@@ -1,0 +1,1 @@
+"""The recipe `finetune` beside timm's ResNet-18 in PyTorch."""

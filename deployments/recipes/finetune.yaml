@@ -1,0 +1,33 @@
+# A pretrained ResNet, fine-tuned with THOR on your own photos. Set data.source.
+name: finetune
+data:
+  preprocessing: {size: auto, fit: squash, crop_share: 1}
+  augmentation: {random_resized_crop: true, least_area: 0.7, flip: true}
+model:
+  name: auto
+optimizer:
+  name: thor
+  rate: {peak: 0.1, warmup_share: 0.1}
+  momentum: 0.8
+  nesterov: true
+  weight_decay: 0.0001
+  thor:
+    damping: {initial: 0.3}
+    interval: auto
+    invert_above: 0
+    running_average: 0.7
+    factor_patches: 2048
+    relative_damping: [0.1, 0.3]
+    trust_ratio: 0.01
+train:
+  start_from: hf:timm/resnet18.a1_in1k
+  new_head: true
+  frozen_stages: 1
+  epochs: auto
+  batch_size: auto
+  balanced_loss: logits
+  label_smoothing: 0.1
+promotion:
+  metric: macro_recall
+checkpoint:
+  every_steps: 200

@@ -1,0 +1,122 @@
+"""Publishes weights from elsewhere as a version. A rank checks them, so this needs no MindSpore."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from thorflow.cluster.calls import call
+from thorflow.cluster.plan import ClusterPlan
+from thorflow.errors import CorruptError, InputError
+from thorflow.models import hub
+from thorflow.models.import_job import ImportJob
+from thorflow.records.model import ModelRef, Provenance, StoredFile
+from thorflow.registry.versions import ModelVersion, Registry
+from thorflow.settings import ModelSettings, Preprocessing, Settings
+from thorflow.settings.hub import HubName
+from thorflow.storage.document import sha256
+from thorflow.storage.leases import using
+from thorflow.storage.provenance import provenance
+from thorflow.storage.scratch import scratch_folder
+from thorflow.storage.user_source import Sources, sources_of
+
+_IDENTIFYING = {"model", "classes", "preprocessing", "columns"}
+_IMPORT_RESNET = "thorflow.models.resnet.importing:import_weights_json"
+_IMPORT_OWN = "thorflow.models.own.importing:import_weights_json"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ForeignWeights:
+    data: bytes
+    origin: str
+    network: ModelSettings
+    preprocessing: Preprocessing
+    classes: tuple[str, ...] = ()
+    classes_origin: str = ""
+
+    @classmethod
+    def from_hub(cls, name: HubName) -> "ForeignWeights":
+        model = hub.download(name)
+        origin, network = str(model.name), ModelSettings(name=model.network)
+        data = model.weights.read_bytes()
+        return cls(data, origin, network, model.preprocessing, model.classes, origin)
+
+
+def fetch_once(name: HubName, store: str) -> ModelVersion:
+    """The store's copy. Only the first call needs the hub, or one that finds the copy damaged."""
+    registry = Registry(store, name.stored_as)
+    number = registry.latest.version()
+    try:
+        if number:
+            return registry.restored(number)
+    except (CorruptError, InputError) as error:
+        log.warning("The store's copy of %s is lost. %s", name, error)
+    log.info("Fetching %s into the store. This happens once.", name)
+    return publish_weights(registry, ForeignWeights.from_hub(name), replacing=number)
+
+
+def publish_weights(
+    registry: Registry, given: ForeignWeights, replacing: int | None = None
+) -> ModelVersion:
+    """The same import again finds its version, unless it is `replacing` that."""
+    if given.data.startswith((b"PK\x03\x04", b"\x80\x02\x8a")):
+        raise InputError(
+            f"{given.origin} is a PyTorch pickle, which can run code. Save it as safetensors."
+        )
+    sources = sources_of(Settings(model=given.network))
+    origin = StoredFile(url=given.origin, sha256=sha256(given.data))
+    how = Provenance(imported=origin, sources=sources, **provenance())
+    with scratch_folder() as scratch:
+        model = _converted(given, scratch)
+        run_id = f"import-{sha256(_identity(model, sources).encode())[:16]}"
+        with using(registry.store):
+            return registry.publish(f"{run_id}-{replacing}" if replacing else run_id, model, how)
+
+
+def _converted(given: ForeignWeights, scratch: Path) -> ModelRef:
+    network, weights, graph = given.network, scratch / "weights", scratch / "graph"
+    file = scratch / ("given.ckpt" if given.origin.lower().endswith(".ckpt") else "given")
+    file.write_bytes(given.data)
+    job = ImportJob(
+        file=str(file),
+        origin=given.origin,
+        model=network,
+        image_size=given.preprocessing.size,
+        output=str(weights),
+        graph_output=str(graph),
+    )
+    function = _IMPORT_OWN if network.is_own else _IMPORT_RESNET
+    outputs = call(ClusterPlan(device="CPU", ranks=1), function, job.model_dump())[0]
+    classes = given.classes or tuple(map(str, range(outputs)))
+    # MindSpore's ImageNet models have one spare output.
+    if outputs != len(classes) and (outputs, len(classes)) != (1001, 1000):
+        raise InputError(
+            f"{given.classes_origin} names {len(classes)} classes, but the model has {outputs}."
+        )
+    return ModelRef(
+        weights_url=str(weights),
+        weights_sha256=sha256(weights.read_bytes()),
+        graph=_stored(graph) if network.is_own else None,
+        model=network.model_copy(update={"outputs": outputs}),
+        classes=classes,
+        preprocessing=given.preprocessing,
+    )
+
+
+def _stored(file: Path) -> StoredFile:
+    return StoredFile(url=str(file), sha256=sha256(file.read_bytes()))
+
+
+def _identity(model: ModelRef, sources: Sources) -> str:
+    """Spelled as it always was, or an import from an earlier release would not be recognised."""
+    described = {"weights_sha256": model.weights_sha256, **model.model_dump(include=_IDENTIFYING)}
+    if sources:
+        described["sources"] = sources
+    else:
+        del described["model"]["args"]
+    if model.preprocessing.fit == "crop":
+        del described["preprocessing"]["fit"]
+    return to_json(described).decode()

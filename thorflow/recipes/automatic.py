@@ -1,0 +1,88 @@
+"""Works out the settings that a recipe leaves as `auto`."""
+
+import math
+from typing import Any
+
+from thorflow.cluster.plan import ClusterPlan
+from thorflow.data.dataset import PreparedDataset
+from thorflow.errors import InputError
+from thorflow.models.importer import fetch_once
+from thorflow.recipes.load import with_values
+from thorflow.records.run import Parent
+from thorflow.registry.lineage import named_parent
+from thorflow.settings import Settings
+from thorflow.settings.code import names_function
+from thorflow.settings.hub import hub_name
+from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.jobs import plan_run
+
+_LEAST_FOR_A_RANK = 8
+"""Batch norm's statistics are too noisy with fewer samples."""
+_REFRESHES = 12
+
+
+def settle_network(settings: Settings) -> Settings:
+    """Fetches the weights if they are on the hub, and takes what is `auto` from the parent."""
+    if name := hub_name(settings.train.start_from):
+        fetch_once(name, settings.store)
+    if not settings.automatic:
+        return settings
+    parent = named_parent(settings)
+    inputs = parent.model.preprocessing if parent else settings.data.preprocessing
+    values: dict[str, Any] = {
+        "data.preprocessing.mean": list(inputs.mean),
+        "data.preprocessing.std": list(inputs.std),
+    }
+    if "model.name" in settings.automatic:
+        values["model.name"] = _network_of(parent)
+    return _settled(settings, values)
+
+
+def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
+    if not settings.automatic:
+        return settings
+    dataset = PreparedDataset(settings.store, fingerprint, settings.cluster.cache)
+    samples = dataset.record.splits["train"].samples
+    if "data.preprocessing.size" in settings.automatic:
+        parent = named_parent(settings)
+        largest = (parent.model if parent else settings.data).preprocessing.size
+        size = workload_of(settings).planner.input_size(dataset, largest)
+        settings = _settled(settings, {"data.preprocessing.size": size})
+    values = {"train.batch_size": batch_size(samples, plan_run(settings))}
+    settings = _settled(settings, values | {"train.epochs": epochs(samples)})
+    train = settings.train
+    steps = train.epochs * max(1, (train.epoch_size or samples) // train.batch_size)
+    return _settled(settings, {"optimizer.thor.interval": refresh_interval(steps)})
+
+
+def batch_size(samples: int, plan: ClusterPlan) -> int:
+    """A power of two near half the root of the samples, that the ranks can share."""
+    wanted = min(128, max(16, 2 ** round(math.log2(math.sqrt(samples) / 2))))
+    # With fewer nodes too, so that the run can go on after losing one.
+    unit = math.lcm(*(count * plan.ranks_each for count in plan.node_counts))
+    wanted = max(wanted, _LEAST_FOR_A_RANK * plan.ranks)
+    return unit * max(1, min(math.ceil(wanted / unit), samples // unit))
+
+
+def epochs(samples: int) -> int:
+    """A few samples need many passes, and many need few."""
+    return min(30, max(3, round(10 * (samples / 250) ** -0.25)))
+
+
+def refresh_interval(steps: float) -> int:
+    return min(100, max(2, round(steps / _REFRESHES)))
+
+
+def _network_of(parent: Parent | None) -> str:
+    if parent is None:
+        raise InputError("model.name is auto, but there are no weights to take it from. Set it.")
+    if names_function(name := parent.model.model.name):
+        raise InputError(
+            f"model.name is auto, but {parent.title} was made by the function {name}, and Thorflow "
+            "runs no code that a store names. Set model.name."
+        )
+    return name
+
+
+def _settled(settings: Settings, values: dict[str, Any]) -> Settings:
+    return with_values(settings, {k: v for k, v in values.items() if k in settings.automatic})

@@ -1,0 +1,23 @@
+"""What a workload can tell about a run before it trains."""
+
+from thorflow.cluster.plan import ClusterPlan
+from thorflow.data.dataset import PreparedDataset
+from thorflow.settings import Settings
+
+
+class Planner:
+    def input_size(self, dataset: PreparedDataset, largest: int) -> int:
+        """For `data.preprocessing.size: auto`."""
+        return largest
+
+    def describe_input(self, settings: Settings) -> str:
+        """What follows the network's name in the plan."""
+        return ""
+
+    def check(self, settings: Settings, dataset: PreparedDataset) -> list[str]:
+        """Warnings of what won't work well. Raises InputError for what won't work at all."""
+        return []
+
+    def seconds_per_sample(self, settings: Settings, plan: ClusterPlan) -> float | None:
+        """A rough guess, for a model that has not been trained this way before."""
+        return None
