@@ -1,11 +1,16 @@
 """The CPU's predictors against MindSpore, which evaluates, and predicts on other devices."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 import thorflow
 from tests.workloads.predicting.models import CLASSES, chances, photo, publish, resnet_weights
 from tests.workloads.tabular.made_up import HEADER, as_text, people, prepared
+from thorflow.cli.main import main
 from thorflow.data.transforms import evaluation_batch
 from thorflow.errors import InputError
 from thorflow.layers.standard import Layers
@@ -14,6 +19,7 @@ from thorflow.models.resnet import network as resnet
 from thorflow.records.model import ModelSpec
 from thorflow.registry.trained import stored_weights
 from thorflow.settings import Execution, ModelSettings, Preprocessing
+from thorflow.storage.folder import Folder
 from thorflow.training.jobs import PredictJob
 from thorflow.workloads import on_ranks
 from thorflow.workloads.classification.classifier import Classifier
@@ -25,16 +31,18 @@ SHALLOW = {
     "resnet18": resnet.Design(resnet.BasicBlock, (1, 1, 1, 1)),
     "resnet50": resnet.Design(resnet.Bottleneck, (2, 1, 1, 1)),
 }
+MANUAL = Path(__file__).parents[3] / "docs/predict.md"
 PHOTOS = [photo(seed) for seed in range(3)]
 
 
-def publish_resnet(store, monkeypatch, name, shortcut):
+def publish_resnet(store, monkeypatch, name, shortcut, published="net", **preprocessing):
     """With spare outputs, and an odd size, at which a stride's rounding shows."""
     monkeypatch.setitem(resnet.DESIGNS, name, SHALLOW[name])
     model = ModelSettings(name=name, shortcut=shortcut, outputs=len(CLASSES) + 2)
     shapes = {p.name: p.shape for p in build_network(model, 2, Layers()).get_parameters()}
-    spec = ModelSpec(model=model, classes=CLASSES, preprocessing=Preprocessing(size=37))
-    return publish(store, "net", spec, resnet_weights(shapes)).ref
+    how = Preprocessing(size=37, **preprocessing)
+    spec = ModelSpec(model=model, classes=CLASSES, preprocessing=how)
+    return publish(store, published, spec, resnet_weights(shapes)).ref
 
 
 @pytest.fixture
@@ -128,3 +136,26 @@ def test_dictionaries_are_read_as_a_file_s_rows_are(tmp_path, table):
         model.predict({"age": 3, "town": "Oslo"})
     with pytest.raises(InputError, match="given rows, row 2: age is 'old'"):
         model.predict([texts[0], texts[1] | {"age": "old"}])
+
+
+@pytest.mark.parametrize("preprocessing", [{"crop_share": 0.8}])
+def test_the_manual_s_lines_and_its_onnx_lines_agree(tmp_path, monkeypatch, preprocessing):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(rank.jobs, "export", lambda job: on_ranks.export_json(job.model_dump()))
+    publish_resnet(
+        tmp_path / "thorflow-store", monkeypatch, "resnet20", "B", "pets", **preprocessing
+    )
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(photo(0, 60, 91)).save("cat.jpg", exif=exif)
+    Folder("new-photos").write("a.jpg", Path("cat.jpg").read_bytes())
+    assert main(["models", "promote", "pets@1"]) == 0
+    assert main(["models", "export", "pets@champion", "pets.onnx"]) == 0
+
+    ours, theirs = {}, {}
+    with_thorflow, without = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    exec(with_thorflow, ours)
+    exec(without, theirs)
+    expected = chances(ours["model"].predict("cat.jpg", top=len(CLASSES)))
+    assert theirs["probabilities"] == pytest.approx(expected, rel=1e-4)
+    assert ours["answer"]["label"] == ours["each"]["label"] == max(expected, key=expected.get)
