@@ -10,6 +10,7 @@ from tests.data.layouts import CLASSES, ROWS, class_folders, flat, lines, maps, 
 from thorflow.data.prepare import prepare
 from thorflow.data.sources.classes import parse_class_names
 from thorflow.errors import InputError
+from thorflow.settings import SourceSettings
 from thorflow.storage.folder import Folder
 
 FLAT_VAL = {name: data for name, data in class_folders().items() if name.startswith("train")}
@@ -94,3 +95,35 @@ def test_parquet_lists_images_too(prepared):
     pq.write_table(pa.Table.from_pylist(rows), file := io.BytesIO())
     data = prepared(flat("") | {"all.parquet": file.getvalue()})
     assert data.fingerprint == prepared(flat("") | {"all.csv": TABLE}).fingerprint
+
+
+NUMBERED = table("path,label,split", "{name},{label},{split}").decode()
+LENIENT = SourceSettings(unusable_share=0.2)
+
+
+@pytest.mark.parametrize("gap", ["", "NaN", "n/a", "#DIV/0!"])
+def test_a_gap_is_no_class_nor_makes_a_title_of_the_first_row(write, store, gap):
+    text = lines("{name},{label}", "train").replace("00.png,0", f"00.png,{gap}")
+    source = write(flat("") | {"train.csv": text, "val.csv": lines("{name},{label}")})
+    data = prepare(source, store, settings=LENIENT)
+    assert data.classes == ("0", "1", "2")
+    assert [file.reason for file in data.skipped] == ["it has no label (train.csv, line 1)"]
+
+
+def test_a_word_among_numbered_labels_is_pointed_out(prepared):
+    files = flat("") | {"all.csv": NUMBERED.replace("00.png,0", "00.png,about 0")}
+    assert prepared(files).warnings[0].endswith("classes too: about 0.")
+    with pytest.raises(InputError, match="line 2: the label about 0 is neither a number"):
+        prepared(files | {"classes.txt": "a\nb\nc\n"})
+    wide = prepared(flat("") | {"all.csv": NUMBERED.replace("00.png,0", "00.png,０")})
+    assert wide.classes == ("0", "1", "2")
+
+
+def test_a_class_file_s_name_may_not_span_lines():
+    with pytest.raises(InputError, match="line 2: a quote is left open"):
+        parse_class_names(io.StringIO('cat\n"sea\nlion"\n'), "classes.txt")
+
+
+def test_a_flat_folder_s_ids_may_come_second(prepared):
+    data = prepared(FLAT_VAL | {"val.csv": "kind,id\n" + lines("{word},{bare}")})
+    assert data.fingerprint == prepared(class_folders()).fingerprint

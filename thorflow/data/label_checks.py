@@ -71,8 +71,11 @@ def _pattern_for(one: str, other: str) -> str:
     return "*" + posixpath.splitext(one if one.lower().endswith(".png") else other)[1]
 
 
-def warn_of_joined_labels(source: Source, classes: list[str]) -> None:
-    """Kaggle writes an image's several labels in one cell, with spaces between them."""
+def warn_of_odd_labels(source: Source, classes: list[str]) -> None:
+    texts = [name for name in classes if not name.isdecimal()]
+    if texts and 2 * len(texts) < len(classes):
+        source.notes.warn(f"Most labels are numbers, but these are classes too: {some(texts)}.")
+    # Kaggle writes an image's several labels in one cell, with spaces between them.
     known = set(classes)
     parts = {name: re.split(r"[ ,;|]+", name) for name in classes}
     if joined := [name for name, each in parts.items() if len(each) > 1 and known >= set(each)]:

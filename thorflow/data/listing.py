@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from thorflow.data.holdout import hold_out
-from thorflow.data.label_checks import refuse_two_labels, warn_of_joined_labels, warn_of_masks
+from thorflow.data.label_checks import refuse_two_labels, warn_of_masks, warn_of_odd_labels
 from thorflow.data.sources.catalog import to_bytes, to_node
 from thorflow.data.sources.leftovers import Leftovers
 from thorflow.data.sources.notes import counted
 from thorflow.data.sources.notes import some as some
-from thorflow.data.sources.recognise import ONE_SET, recognise
+from thorflow.data.sources.recognise import recognise
 from thorflow.data.sources.samples import Sample, class_name, printable
 from thorflow.data.sources.source import OTHER, SAY_OUTRIGHT, Source
 from thorflow.errors import InputError
@@ -51,7 +51,7 @@ class Listing:
         warn_of_masks(catalog, self.count("problem = ''"))
         self._match_spellings()
         if self.count("line != ''"):
-            warn_of_joined_labels(catalog, list(self._classes(self.splits[0])))
+            warn_of_odd_labels(catalog, list(self._classes(self.splits[0])))
         self.holds_out = not self.count("split = 'val'")
         if self.holds_out:
             hold_out(self.database, store, self.source, catalog.settings)
@@ -118,8 +118,7 @@ class Listing:
             execute("UPDATE samples SET split = ? WHERE split = ?", [new, old])
         if not source.is_one_file:
             execute("CREATE INDEX places ON samples (volume, path)")
-            is_one_set = self.layout.kind == ONE_SET
-            Leftovers(source, bool(held_out), is_one_set).account()
+            Leftovers(source, self.layout.kind, bool(held_out)).account()
             execute("DROP INDEX places")
         others, first = "FROM samples WHERE split NOT IN (?, 'val')", self.splits[:1]
         query = f"SELECT split, count(*), volume, min(path) {others} GROUP BY split"

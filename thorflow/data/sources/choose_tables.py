@@ -12,6 +12,7 @@ from thorflow.data.sources.source import OTHER, Source, folder_of, is_place
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
+TABLES = "a table of paths and labels"
 MOST_LISTS = 64
 """So many files of a folder are opened to see whether they list images."""
 LIST_FOLDERS = ("meta", "annotations", "labels", "splits", "lists")
@@ -68,7 +69,7 @@ def read_tables(
         if table.node in wanted
         for sample in tables.samples(table, _split_of(source, table.node), classes)
     )
-    return Layout("a table of paths and labels", samples, classes.names)
+    return Layout(TABLES, samples, classes.names)
 
 
 def _split_of(source: Source, node: FileNode) -> str:
@@ -140,10 +141,12 @@ def _one_list_a_split(source: Source, named: list[Table]) -> list[Table]:
             for table in named
             if source.split_of(table.node) == split and table.node.name.lower().endswith(".txt")
         ]
-        if len(lists) < 2 or source.named.get("train_split" if split == "train" else "val_split"):
+        if source.named.get("train_split" if split == "train" else "val_split"):
             continue
         plain = [table for table in lists if not _is_wider(table.node)]
-        if len(plain) != 1:
+        if split == "train" and not plain:
+            plain = lists
+        if len(plain) > 1:
             raise InputError(
                 f"{source.location} has several {split} lists: "
                 f"{source.shown(*(table.node for table in lists))}. Choose with data.train_split "
@@ -152,7 +155,9 @@ def _one_list_a_split(source: Source, named: list[Table]) -> list[Table]:
         for table in lists:
             if table not in plain:
                 kept.remove(table)
-                source.explained[table.node] = f"{plain[0].node.name} is the {split} list"
+                source.explained[table.node] = (
+                    "it is taken to repeat other lists (see data.train_split)"
+                )
     return kept
 
 

@@ -1,8 +1,10 @@
 """The names of numbered classes: a name a line, or CNTK's class map of `name<TAB>index`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from thorflow.data.left_out import LeftOut, log_skipped
 from thorflow.data.sources.samples import class_name, words
@@ -17,6 +19,8 @@ _FILE = re.compile(
     re.IGNORECASE,
 )
 _LIST_OF_LABELS = re.compile(r"(.*[_.-])?labels?([_-]?list)?\.txt", re.IGNORECASE)
+_GAP = re.compile(r"NaN|nan|NULL|#?N/A|n/a|#(DIV/0|REF|VALUE|NUM|NULL)!|#NAME\?")
+"""What pandas, databases and spreadsheets write where there is no value."""
 _HEADINGS = {"name", "names", "class", "classes", "label", "labels", "class name", "class_name"}
 
 
@@ -26,6 +30,8 @@ class ClassNames:
     url: str = ""
     first: int = 0
     """The first class's number."""
+    _seen: dict[bool, str] = field(default_factory=dict, compare=False)
+    """The first label that was a number (True), and the first that is no class of the file."""
 
     def of(self, label: str, where: str) -> str:
         """A label's class. Without a class file, a number is its own name."""
@@ -33,9 +39,17 @@ class ClassNames:
             raise InputError(f"{where}: the label {label!r} holds a line break. Remove that.")
         if re.fullmatch(r"\[.*,.*\]", label):
             raise InputError(f"{where}: the image has the labels {label}, but may have only one.")
-        number = whole_number(label)
+        if _GAP.fullmatch(label) and label not in self.names:
+            return ""
+        number = whole_number(unicodedata.normalize("NFKC", label))
+        if self.names and label and (number is not None or label not in self._known):
+            self._seen.setdefault(number is not None, f"{where}: the label {label}")
+            if len(self._seen) > 1:
+                raise InputError(
+                    f"{self._seen[False]} is neither a number, as others are, nor in {self.url}."
+                )
         if number is None or not self.names:
-            return class_name(label if number is None or label.isdecimal() else str(number))
+            return class_name(label if number is None or _is_digits(label) else str(number))
         if not 0 <= number - self.first < len(self.names):
             raise InputError(
                 f"{where}: the label is {number}, but {self.url} names classes {self.first} to "
@@ -44,9 +58,17 @@ class ClassNames:
             )
         return self.names[number - self.first]
 
+    @cached_property
+    def _known(self) -> set[str]:
+        return set(self.names)
+
     def named(self, name: str) -> str:
         """For a folder's or column's name, which is no label even if it is a number."""
         return class_name(" ".join(name.splitlines()))
+
+
+def _is_digits(label: str) -> bool:
+    return label.isascii() and label.isdecimal()
 
 
 def is_class_file(node: FileNode) -> bool:

@@ -91,6 +91,7 @@ def place_of(source: Source, key: str, cells: Sequence[str], usual: Sequence[str
 def declared_columns(source: Source, table: Rows) -> Columns | None:
     """Where the header names them, or there are just two of which one has file names."""
     is_set = source.settings.path_column or source.settings.label_column
+    first_image = 0
     for line, cells in table.top(TITLE_LINES):
         path = place_of(source, "path_column", cells, PATH)
         label = place_of(source, "label_column", cells, _LABEL)
@@ -98,14 +99,16 @@ def declared_columns(source: Source, table: Rows) -> Columns | None:
             return Columns(line, cells, len(cells), path, label, place_of(source, "", cells, SPLIT))
         used = [place for place, cell in enumerate(cells) if cell]
         images = [place for place in used if _is_file_name(cells[place])]
+        if len(used) == len(images) == 1:  # A row that lacks its label is no title.
+            first_image = first_image or line
         if len(used) == 2 and len(images) == 1 and not is_set:
-            return Columns(line, None, len(cells), images[0], sum(used) - images[0])
+            return Columns(first_image or line, None, len(cells), images[0], sum(used) - images[0])
     return None
 
 
 def found_columns(source: Source, table: Rows, exists: Callable[[str], bool]) -> Columns | None:
     """By which column names images that are there. None if none does."""
-    top = [row for row in table.top(2 * TITLE_LINES) if not is_comment(row[1][0])]
+    top = [row for row in table.top(2 * TITLE_LINES) if row[1] and not is_comment(row[1][0])]
     found = {cell for _, cells in top for cell in set(cells) if cell and exists(cell)}
     data = [row for row in top if any(cell in found or _is_file_name(cell) for cell in row[1])]
     if not found:
@@ -126,7 +129,8 @@ def found_columns(source: Source, table: Rows, exists: Callable[[str], bool]) ->
         return None
     split = place_of(source, "", columns.names, SPLIT)
     columns = replace(columns, path=path, split=split)
-    others = [p for p in named if p not in (path, split) and (columns.header or rows[0][p])]
+    filled = [place for place in named if columns.header or any(row[place] for row in rows)]
+    others = [place for place in filled if place not in (path, split)]
     if columns.width == 1:
         return columns if len(parts_of(rows[0][0])) > 1 else None
     label = place_of(source, "label_column", columns.names, ANY_LABEL)

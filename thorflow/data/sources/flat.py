@@ -171,10 +171,12 @@ def _has_label_second(source: Source, sheet: Sheet, columns: Columns) -> bool:
     if source.settings.path_column or source.settings.label_column:
         return False
     used = [place for place, name in enumerate(columns.names) if name]
-    if columns.header is None or len(used) < 3:
+    if columns.header is None or len(used) < 2:
         return True
     if columns.path != used[0] or columns.one_hot:
         return False
+    if len(used) == 2:
+        return True
     second = columns.names[used[1]]
     if heading(second) in ANY_LABEL:
         source.label_headings[second] = columns.names

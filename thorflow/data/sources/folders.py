@@ -93,6 +93,8 @@ def _without_classes(
         yield from samples
     elif table := _table_among(source, tables, list(filter(may_be_table, own)), split == "test"):
         yield from tables.samples(table, split, classes)
+    elif empty := [n for n in own if n.name.lower() in _OWN_TABLES and not tables.found(n)]:
+        raise InputError(f"{source.url(empty[0])} names none of the images beside it.")
     elif split == "test":
         source.explained[place] = "it has no labels"
     else:

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 
 from thorflow.data.sources.archives import is_archive, stem
 from thorflow.data.sources.catalog import Catalog, to_bytes, to_node
-from thorflow.data.sources.choose_tables import LIST_FOLDERS, MOST_LISTS, in_list_folders
+from thorflow.data.sources.choose_tables import LIST_FOLDERS, MOST_LISTS, TABLES, in_list_folders
 from thorflow.data.sources.classes import is_class_file, is_list_of_labels
 from thorflow.data.sources.flat import lacks_label
 from thorflow.data.sources.folders import is_sidecar
 from thorflow.data.sources.label_tables import Table, Tables, may_be_table
 from thorflow.data.sources.notes import counted
 from thorflow.data.sources.places import class_places, holds_images, is_unlabelled
+from thorflow.data.sources.recognise import ONE_SET
 from thorflow.data.sources.rows import SUFFIXES, read_rows
 from thorflow.data.sources.samples import (
     NOT_AN_IMAGE,
@@ -36,9 +37,9 @@ _COMPANIONS = {"mask", "masks", "label", "labels", "annotations", "gt"}
 class Leftovers:
     """It reads the table `samples`, before any rows are dropped from it."""
 
-    def __init__(self, source: Source, has_validation: bool, is_one_set: bool) -> None:
+    def __init__(self, source: Source, kind: str, has_validation: bool) -> None:
         self._source, self._database = source, source.database
-        self._has_validation, self._is_one_set = has_validation, is_one_set
+        self._kind, self._has_validation = kind, has_validation
         self._counts = Counter[tuple[str, str]]()
         self._examples: dict[tuple[str, str], list[FileNode]] = {}
         self._lists_opened = 0
@@ -168,9 +169,12 @@ class Leftovers:
             if split == "test" and lacks_label(source, table.columns):
                 return "it has no labels"
             return self._compare(tables, table)
+        is_plain = all(split_named(word) or word in _LABEL_WORDS for word in words(node.name)[:-1])
+        if self._kind == TABLES and split in ("train", "val") and is_plain and may_be_table(node):
+            raise self._refusal(node, f"the {split} list. It gives no image here a label")
         is_split = split or "split" in words(node.name)
         lacks_split = not (self._has_validation or source.is_one_split)
-        if lacks_split and (split == "val" or (is_split and self._is_one_set)):
+        if lacks_split and (split == "val" or (is_split and self._kind == ONE_SET)):
             raise self._refusal(node, "a split")
         return ""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from thorflow.data.sources import cntk, folders, mindrecord, parquet, records, rows, webdataset
 from thorflow.data.sources.archives import is_archive, stem
-from thorflow.data.sources.choose_tables import in_list_folders, table_layout
+from thorflow.data.sources.choose_tables import TABLES, in_list_folders, table_layout
 from thorflow.data.sources.classes import find_class_names
 from thorflow.data.sources.label_tables import Tables
 from thorflow.data.sources.places import Places, class_places, other_than_images, split_places
@@ -80,7 +80,7 @@ def _one_file(source: Source, file: FileNode) -> Layout:
         )
     classes = find_class_names(source, beside)
     samples = tables.samples(table, split_named(name), classes)
-    layout = Layout("a table of paths and labels", samples, classes.names)
+    layout = Layout(TABLES, samples, classes.names)
     return layout if table.columns.split is not None else _unsplit(layout)
 
 
