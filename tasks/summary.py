@@ -24,6 +24,8 @@ def summarize(run: Run) -> RunSummary:
         example_image=result("prepare", Preparation).example_image,
         steps=trained.steps,
         train_seconds=trained.train_seconds,
+        kept=trained.kept,
+        stopped_at_epoch=trained.stopped_at_epoch,
         num_classes=len(trained.model.classes),
         **scores.model_dump(exclude={"loss", "per_class"}),
         **result("publish", Publication).model_dump(),

@@ -1,13 +1,24 @@
+import contextlib
+import shlex
+from contextlib import closing
+
 from thorflow.cluster.plan import ClusterPlan
+from thorflow.errors import CorruptError
 from thorflow.records.preparation import Preparation
 from thorflow.records.run import TrainResult
+from thorflow.registry.curves import Curves
+from thorflow.registry.events import EventFiles
 from thorflow.registry.runs import Run
+from thorflow.registry.trained import open_trained
+from thorflow.report.content import epoch_rows
+from thorflow.report.tensorboard import LiveCurves
 from thorflow.settings import Settings
+from thorflow.settings.stored import by_key
 from thorflow.storage.bundle import is_verified
 from thorflow.tasks.healing import healing
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
-from thorflow.training.jobs import DatasetRef, Progress, TrainJob
+from thorflow.training.jobs import Criterion, DatasetRef, Progress, TrainJob
 from thorflow.workloads import jobs
 from thorflow.workloads.catalog import prepare_for_training, workload_of
 
@@ -16,41 +27,62 @@ from thorflow.workloads.catalog import prepare_for_training, workload_of
 def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> TrainResult:
     """Train on the ranks. A retry continues from the newest checkpoint."""
     run = Run.of(settings)
-    dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
-    parent = run.parent()
-    job = TrainJob(
-        settings=settings,
-        dataset=dataset,
-        run_url=run.folder.url,
-        parent=parent.model if parent else None,
-        optimizer_state=parent.optimizer_state if parent else None,
-        sources=run.sources(),
-    )
-    unit = workload_of(settings).measure.unit
-    bar = ProgressReport("Training")
-
-    def report(progress: Progress) -> None:
-        loss = "not finite" if progress.loss is None else f"{progress.loss:.3f}"
-        detail = f"loss {loss}  {progress.images_per_second:,.1f} {unit}/s"
-        bar(progress.step, progress.total_steps, detail)
-
-    def train() -> TrainResult:
-        log.info(
-            "Training %s with %s.",
-            settings.model.name,
-            " and ".join(settings.optimizer.names).upper(),
-        )
-        return healing(
-            lambda: jobs.train(plan, job, report),
-            dataset,
-            lambda: prepare_for_training(settings),
-        )
-
     if _has_lost_its_weights(run):
         log.warning("The run's final weights are damaged. Training again from its last checkpoint.")
         run.forget("evaluate")
         run.forget("train")
-    return run.once("train", TrainResult, train)
+    return run.once("train", TrainResult, lambda: _train(run, _job(run, settings, data), plan))
+
+
+def _job(run: Run, settings: Settings, data: Preparation) -> TrainJob:
+    parent = run.parent()
+    return TrainJob(
+        settings=settings,
+        dataset=DatasetRef(store=settings.store, fingerprint=data.fingerprint),
+        run_url=run.folder.url,
+        parent=parent.model if parent else None,
+        optimizer_state=parent.optimizer_state if parent else None,
+        sources=run.sources(),
+        criterion=_criterion(run, settings),
+    )
+
+
+def _criterion(run: Run, settings: Settings) -> Criterion:
+    """The metric that the run began with. `promotion` may change, and the weights must not."""
+    workload, start = workload_of(settings), run.start()
+    now = settings.promotion.metric
+    metric = workload.measure_by(by_key(start.values)["promotion.metric"] if start else now).metric
+    chooses = settings.train.keep_best or settings.train.patience
+    if chooses and metric != workload.measure_by(now).metric:
+        log.info("The run began with %s, so that still chooses its epoch.", metric.name)
+    return Criterion.of(metric)
+
+
+def _train(run: Run, job: TrainJob, plan: ClusterPlan) -> TrainResult:
+    settings, workload, files = job.settings, workload_of(job.settings), EventFiles(run.folder)
+    bar, live = ProgressReport("Training"), LiveCurves(files)
+
+    def report(progress: Progress) -> None:
+        live.add(progress.points)
+        loss = "not finite" if progress.loss is None else f"{progress.loss:.3f}"
+        detail = f"loss {loss}  {progress.images_per_second:,.1f} {workload.measure.unit}/s"
+        bar(progress.step, progress.total_steps, detail)
+
+    optimizers = " and ".join(settings.optimizer.names).upper()
+    log.info("Training %s with %s.", settings.model.name, optimizers)
+    log.info("To follow its curves: tensorboard --logdir %s", shlex.quote(files.folder.url))
+    with closing(live):
+        result = healing(
+            lambda: jobs.train(plan, job, report),
+            job.dataset,
+            lambda: prepare_for_training(settings),
+        )
+        with contextlib.suppress(CorruptError):  # Publishing warns of it.
+            if history := Curves.of(open_trained(run.folder)):
+                live.add(history.points(settings.train.batch_size))
+    for title, text in epoch_rows(workload, result.model_dump()):
+        log.info("%s: %s.", title, text)
+    return result
 
 
 def _has_lost_its_weights(run: Run) -> bool:

@@ -191,7 +191,7 @@ def test_a_deployment_run_publishes_a_model_with_its_report(served, page):
     version = Registry(served.store, "colours").resolve("champion")
     checkpoint = version.record.settings["checkpoint"]
     assert (checkpoint["every_steps"], checkpoint["keep"]) == (20, 1)
-    assert b"Worst classes" in version.bundle.folder.read("report.html")
+    assert b"Confusion matrix" in version.bundle.folder.read("report.html")
     run = version.record.run_id
     assert dict(served.artifacts(run, "progress")) == {"Preparing": 100, "Training": 100}
     shown = dict(served.artifacts(run, "markdown"))

@@ -84,6 +84,14 @@ def test_its_champion_is_exported_and_imported_again(command, released, folder):
     assert_holds(command(line), released[line])
 
 
+def test_its_models_are_compared(command):
+    result = command("models compare colours@1 colours@2")
+    recalls = [each["a"] for each in result["recall"].values()]
+    assert result["metrics"]["macro_recall"]["a"] == pytest.approx(sum(recalls) / 3)
+    assert result["data"]["changes"] is not None
+    assert "imported" in command("models compare seed@1 colours@1")["data"]["unknown"]
+
+
 def test_a_source_gives_the_dataset_that_it_gave(command, released):
     now, before = command("prepare unsplit/all"), released["prepare unsplit/all"]
     assert now.keys() >= before.keys()

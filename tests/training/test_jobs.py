@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from mindspore import Tensor
+from scipy.special import softmax
 
 from tests.support import device, write_colours
 from thorflow.cluster.plan import ClusterPlan
@@ -28,6 +29,7 @@ from thorflow.training.inherit import inherit
 from thorflow.training.jobs import DatasetRef, EvaluateJob, TrainJob
 from thorflow.workloads import jobs
 from thorflow.workloads.classification.training import build_step
+from thorflow.workloads.confusion import MOST_MISTAKES
 from thorflow.workloads.on_ranks import examine, train
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
@@ -104,6 +106,13 @@ def test_evaluation_counts_each_image_once_on_any_number_of_ranks(dataset, train
         np.testing.assert_array_equal(examination.output_array(), logits.argmax(1))
         result = Scores.of("classification", examination.scores)
         assert (result.val_samples, result.top1, result.top5) == (69, correct.sum() / 69, 1)
+        assert result.metrics["macro_recall"] == pytest.approx(correct.mean() / 23)
+        assert np.diag(examination.scores.confusion.counts).tolist() == correct.tolist()
+        wrong = np.flatnonzero(logits.argmax(1) != split.labels)
+        surest = np.sort(softmax(logits[wrong], axis=1).max(1))[::-1][:MOST_MISTAKES]
+        mistakes = examination.scores.mistakes
+        assert [each.probability for each in mistakes] == pytest.approx(surest, rel=1e-3)
+        assert {each.position for each in mistakes} <= set(wrong)
         assert result.loss == pytest.approx(loss, rel=1e-3)
         assert [(s.samples, s.correct) for s in result.per_class.values()] == [
             (23, count) for count in correct

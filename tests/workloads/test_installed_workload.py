@@ -23,7 +23,7 @@ name: light
 workload: brightness
 data: {source: images, preprocessing: {size: 8, crop_share: 1}}
 optimizer: {name: sgd, rate: {peak: 0.0005}}
-train: {epochs: 100, batch_size: 8}
+train: {epochs: 100, batch_size: 8, keep_best: true, patience: 40}
 checkpoint: {every_steps: 10}
 promotion: {tolerance: 0.002}
 """
@@ -60,6 +60,11 @@ def test_it_trains_on_two_ranks_resumes_is_gated_reports_and_predicts(
     with faults({10: stop}), pytest.raises(DeadlineError):
         train("light.yaml", **run)
     first = train("light.yaml", **run)
+    live = EventAccumulator(f"{first.store}/runs/light/first/tensorboard").Reload()
+    assert [event.step for event in live.Scalars("epoch/mae")] == [*range(8, first.steps + 1, 8)]
+    errors = {event.step: event.value for event in live.Scalars("epoch/mae")}
+    assert errors[first.kept.step] == min(errors.values()) == pytest.approx(first.metrics["mae"])
+    assert f"{first.kept.epoch:g}, which had the best" in Path(first.report_url).read_text()
     assert "Continuing from the checkpoint" in caplog.text
     assert first.promoted and first.metrics["mae"] < 0.05 and first.top1 is None
 

@@ -8,7 +8,7 @@ from thorflow.records.model import ModelRecord
 from thorflow.records.registry import Move
 from thorflow.records.results import Scores
 from thorflow.registry import promotion, retention
-from thorflow.registry.versions import ALIASES, Registry, model_names, resolve_model
+from thorflow.registry.versions import ALIASES, ModelVersion, Registry, model_names, resolve_model
 from thorflow.settings import RetentionSettings
 from thorflow.storage.urls import absolute
 
@@ -19,10 +19,13 @@ def models_list(name: str | None, store: str) -> Result:
     return {"store": absolute(store), "versions": versions}
 
 
+def version_named(model: str, store: str) -> ModelVersion:
+    """A name alone stands for its latest version."""
+    return resolve_model(f"{model}@latest" if model in model_names(store) else model, store)
+
+
 def models_show(model: str, store: str) -> Result:
-    if model in model_names(store):
-        model = f"{model}@latest"
-    version = resolve_model(model, store)
+    version = version_named(model, store)
     version.verify()
     registry = Registry(store, version.record.name)
     history = [

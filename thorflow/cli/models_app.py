@@ -69,6 +69,29 @@ def show(
     )
 
 
+@app.command(cls=Command)
+def compare(
+    first: Annotated[
+        str, Argument(metavar="A", help=f"NAME, {MODEL_HELP}", autocompletion=completion.models)
+    ],
+    second: Annotated[
+        str, Argument(metavar="B", help="Another.", autocompletion=completion.models)
+    ],
+    store: Store = DEFAULT_STORE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> Invocation:
+    """Show how two versions differ in scores, settings and data."""
+    from thorflow.cli import compare, compare_summary
+
+    return Invocation(
+        lambda _: compare.models_compare(first, second, store),
+        compare_summary.models_compare,
+        as_json,
+        verbose,
+    )
+
+
 @app.command("import", cls=Command)
 def import_weights(
     url: Annotated[

@@ -3,6 +3,7 @@
 from typing import Self
 
 from thorflow.records.evaluation import Evaluation
+from thorflow.records.model import KeptEpoch
 from thorflow.records.record import Record
 from thorflow.records.run import Publication
 
@@ -60,5 +61,9 @@ class RunSummary(Publication):
     auc: float | None
     val_samples: int
     example_image: str
+    kept: KeptEpoch | None = None
+    """The epoch whose weights were published, with `train.keep_best`."""
+    stopped_at_epoch: int | None = None
+    """If `train.patience` ended the training early."""
     unchanged: bool = False
     """Nothing was trained, and all else describes the last finished run."""

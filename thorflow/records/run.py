@@ -43,6 +43,8 @@ class CheckpointRecord(Record):
     model: ModelSpec | None
     arithmetic: str | None = None
     """What computed the steps so far: the device, its kernels and their precision."""
+    best_step: int | None = None
+    """Of the best epoch so far, whose weights the run stores on their own."""
 
 
 class TrainResult(TrainingCounts):

@@ -12,9 +12,10 @@ from thorflow.errors import CorruptError
 from thorflow.records.model import ModelSpec
 from thorflow.records.record import Record
 from thorflow.records.run import CheckpointRecord
+from thorflow.registry.best import Best, BestEpochs
 from thorflow.registry.curves import FILE as HISTORY
 from thorflow.registry.curves import Curves
-from thorflow.storage.bundle import MANIFEST
+from thorflow.storage.bundle import MANIFEST, Bundle
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import CHECKPOINT, CHECKPOINT_PART
 
@@ -34,11 +35,16 @@ class Checkpoint:
     """How many ranks left state of their own beside it."""
     model: ModelSpec | None = None
     arithmetic: str | None = None
+    best: Best | None = None
+
+    @property
+    def best_step(self) -> int | None:
+        return self.best.step if self.best else None
 
 
 class Checkpoints:
-    def __init__(self, folder: Folder, keep: int) -> None:
-        self._folder, self._keep = folder, keep
+    def __init__(self, folder: Folder, keep: int, best: BestEpochs | None = None) -> None:
+        self._folder, self._keep, self._best = folder, keep, best
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._failures = 0
@@ -47,8 +53,7 @@ class Checkpoints:
         for step in reversed([step for step in self._steps() if step <= at_most]):
             try:
                 if bundle := CHECKPOINT.open(self._at(step)):
-                    state = safetensors.numpy.load(bundle.read(STATE))
-                    return Checkpoint(state=state, history=Curves.of(bundle), **dict(bundle.meta))
+                    return self._read(bundle)
             except CorruptError as error:
                 log.warning("Passing over the checkpoint of step %d: %s", step, error)
         return None
@@ -83,7 +88,16 @@ class Checkpoints:
             log.warning("A checkpoint could not be written: %s", error)
         return error is None
 
+    def _read(self, bundle: Bundle[CheckpointRecord]) -> Checkpoint:
+        facts = dict(bundle.meta)
+        best_step = facts.pop("best_step")
+        state, history = safetensors.numpy.load(bundle.read(STATE)), Curves.of(bundle)
+        best = self._best.read(best_step) if self._best and best_step else None
+        return Checkpoint(state=state, history=history, best=best, **facts)
+
     def _write(self, checkpoint: Checkpoint, files: dict[str, bytes]) -> None:
+        if self._best and checkpoint.best:
+            self._best.write(checkpoint.best)
         files[STATE] = safetensors.numpy.save(checkpoint.state)
         record = CheckpointRecord.model_validate(checkpoint)
         CHECKPOINT.write(self._at(checkpoint.step), files, record)
@@ -93,6 +107,9 @@ class Checkpoints:
         kept = [step for step in earlier if MANIFEST in self._at(step).children()][-self._keep :]
         for step in set(earlier) - set(kept):
             self._at(step).remove()
+        if self._best and checkpoint.best:
+            bundles = (CHECKPOINT.open_if_whole(self._at(step)) for step in kept)
+            self._best.keep_only({checkpoint.best_step, *(b.meta.best_step for b in bundles if b)})
 
     def _steps(self) -> list[int]:
         return sorted(int(name) for name in self._folder.children() if name.isdecimal())

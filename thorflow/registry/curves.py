@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -17,6 +18,13 @@ _COLUMNS = ("steps", "finite", "loss", "seconds", "refreshes")
 _SCALAR = "scalar."
 _SCORE = "score."
 _SCORES_IN_VERSION_1 = ("top1", "top5", "loss", "auc")
+
+
+class Point(NamedTuple):
+    step: int
+    tag: str
+    """Its curve's name in TensorBoard."""
+    value: float
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,19 @@ class Curves:
             if name.startswith(_SCORE)
         }
 
+    def points(self, batch_size: int) -> list[Point]:
+        curves = {f"train/{name}": curve for name, curve in self.curves(batch_size).items()}
+        if not self.columns["refreshes"].any():
+            del curves["train/refreshes"]
+        curves |= {f"epoch/{name}": curve for name, curve in self.validation_curves().items()}
+        points = [Point(step, tag, value) for tag, curve in curves.items() for step, value in curve]
+        return [point for point in points if math.isfinite(point.value)]
+
+    def settled_step(self) -> int:
+        """No point up to this step will change or be added. The last stretch may still grow."""
+        steps = self.columns["steps"]
+        return int(steps[steps > 0][:-1].sum())
+
     def curves(self, batch_size: int) -> dict[str, list[tuple[int, float]]]:
         """(step, value) pairs. The loss and the other scalars are those of the training batches."""
         sums = self.columns
@@ -89,7 +110,8 @@ class Curves:
         with np.errstate(invalid="ignore", divide="ignore"):
             values = {name.removeprefix(_SCALAR): sums[name] / sums["finite"] for name in scalars}
             values["images_per_second"] = batch_size * sums["steps"] / sums["seconds"]
-        values["refreshes"] = np.cumsum(sums["refreshes"])
+        # A run that has stopped early, or is still going, has stretches without steps.
+        values["refreshes"] = np.where(sums["steps"], np.cumsum(sums["refreshes"]), np.nan)
         steps = np.cumsum(sums["steps"])
         return {
             name: [(int(x), float(y)) for x, y in zip(steps, curve, strict=True) if np.isfinite(y)]

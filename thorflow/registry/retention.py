@@ -104,7 +104,7 @@ class _Pruning:
             if self.dry_run:
                 continue
             if keeps_state:
-                checkpoints.remove()
+                each.run.remove_checkpoints()
             else:
                 each.run.expire()
         return old

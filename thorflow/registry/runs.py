@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.run import Parent, RunMark, RunRecord
+from thorflow.registry import best, events
 from thorflow.settings import Settings, Stage
 from thorflow.settings.stored import NO_EFFECT_ON_WEIGHTS, changes, to_settings, to_values
 from thorflow.storage.document import timestamp
@@ -156,9 +157,15 @@ class Run:
         """Nothing of it is left to remove, so no later prune needs to read its records."""
         RUN_MARK.write(self._retired, f"{self.id}.json", RunMark(time=timestamp()))
 
-    def _remove_weights(self) -> None:
-        for name in ("outputs", "trained", "checkpoints"):
+    def remove_checkpoints(self) -> None:
+        """With all else that was written on the way. Its version has the curves too."""
+        for name in ("checkpoints", best.FOLDER, events.FOLDER):
             (self.folder / name).remove()
+
+    def _remove_weights(self) -> None:
+        for name in ("outputs", "trained"):
+            (self.folder / name).remove()
+        self.remove_checkpoints()
 
 
 def all_runs(store: str, *, with_retired: bool = True) -> list[Run]:

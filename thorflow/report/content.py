@@ -1,9 +1,12 @@
 """What a report says, whatever its form."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
+from thorflow.data.dataset import PreparedDataset
+from thorflow.errors import CorruptError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRecord
@@ -15,8 +18,9 @@ from thorflow.registry.versions import ModelVersion
 from thorflow.report.chart import Chart
 from thorflow.report.gate import gate_tables
 from thorflow.settings.stored import by_key
+from thorflow.training.jobs import DatasetRef
 from thorflow.workloads.catalog import workload_named
-from thorflow.workloads.report_parts import Table
+from thorflow.workloads.report_parts import Part, Table
 from thorflow.workloads.workload import Workload
 
 _CHARTS = {
@@ -25,6 +29,8 @@ _CHARTS = {
     "images_per_second": ("Images a second", ",g"),
     "refreshes": ("THOR's refreshes so far", ",g"),
 }
+
+log = logging.getLogger(__name__)
 
 
 class Shown(Protocol):
@@ -44,11 +50,19 @@ class Report:
     finals: Mapping[str, tuple[int, float]] = field(default_factory=dict)
     """Single points for TensorBoard, by tag."""
     pictures: Sequence[Shown] = ()
+    details: Sequence[Part] = ()
+    """They follow the tables."""
 
 
-def describe_scores(workload: Workload, model: str, scores: Evaluation, source: str) -> Report:
+def describe_scores(
+    workload: Workload,
+    model: str,
+    scores: Evaluation,
+    source: str,
+    dataset: DatasetRef | None = None,
+) -> Report:
     results = _results(workload, scores, len(scores.groups), [("Data", source)])
-    return Report(model, [results, *workload.describe_evaluation(scores)])
+    return Report(model, [results], details=_details(workload, scores, dataset))
 
 
 def describe_version(
@@ -56,7 +70,7 @@ def describe_version(
 ) -> Report:
     record, workload = version.record, workload_named(version.record.workload)
     scores, training, unit = record.metrics, record.training, workload.measure.unit
-    assert scores is not None and training is not None and record.settings is not None
+    assert scores and training and record.dataset and record.settings is not None
     metrics = workload.shown_metrics(scores.metrics, len(record.classes))
     settings, charts = by_key(record.settings), []
     if history:
@@ -64,17 +78,19 @@ def describe_version(
         if not training.refreshes:
             del curves["refreshes"]
         charts = _training_charts(curves, unit) + _validation_charts(history, metrics)
+    scored_step = training.kept.step if training.kept else training.steps
+    dataset = DatasetRef(store=version.bundle.folder.store, fingerprint=record.dataset.fingerprint)
     outcome = "became" if verdict.promoted else "did not become"
     return Report(
         title=str(version),
         tables=[
-            _results(workload, scores, len(record.classes), _how_it_was_trained(record, unit)),
+            _results(workload, scores, len(record.classes), _how_it_was_trained(record, workload)),
             *gate_tables(record, verdict, measure),
-            *workload.describe_evaluation(scores),
         ],
+        details=_details(workload, scores, dataset),
         verdict="\n".join([f"It {outcome} champion.", *verdict.sentences]),
         charts=charts,
-        finals={f"val/{m.name}": (training.steps, scores.metrics[m.name]) for m in metrics},
+        finals={f"val/{m.name}": (scored_step, scores.metrics[m.name]) for m in metrics},
     )
 
 
@@ -90,6 +106,31 @@ def metric_rows(
             text += f" of {samples:,} validation {workload.measure.unit}"
         rows.append((metric.title, text))
     return rows
+
+
+def epoch_rows(workload: Workload, training: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """What `train.patience` and `train.keep_best` did, from a training's or a run's result."""
+    rows = []
+    if stopped := training["stopped_at_epoch"]:
+        rows.append(("Stopped early", f"after epoch {stopped:,}, as train.patience ran out"))
+    if kept := training["kept"]:
+        title = workload.measure_by(kept["metric"]).metric.title
+        rows.append(("Kept epoch", f"{kept['epoch']:g}, which had the best {title}"))
+    return rows
+
+
+def _details(workload: Workload, scores: Evaluation, dataset: DatasetRef | None) -> list[Part]:
+    parts = list(workload.describe_evaluation(scores))
+    if dataset is None:
+        return parts
+    try:
+        gallery = workload.show_mistakes(
+            scores, PreparedDataset(dataset.store, dataset.fingerprint)
+        )
+    except CorruptError as error:
+        log.warning("The report has no pictures of mistakes. %s", error)
+        return parts
+    return [*parts, gallery] if gallery else parts
 
 
 def _training_charts(curves: Mapping[str, list[tuple[int, float]]], unit: str) -> list[Chart]:
@@ -113,7 +154,8 @@ def _validation_charts(history: Curves, metrics: list[Metric]) -> list[Chart]:
     ]
 
 
-def _how_it_was_trained(record: ModelRecord, unit: str) -> list[tuple[str, str]]:
+def _how_it_was_trained(record: ModelRecord, workload: Workload) -> list[tuple[str, str]]:
+    unit = workload.measure.unit
     training, data, settings = record.training, record.dataset, by_key(record.settings or {})
     assert training is not None and data is not None
     batch, seconds = settings["train.batch_size"], training.train_seconds
@@ -126,6 +168,7 @@ def _how_it_was_trained(record: ModelRecord, unit: str) -> list[tuple[str, str]]
         ("Optimizer", ", ".join(optimizers).upper()),
         ("Peak rate", f"{settings['optimizer.rate.peak']:g}"),
         ("Epochs", f"{settings['train.epochs']:g}"),
+        *epoch_rows(workload, training.model_dump()),
         ("Seed", str(settings["seed"])),
         ("Exchange", settings["exchange.name"]),
         ("Training", f"{training.steps:,} steps of {batch:,} {unit} in {seconds:,.0f} s"),

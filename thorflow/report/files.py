@@ -1,11 +1,10 @@
 """A report's files beside the model: a self-contained page, and events for TensorBoard."""
 
-from tensorboardX import SummaryWriter
-
+from thorflow.registry.curves import Point
 from thorflow.report.content import Report
 from thorflow.report.templates import render
+from thorflow.report.tensorboard import encode_events
 from thorflow.storage.folder import Folder
-from thorflow.storage.scratch import scratch_folder
 
 PAGE = "report.html"
 # TensorBoard finds its files by the word tfevents.
@@ -14,18 +13,8 @@ EVENTS = "events.out.tfevents.thorflow"
 
 def write_report(folder: Folder, report: Report) -> str:
     """Returns the page's URL."""
-    folder.write(EVENTS, _events(report))
+    points = [Point(step, c.tag, value) for c in report.charts for step, value in c.points]
+    points += [Point(step, tag, value) for tag, (step, value) in report.finals.items()]
+    folder.write(EVENTS, encode_events(points))
     folder.write(PAGE, render("page.html", report=report).encode())
     return folder.url_of(PAGE)
-
-
-def _events(report: Report) -> bytes:
-    curves = {chart.tag: chart.points for chart in report.charts}
-    curves |= {tag: [point] for tag, point in report.finals.items()}
-    with scratch_folder() as scratch:
-        with SummaryWriter(str(scratch)) as writer:
-            for tag, points in curves.items():
-                for step, value in points:
-                    writer.add_scalar(tag, value, step)
-        (file,) = scratch.iterdir()
-        return file.read_bytes()

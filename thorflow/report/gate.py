@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRecord
+from thorflow.registry.differences import origin_changes, setting_changes
 from thorflow.registry.gate.changes import DataChanges
 from thorflow.registry.gate.measure import Measure
 from thorflow.registry.gate.trials import Trial
 from thorflow.registry.promotion import Verdict
-from thorflow.settings.stored import changes
 from thorflow.workloads.report_parts import SHOWN_CLASSES, Table
 
-_OF_ONE_RUN = ("store", "run_id", "restart_from", "skip_unchanged")
 _SHOWN_DATA_CLASSES = 30
 
 
@@ -67,20 +66,7 @@ def _data_changes(changed: DataChanges, rival: str, unit: str) -> Table:
 
 
 def _other_changes(theirs: ModelRecord, ours: ModelRecord, rival: str) -> Table:
+    changed = [*setting_changes(theirs, ours), *origin_changes(theirs, ours)]
+    rows = [(change.key, str(change.now), str(change.before)) for change in changed]
     head = ("What", "This version", rival)
-    if theirs.settings is None or ours.settings is None:
-        return Table("What else differs", head, [("Origin", "trained", "imported")])
-    rows = [
-        (change.key, str(change.now), str(change.before))
-        for change in changes(theirs.settings, ours.settings, _OF_ONE_RUN)
-    ]
-    others = {
-        "Recipe": (ours.recipe, theirs.recipe or ours.recipe),
-        "First weights": (ours.parent or "new", theirs.parent or "new"),
-        "Thorflow's code": (ours.code.sha256[:12], theirs.code.sha256[:12]),
-        **{name: (ours.packages[name], theirs.packages.get(name)) for name in ours.packages},
-    }
-    rows += [
-        (name, str(now), str(before)) for name, (now, before) in others.items() if now != before
-    ]
     return Table("What else differs", head, rows or [("Nothing", "", "")])

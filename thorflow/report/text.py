@@ -1,31 +1,54 @@
 """A report as Markdown. Class names and paths stay text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from thorflow.report.content import Report, Shown
 from thorflow.report.templates import by_title
+from thorflow.workloads.report_parts import Gallery, Matrix, Part, Table
+
+# Markdown can't fold a table, and this many rows take some scrolling.
+_MOST_FOLDED_ROWS = 100
 
 
 def as_markdown(report: Report, url: str | None = None) -> str:
-    parts = [f"# {_plain(report.title)}", *map(_plain, report.verdict.splitlines())]
+    blocks = [f"# {_plain(report.title)}", *map(_plain, report.verdict.splitlines())]
     if url:  # As a block of code, which scrolls. A paragraph would run across the UI's side panel.
-        parts += ["As a page:", "    " + " ".join(url.splitlines())]
-    for table in report.tables:
-        lines = [_row(table.head), "|" + " --- |" * len(table.head), *map(_row, table.rows)]
-        parts += [f"## {_plain(table.title)}", "\n".join(lines)]
-    parts += map(_image, report.charts)
+        blocks += ["As a page:", "    " + " ".join(url.splitlines())]
+    for part in (*report.tables, *report.details):
+        blocks += [f"## {_plain(part.title)}", *_blocks_of(part)]
+    blocks += map(_image, report.charts)
     for title, pictures in by_title(report.pictures).items():
-        parts += [f"### {_plain(title)}", " ".join(map(_image, pictures))]
-    return "\n\n".join(filter(None, parts))
+        blocks += [f"### {_plain(title)}", " ".join(map(_image, pictures))]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _blocks_of(part: Part) -> list[str]:
+    match part:
+        case Table():
+            rows = part.rows[:_MOST_FOLDED_ROWS] if part.unfolded else part.rows
+            more = len(part.rows) - len(rows)
+            table = _table(part.head, [list(map(_plain, row)) for row in rows])
+            return [table, f"The other {more:,} are left out here." if more else ""]
+        case Matrix():
+            counts = [[str(count) for count in row] for row in part.counts]
+            for index, row in enumerate(counts):
+                row[index] = f"**{row[index]}**"
+            named = [[_plain(name), *row] for name, row in zip(part.rows, counts, strict=True)]
+            return [_plain(part.note), _table(["Class", *part.columns], named)]
+        case Gallery():
+            photos = [[_image(each), _plain(each.title), _plain(each.file)] for each in part.photos]
+            return [_plain(part.note), _table(["Picture", "What", "File"], photos)]
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The rows' cells are Markdown already."""
+    lines = [list(map(_plain, head)), ["---"] * len(head), *rows]
+    return "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
 
 
 def _image(picture: Shown) -> str:
     return f"![{_plain(picture.title)}]({picture.data_url()})"
-
-
-def _row(cells: Sequence[str]) -> str:
-    return "| " + " | ".join(map(_plain, cells)) + " |"
 
 
 def _plain(text: str) -> str:

@@ -49,6 +49,7 @@ RUN = DocumentFormat("run", RunRecord, run_from_1)
 RUN_MARK = DocumentFormat("run-mark", RunMark)
 CHECKPOINT = BundleFormat("checkpoint", CheckpointRecord, checkpoint_from_1)
 CHECKPOINT_PART = BundleFormat("checkpoint-part", Record)
+BEST_EPOCH = BundleFormat("best-epoch", Record)
 TRAINED = BundleFormat("trained", TrainingCounts, only_new_fields)
 OUTPUTS = BundleFormat("outputs", Record)
 

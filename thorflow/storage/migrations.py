@@ -78,4 +78,6 @@ def _named_metrics(scores: Json) -> Json:
         if each["samples"]
     }
     metrics = {name: scores[name] for name in names}
+    if recalls := [each["metrics"]["top1"] for each in groups.values()]:
+        metrics["macro_recall"] = sum(recalls) / len(recalls)
     return {"metrics": metrics, "samples": scores["val_samples"], "groups": groups}

@@ -6,7 +6,9 @@ from typing import Literal
 import numpy as np
 
 from thorflow.records.evaluation import Evaluation
+from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRef, StoredFile
+from thorflow.registry.curves import Point
 from thorflow.settings import (
     CacheSettings,
     Execution,
@@ -22,6 +24,17 @@ class DatasetRef(Section):
     fingerprint: str
 
 
+class Criterion(Section):
+    """The metric by which epochs are compared."""
+
+    name: str
+    higher_is_better: bool = True
+
+    @classmethod
+    def of(cls, metric: Metric) -> "Criterion":
+        return cls(name=metric.name, higher_is_better=metric.higher_is_better)
+
+
 class TrainJob(Section):
     kind: Literal["train"] = "train"
     settings: Settings
@@ -33,6 +46,8 @@ class TrainJob(Section):
     optimizer_state: StoredFile | None = None
     sources: dict[str, str] | None = None
     """The checksums that the user's code must have on every node."""
+    criterion: Criterion | None = None
+    """`train.keep_best` and `train.patience` need one."""
 
 
 class RehearsalJob(Section):
@@ -101,3 +116,5 @@ class Progress(Section):
     loss: float | None
     """None at a non-finite step."""
     images_per_second: float
+    points: tuple[Point, ...] = ()
+    """Of the curves, since the last report. An attempt's first has all that came before."""

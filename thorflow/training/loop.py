@@ -14,7 +14,8 @@ from mindspore import Tensor
 from thorflow.cluster.heartbeat import heart
 from thorflow.errors import DivergedError, RankError
 from thorflow.parallel.collectives import world
-from thorflow.registry.curves import Curves
+from thorflow.registry.best import Best
+from thorflow.registry.curves import Curves, Point
 from thorflow.tensors.flat_buffer import Tensors
 from thorflow.training.jobs import Progress
 from thorflow.training.resuming import Saver
@@ -50,6 +51,12 @@ class Loop:
     seconds: float = 0.0
     waiting_seconds: float = 0.0
     """Time spent on input and checkpoints between steps."""
+    best: Best | None = None
+    """The best epoch so far, on rank 0. Checkpoints keep it."""
+    stopped_at_epoch: int | None = None
+    """A hook sets it, on all ranks, to end the run early."""
+    _last_progress: Progress | None = None
+    _reported_step: int = 0
     _unread: list[_Unread] = field(default_factory=list)
     _read_at: float = 0.0
     _stop_requested: bool = False
@@ -62,7 +69,7 @@ class Loop:
         may_stop = world()[0] == 0 and not self.saver.needs_all_ranks
         with contextlib.ExitStack() as cleanup:
             self._call_hooks()
-            for batch in batches:
+            while self.stopped_at_epoch is None and (batch := next(batches, None)) is not None:
                 self.waiting_seconds += time.monotonic() - stepped_at
                 if self._take_step(*batch):
                     self._call_hooks()
@@ -75,6 +82,8 @@ class Loop:
                 else:
                     stepped_at = time.monotonic()
                 heart.beat()
+            if self.stopped_at_epoch is not None:
+                self._report_early_end()
             heart.expect_delay()
             self.saver.wait()
 
@@ -106,7 +115,7 @@ class Loop:
         if stopping or any(done % interval == 0 for interval in self.checkpoint_intervals):
             self._report()
             heart.expect_delay()
-            self.saver.save(self.seconds, self.history)
+            self.saver.save(self.seconds, self.history, self.best)
         if stopping:
             if self.saver.wait():
                 log.info("Stopping with a checkpoint of step %d", done)
@@ -127,15 +136,28 @@ class Loop:
             accuracy = scalars.pop("accuracy", None)
             share = index / self.total_steps
             self.history.add(share, loss, accuracy, seconds, step.refreshes, scalars)
-        self.report(
-            Progress(
-                step=self.step.steps,
-                total_steps=self.total_steps,
-                loss=loss if math.isfinite(loss) else None,
-                images_per_second=self.batch_size / seconds,
-            )
+        self._last_progress = Progress(
+            step=self.step.steps,
+            total_steps=self.total_steps,
+            loss=loss if math.isfinite(loss) else None,
+            images_per_second=self.batch_size / seconds,
+            points=self._new_points(),
         )
+        self.report(self._last_progress)
         self._check_divergence()
+
+    def _report_early_end(self) -> None:
+        """So that a progress bar ends."""
+        self._report()
+        if last := self._last_progress:
+            self.report(last.model_copy(update={"total_steps": last.step, "points": ()}))
+
+    def _new_points(self) -> tuple[Point, ...]:
+        after, self._reported_step = self._reported_step, self.history.settled_step()
+        if after == self._reported_step:
+            return ()
+        points = self.history.points(self.batch_size)
+        return tuple(point for point in points if after < point.step <= self._reported_step)
 
     def _check_divergence(self) -> None:
         skipped = int(read(self.step.loss_scale.skipped))

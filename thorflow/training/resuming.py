@@ -9,6 +9,7 @@ from thorflow.errors import CorruptError
 from thorflow.parallel.collectives import gather, world
 from thorflow.parallel.state import Placement, State, Variable, join_rows
 from thorflow.records.model import ModelSpec
+from thorflow.registry.best import Best
 from thorflow.registry.checkpoints import MOST_FAILURES_IN_A_ROW, Checkpoint, Checkpoints
 from thorflow.registry.curves import Curves
 from thorflow.training.step import TrainStep
@@ -28,14 +29,15 @@ class Saver:
         self.needs_all_ranks = bool(_own_variables(step))
         """Whether each rank writes a part of a checkpoint."""
 
-    def save(self, seconds: float, history: Curves) -> None:
+    def save(self, seconds: float, history: Curves, best: Best | None = None) -> None:
         """Ranks with state of their own must all call it, and wait for the store."""
         step = self._step
         rank, ranks = world()
         parts = ranks if self.needs_all_ranks else 0
         if (not parts or self._write_parts()) and rank == 0:
+            state = step.state()
             checkpoint = Checkpoint(
-                step.steps, seconds, step.state(), history, parts, self._model, self._arithmetic
+                step.steps, seconds, state, history, parts, self._model, self._arithmetic, best
             )
             self._checkpoints.save(checkpoint)
 

@@ -1,6 +1,5 @@
 """A rank's training job: resume, train, and store the weights."""
 
-import logging
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -15,8 +14,9 @@ from thorflow.data.order import SampleOrder
 from thorflow.layers.kernels.build import library
 from thorflow.optim.schedules import run_length
 from thorflow.parallel.collectives import sum_arrays, world
-from thorflow.records.model import ModelSpec, StoredFile, TrainingCounts
+from thorflow.records.model import KeptEpoch, ModelSpec, StoredFile, TrainingCounts
 from thorflow.records.run import TrainResult
+from thorflow.registry.best import BestEpochs
 from thorflow.registry.checkpoints import Checkpoints
 from thorflow.registry.curves import Curves
 from thorflow.registry.trained import GRAPH, model_in, open_trained, write_trained
@@ -35,8 +35,7 @@ from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.profiling import Recorder
 from thorflow.training.resuming import Saver, resume
 from thorflow.training.step import TrainStep, read
-
-log = logging.getLogger(__name__)
+from thorflow.training.validation import Validation, scores_each_epoch
 
 
 def train(
@@ -53,8 +52,8 @@ def train(
         # The evaluator gets each epoch's weights from the step, so this names none.
         untrained = objective.model.with_weights("", "", _local_copy(graph, scratch))
         test = EvaluateJob.after(job.settings, untrained, job.dataset)
-        loop = _run(job, objective, partial(make_evaluator, test), report)
-    _store(loop, folder, graph)
+        loop, kept = _run(job, objective, partial(make_evaluator, test), report)
+    _store(loop, kept, folder, graph)
     sum_arrays([np.zeros(1, np.float32)])  # the other ranks wait here for the weights
     bundle = open_trained(folder)
     if bundle is None:
@@ -75,12 +74,13 @@ def _run(
     objective: Objective,
     make_evaluator: Callable[[], Evaluator],
     report: Callable[[Progress], None],
-) -> Loop:
+) -> tuple[Loop, KeptEpoch | None]:
     settings, folder, saving = job.settings, Folder(job.run_url), job.settings.checkpoint
     batch_size = settings.train.batch_size
     order = SampleOrder(objective.samples, batch_size, settings.seed, settings.data.shuffle_window)
     length = run_length(settings, order)
-    step, checkpoints = objective.build(length), Checkpoints(folder / "checkpoints", saving.keep)
+    step = objective.build(length)
+    checkpoints = Checkpoints(folder / "checkpoints", saving.keep, BestEpochs(folder))
     arithmetic = describe_arithmetic(settings, step)
     saver = Saver(step, checkpoints, objective.model, arithmetic)
     intervals = [saving.every_steps, *([length.steps_per_epoch] if saving.each_epoch else [])]
@@ -89,6 +89,7 @@ def _run(
     )
     if checkpoint := resume(step, checkpoints):
         loop.seconds, loop.history = checkpoint.train_seconds, checkpoint.history or loop.history
+        loop.best = checkpoint.best if world()[0] == 0 else None
         warn_of_other_arithmetic(checkpoint.arithmetic, arithmetic)
     elif job.parent:
         inherit(step, objective, job.parent, settings.train.new_head, job.optimizer_state)
@@ -96,8 +97,10 @@ def _run(
     loop.between_steps.append(objective.start_step)
     if world()[0] == 0:
         loop.between_steps.append(Recorder(settings.cluster.profile, length.steps, folder))
-    if saving.score_each_epoch:
-        loop.between_steps.append(_scoring(make_evaluator(), loop, length.steps_per_epoch))
+    validation = None
+    if scores_each_epoch(settings):
+        validation = Validation(job, make_evaluator(), loop, length)
+        loop.between_steps.append(validation)
     steps = range(step.steps, length.steps)
     load = partial(objective.batches, order, steps)
     sinks = settings.cluster.sink_data and ms.get_current_device().device_target != "CPU"
@@ -112,26 +115,14 @@ def _run(
 
         loop.after_compiling = after_compiling
         loop.run(batches)
-    return loop
-
-
-def _scoring(evaluator: Evaluator, loop: Loop, epoch_steps: int) -> Callable[[int], None]:
-    def score(steps: int) -> None:
-        if steps and steps % epoch_steps == 0 and not loop.history.has_scores(steps):
-            heart.expect_delay()
-            metrics = evaluator(loop.step.weights()).scores.metrics
-            loop.history.add_scores(steps, metrics)
-            figures = ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
-            log.info("Epoch %d: %s", steps // epoch_steps, figures)
-
-    return score
+    return loop, validation.kept() if validation else None
 
 
 def _graphs_of(
     step: TrainStep, settings: Settings, model: ModelSpec, sources: Sources
 ) -> list[Any] | None:
     # With these, the graphs' order depends on the step at which the attempt begins.
-    unsteady = settings.data.augmentation.earlier_sizes or settings.checkpoint.score_each_epoch
+    unsteady = settings.data.augmentation.earlier_sizes or scores_each_epoch(settings)
     if unsteady or not settings.cluster.reuse_graphs:
         return None
     return [
@@ -144,7 +135,7 @@ def _graphs_of(
     ]
 
 
-def _store(loop: Loop, folder: Folder, graph: bytes | None) -> None:
+def _store(loop: Loop, kept: KeptEpoch | None, folder: Folder, graph: bytes | None) -> None:
     step, (rank, ranks) = loop.step, world()
     weights, state = step.weights(), step.optimizer_state()
     if rank == 0:
@@ -155,5 +146,8 @@ def _store(loop: Loop, folder: Folder, graph: bytes | None) -> None:
             waiting_seconds=loop.waiting_seconds,
             skipped_steps=int(read(step.loss_scale.skipped)),
             refreshes=step.optimizer.refreshes,
+            stopped_at_epoch=loop.stopped_at_epoch,
+            kept=kept,
         )
+        weights = loop.best.weights if loop.best else weights
         write_trained(folder, weights, state, loop.history, counts, graph)

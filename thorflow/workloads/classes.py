@@ -6,12 +6,10 @@ import numpy as np
 
 from thorflow.data.listing import some
 from thorflow.data.samples import class_indices
-from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
 from thorflow.registry.gate.measure import Answers, Measure
 from thorflow.registry.gate.scores import Score
 from thorflow.workloads.class_scores import accuracy, macro_f1, macro_recall
-from thorflow.workloads.report_parts import SHOWN_CLASSES, Table
 
 TOP1 = Metric("top1", "Top-1", number_format=".2%", largest=1, is_binomial=True)
 MACRO_RECALL = Metric("macro_recall", "Macro recall", number_format=".2%", largest=1)
@@ -95,12 +93,3 @@ class MacroF1(_MacroMeasure):
 
     def _score(self, truth: np.ndarray, predicted: np.ndarray) -> Score:
         return macro_f1(truth, predicted)
-
-
-def worst_classes(scores: Evaluation, unit: str) -> Table:
-    ranked = sorted(scores.groups.items(), key=lambda item: (item[1].metrics["top1"], item[0]))
-    rows = [
-        (name, f"{group.metrics['top1']:.1%}", f"{group.samples:,}")
-        for name, group in ranked[:SHOWN_CLASSES]
-    ]
-    return Table("Worst classes", ("Class", "Top-1", unit.title()), rows)

@@ -12,6 +12,19 @@ class Table:
     title: str
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
+    unfolded: int | None = None
+    """A page shows this many rows, and the rest on request."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Counts, of which those on the diagonal are the right ones."""
+
+    title: str
+    note: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+    counts: Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -22,3 +35,18 @@ class Thumbnail:
 
     def data_url(self) -> str:
         return "data:image/jpeg;base64," + base64.b64encode(self.jpeg).decode()
+
+
+@dataclass(frozen=True)
+class Photo(Thumbnail):
+    file: str
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    note: str
+    photos: Sequence[Photo]
+
+
+Part = Table | Matrix | Gallery

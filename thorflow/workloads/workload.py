@@ -1,7 +1,7 @@
 """What the flows need of a kind of task. It runs in the flow's process, without MindSpore."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from thorflow.data.dataset import PreparedDataset
@@ -17,7 +17,7 @@ from thorflow.settings.code import ARGUMENTS_OF
 from thorflow.settings.stored import functions_of
 from thorflow.workloads.planner import Planner
 from thorflow.workloads.predictions import Predictions
-from thorflow.workloads.report_parts import Table, Thumbnail
+from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
 
 LOSS = Metric("loss", "Validation loss", higher_is_better=False)
 
@@ -106,9 +106,13 @@ class Workload(ABC):
         """None if its datasets have no report."""
         return None
 
-    def describe_evaluation(self, scores: Evaluation) -> list[Table]:
+    def describe_evaluation(self, scores: Evaluation) -> Sequence[Part]:
         """Its part of a report, beyond the metrics."""
         return []
+
+    def show_mistakes(self, scores: Evaluation, dataset: PreparedDataset) -> Gallery | None:
+        """Pictures from the dataset that was scored."""
+        return None
 
     def memory_remedy(self, settings: Settings, ranks: int) -> str:
         batch = settings.train.batch_size

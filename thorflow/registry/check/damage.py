@@ -9,8 +9,10 @@ from thorflow.data.shards import is_damaged, stored_shards
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.registry import Move
 from thorflow.records.run import RunRecord
+from thorflow.registry import best
 from thorflow.registry.aliases import Alias
 from thorflow.registry.check.inspection import Inspection, damage_in
+from thorflow.registry.events import EventFiles
 from thorflow.registry.retention import announce_pruned
 from thorflow.registry.runs import RECORD, Run, all_runs
 from thorflow.registry.versions import ALIASES, WEIGHTS, Registry, model_names
@@ -21,6 +23,7 @@ from thorflow.storage.document import parse_document
 from thorflow.storage.entries import entry_name
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import (
+    BEST_EPOCH,
     CHECKPOINT,
     CHECKPOINT_PART,
     DATASET,
@@ -150,6 +153,11 @@ def _check_run(inspection: Inspection, run: Run) -> None:
         ranks = [name for name in (checkpoints / step).children() if name.startswith("rank-")]
         bundles += [(CHECKPOINT_PART, checkpoints / step / rank) for rank in ranks]
         bundles.append((CHECKPOINT, checkpoints / step))
+    kept = run.folder / best.FOLDER
+    bundles += [(BEST_EPOCH, kept / step) for step in kept.children()]
+    for url in EventFiles(run.folder).damaged():
+        detail = "It differs from its checksum."
+        inspection.found("damaged", url, detail, partial(inspection.set_aside, url))
     for bundle_format, folder in bundles:
         if damage := damage_in(bundle_format, folder):
             inspection.found(

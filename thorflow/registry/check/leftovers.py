@@ -6,6 +6,7 @@ from functools import partial
 
 from thorflow.data.dataset import dataset_folder, datasets_in
 from thorflow.data.unused import orphan_shards, remove_datasets, unused_datasets
+from thorflow.registry import best
 from thorflow.registry.check.inspection import Inspection
 from thorflow.registry.needs import Needs
 from thorflow.registry.versions import Registry, model_names
@@ -41,9 +42,9 @@ def check_for_leftovers(inspection: Inspection, needs: Needs, patience: timedelt
     for name in model_names(store.url):
         _check_versions(inspection, Registry(store.url, name), needs, least_age)
     for each in needs.runs:
-        checkpoints = each.run.folder / "checkpoints"
-        for step in checkpoints.children():
-            _check_unfinished(inspection, checkpoints / step, least_age)
+        for folder in (each.run.folder / "checkpoints", each.run.folder / best.FOLDER):
+            for step in folder.children():
+                _check_unfinished(inspection, folder / step, least_age)
     if not needs.someone_may_use_any_dataset():
         _check_datasets(inspection, needs, patience)
 

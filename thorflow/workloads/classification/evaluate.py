@@ -16,6 +16,7 @@ from thorflow.training.jobs import EvaluateJob, Examination
 from thorflow.training.objective import Evaluator
 from thorflow.workloads.class_scores import class_groups, class_metrics
 from thorflow.workloads.classification.classifier import Classifier, top_five
+from thorflow.workloads.confusion import confident_mistakes, confusion_of
 
 
 def image_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
@@ -40,15 +41,16 @@ def image_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
     def score(weights: Mapping[str, np.ndarray]) -> Examination:
         classifier.load(weights)
         # Zero for the other ranks' images, so that the parts add up.
-        answers, in_top5, losses = rows = np.zeros((3, len(labels)), np.float32)
+        answers, sureness, in_top5, losses = rows = np.zeros((4, len(labels)), np.float32)
         for indices, inputs in zip(batches, prefetch(make, batches), strict=True):
             scores, truth = classifier.log_probabilities(inputs), labels[indices]
             best = top_five(scores)
             answers[indices] = best[:, 0] + 1
+            sureness[indices] = scores.max(1)
             in_top5[indices] = (best == truth[:, None]).any(1)
             losses[indices] = -scores[np.arange(len(truth)), truth]
             heart.beat()
-        answers, in_top5, losses = sum_arrays([rows])[0].astype(np.float64)
+        answers, sureness, in_top5, losses = sum_arrays([rows])[0].astype(np.float64)
         outputs = answers.astype(int) - 1
         truth, predicted = labels[known], outputs[known]
         metrics = {"top5": in_top5[known].mean(), "loss": losses[known].mean()}
@@ -56,6 +58,8 @@ def image_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
             metrics=class_metrics(truth, predicted) | metrics,
             samples=len(known),
             groups=class_groups(classes, truth, predicted),
+            confusion=confusion_of(classes, truth, predicted),
+            mistakes=confident_mistakes(classes, labels, outputs, sureness),
         )
         return Examination.of(evaluation, outputs)
 

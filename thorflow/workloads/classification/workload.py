@@ -9,6 +9,7 @@ from thorflow.records.metric import Metric
 from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
 from thorflow.settings import DataSettings, Settings
+from thorflow.workloads.class_report import class_parts
 from thorflow.workloads.classes import (
     MACRO_F1,
     MACRO_RECALL,
@@ -16,12 +17,12 @@ from thorflow.workloads.classes import (
     Accuracy,
     MacroF1,
     MacroRecall,
-    worst_classes,
 )
+from thorflow.workloads.classification.gallery import mistakes_gallery
 from thorflow.workloads.classification.planner import ImagePlanner
 from thorflow.workloads.classification.predictions import ImagePredictions
 from thorflow.workloads.classification.report import contact_sheet, dataset_tables
-from thorflow.workloads.report_parts import Table, Thumbnail
+from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
 from thorflow.workloads.workload import LOSS, Watcher, Workload
 
 TOP5 = Metric("top5", "Top-5", number_format=".2%", least_classes=6, is_binomial=True)
@@ -78,8 +79,11 @@ class Classification(Workload):
     ) -> tuple[list[Table], list[Thumbnail]]:
         return dataset_tables(dataset, data), contact_sheet(dataset)
 
-    def describe_evaluation(self, scores: Evaluation) -> list[Table]:
-        return [worst_classes(scores, self.measure.unit)]
+    def describe_evaluation(self, scores: Evaluation) -> list[Part]:
+        return class_parts(scores, self.measure.unit)
+
+    def show_mistakes(self, scores: Evaluation, dataset: PreparedDataset) -> Gallery | None:
+        return mistakes_gallery(scores.mistakes, dataset) if scores.mistakes else None
 
     def memory_remedy(self, settings: Settings, ranks: int) -> str:
         train = settings.train

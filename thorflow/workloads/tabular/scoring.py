@@ -18,6 +18,7 @@ from thorflow.training.jobs import EvaluateJob, Examination, PredictJob
 from thorflow.training.objective import Evaluator, Weights
 from thorflow.training.runtime import compiled
 from thorflow.workloads.class_scores import class_groups, class_metrics
+from thorflow.workloads.confusion import confusion_of
 from thorflow.workloads.predicting.rank import answer_arrays
 from thorflow.workloads.predictions import Json
 from thorflow.workloads.tabular.features import Records, features, labels_of
@@ -77,7 +78,10 @@ def row_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
             "loss": np.logaddexp(0, (1 - 2 * labels) * logits).mean(),
         }
         groups = class_groups(classes, truth, predicted)
-        evaluation = Evaluation(metrics=metrics, samples=records.count, groups=groups)
+        confusion = confusion_of(classes, truth, predicted)
+        evaluation = Evaluation(
+            metrics=metrics, samples=records.count, groups=groups, confusion=confusion
+        )
         return Examination.of(evaluation, logits)
 
     return score

@@ -8,8 +8,9 @@ from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
 from thorflow.settings import DataSettings, Settings
 from thorflow.storage.urls import absolute
-from thorflow.workloads.classes import MACRO_F1, MACRO_RECALL, TOP1, worst_classes
-from thorflow.workloads.report_parts import Table
+from thorflow.workloads.class_report import class_parts
+from thorflow.workloads.classes import MACRO_F1, MACRO_RECALL, TOP1
+from thorflow.workloads.report_parts import Part
 from thorflow.workloads.tabular.identity import row_samples
 from thorflow.workloads.tabular.measures import (
     AUC,
@@ -64,8 +65,8 @@ class Tabular(Workload):
         if given := [name for name, value in unusable.items() if value]:
             raise InputError(f"wide_deep takes no {', '.join(given)}.")
 
-    def describe_evaluation(self, scores: Evaluation) -> list[Table]:
-        return [worst_classes(scores, self.measure.unit)]
+    def describe_evaluation(self, scores: Evaluation) -> list[Part]:
+        return class_parts(scores, self.measure.unit)
 
     def memory_remedy(self, settings: Settings, ranks: int) -> str:
         tables = settings.model.wide_deep

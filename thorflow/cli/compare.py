@@ -1,0 +1,81 @@
+"""`thorflow models compare`: what differs between two versions, as A and B."""
+
+from typing import Any
+
+from thorflow.cli.models import version_named
+from thorflow.cli.summaries import Result
+from thorflow.errors import CorruptError, InputError
+from thorflow.records.evaluation import Evaluation
+from thorflow.registry.differences import origin_changes, setting_changes
+from thorflow.registry.gate.ancestry import exposure_of
+from thorflow.registry.gate.changes import compare_data
+from thorflow.registry.versions import ModelVersion
+from thorflow.settings.stored import Change
+from thorflow.workloads.catalog import workload_named
+
+_NO_SCORES = Evaluation(metrics={}, samples=0, groups={})
+
+
+def models_compare(first: str, second: str, store: str) -> Result:
+    a, b = version_named(first, store), version_named(second, store)
+    scores = [version.record.metrics or _NO_SCORES for version in (a, b)]
+    recalls = [
+        {n: group.metrics["top1"] for n, group in each.groups.items() if "top1" in group.metrics}
+        for each in scores
+    ]
+    return {
+        "a": _facts(a),
+        "b": _facts(b),
+        "metrics": _side_by_side(scores[0].metrics, scores[1].metrics),
+        "recall": _side_by_side(*recalls),
+        "settings": _by_key(setting_changes(a.record, b.record)),
+        "origin": _by_key(origin_changes(a.record, b.record)),
+        "classes": {"only_a": _own_classes(a, b), "only_b": _own_classes(b, a)},
+        "data": _data(a, b),
+    }
+
+
+def _facts(version: ModelVersion) -> Result:
+    record = version.record
+    return {
+        **record.model_dump(mode="json", include={"name", "version", "workload", "dataset"}),
+        "num_classes": len(record.classes),
+        "model_url": version.bundle.folder.url,
+    }
+
+
+def _side_by_side(a: dict[str, Any], b: dict[str, Any]) -> Result:
+    return {key: {"a": a.get(key), "b": b.get(key)} for key in a | b}
+
+
+def _by_key(changes: list[Change]) -> Result:
+    return {change.key: {"a": change.before, "b": change.now} for change in changes}
+
+
+def _own_classes(version: ModelVersion, other: ModelVersion) -> list[str]:
+    theirs = set(other.record.classes)
+    return [name for name in version.record.classes if name not in theirs]
+
+
+def _data(a: ModelVersion, b: ModelVersion) -> Result:
+    """`changes` leads from A's samples to B's. Where it is null, `unknown` says why."""
+    first, second = a.record.dataset, b.record.dataset
+    same_validation = first.val_fingerprint == second.val_fingerprint if first and second else None
+    result: Result = {"same_validation": same_validation, "changes": None, "unknown": None}
+    if first is None or second is None:
+        return result | {"unknown": "What an imported model was trained on is unknown."}
+    if a.record.workload != b.record.workload:
+        return result | {"unknown": "The two are of different workloads."}
+    try:
+        read = workload_named(a.record.workload).read_samples
+        before, now = exposure_of(a, read), exposure_of(b, read)
+    except (CorruptError, InputError) as error:
+        return result | {"unknown": f"Their samples can't be compared: {error}"}
+    assert before is not None and now is not None
+    changed = compare_data(before.train + before.val, now.train + now.val)
+    per_class = {
+        name: {"a": counts.before, "b": counts.now}
+        for name, counts in changed.largest_first()
+        if counts.before != counts.now
+    }
+    return result | {"changes": changed.model_dump() | {"per_class": per_class}}
