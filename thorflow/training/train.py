@@ -14,7 +14,7 @@ from thorflow.data.order import SampleOrder
 from thorflow.layers.kernels.build import library
 from thorflow.optim.schedules import run_length
 from thorflow.parallel.collectives import sum_arrays, world
-from thorflow.records.model import KeptEpoch, ModelSpec, StoredFile, TrainingCounts
+from thorflow.records.model import KeptEpoch, StoredFile, TrainingCounts
 from thorflow.records.run import TrainResult
 from thorflow.registry.best import BestEpochs
 from thorflow.registry.checkpoints import Checkpoints
@@ -106,7 +106,7 @@ def _run(
     sinks = settings.cluster.sink_data and ms.get_current_device().device_target != "CPU"
     batches = sink_batches(load, len(steps) * step.micro_batches) if sinks else as_tensors(load())
     sources = sources_of(settings) if job.sources is None else job.sources
-    graphs = _graphs_of(step, settings, objective.model, sources)
+    graphs = _graphs_of(step, settings, objective, sources)
     with closing(batches), reused_graphs(graphs) as keep:
 
         def after_compiling() -> None:
@@ -119,7 +119,7 @@ def _run(
 
 
 def _graphs_of(
-    step: TrainStep, settings: Settings, model: ModelSpec, sources: Sources
+    step: TrainStep, settings: Settings, objective: Objective, sources: Sources
 ) -> list[Any] | None:
     # With these, the graphs' order depends on the step at which the attempt begins.
     unsteady = settings.data.augmentation.earlier_sizes or scores_each_epoch(settings)
@@ -128,7 +128,8 @@ def _graphs_of(
     return [
         settings.model_dump(include={"optimizer", "train", "exchange", "cluster"}),
         settings.data.augmentation.model_dump(),
-        model.model_dump(),
+        objective.model.model_dump(),
+        objective.constants(),
         sources,
         step.optimizer.wants_probes(step.steps),
         step.optimizer.tuned and str(library()),
