@@ -81,9 +81,9 @@ def scores_of(**correct):
     return Evaluation(metrics=metrics, samples=1000 * len(correct), groups=groups)
 
 
-def made_by(scores, fingerprint, **more):
+def made_by(scores, fingerprint, val="", **more):
     dataset = DatasetSummary(
-        fingerprint=fingerprint, val_fingerprint="", train_samples=1, val_samples=1, duplicates=0
+        fingerprint=fingerprint, val_fingerprint=val, train_samples=1, val_samples=1, duplicates=0
     )
     code = Code(version="0", commit=None, sha256="")
     return Provenance(code=code, packages={}, metrics=scores, dataset=dataset, **more)

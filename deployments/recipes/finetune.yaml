@@ -2,7 +2,7 @@
 name: finetune
 data:
   preprocessing: {size: auto, fit: squash, crop_share: 1}
-  augmentation: {random_resized_crop: true, least_area: 0.7, flip: true}
+  augmentation: {random_resized_crop: true, least_area: 0.85, flip: true}
 model:
   name: auto
 optimizer:
@@ -12,17 +12,17 @@ optimizer:
   nesterov: true
   weight_decay: 0.0001
   thor:
-    damping: {initial: 0.3}
+    damping: {initial: 1}
     interval: auto
     invert_above: 0
     running_average: 0.7
     factor_patches: 2048
     relative_damping: [0.1, 0.3]
-    trust_ratio: 0.01
+    trust_ratio: 0.12
 train:
   start_from: hf:timm/resnet18.a1_in1k
   new_head: true
-  frozen_stages: 1
+  frozen_stages: 2
   epochs: auto
   batch_size: auto
   balanced_loss: logits

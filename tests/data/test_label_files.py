@@ -126,4 +126,5 @@ def test_a_class_file_s_name_may_not_span_lines():
 
 def test_a_flat_folder_s_ids_may_come_second(prepared):
     data = prepared(FLAT_VAL | {"val.csv": "kind,id\n" + lines("{word},{bare}")})
-    assert data.fingerprint == prepared(class_folders()).fingerprint
+    usual = prepared(FLAT_VAL | {"val.csv": lines("{name},{word}")})
+    assert (data.val_samples, data.fingerprint) == (4, usual.fingerprint)

@@ -159,6 +159,8 @@ def test_every_field_of_both_forms_can_be_filled_in(served, page):
     choose(page, {"Network": "resnet18", "Optimizer": "adam", "Restart from": "train"})
     choose(page, {"Device": "CPU"})
     field(page, "Skip if unchanged").get_by_role("switch").click()
+    # Prefect's form ignores Submit until it has cleared the earlier error.
+    expect(field(page, "Model's name")).not_to_contain_text("up to 99 letters", timeout=90_000)
     assert submitted() == given | {
         "recipe": "demo",
         "name": "pets",

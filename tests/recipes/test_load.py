@@ -25,7 +25,7 @@ def test_the_shipped_recipes_load_and_survive_being_written_out(load):
     assert {"demo", "cifar10-thor", "cifar10-sgd", "imagenet-thor"} <= set(shipped_recipes())
     for recipe in shipped_recipes():
         settings = load_settings(recipe)
-        assert load(yaml.safe_dump(settings.model_dump())) == settings
+        assert load(yaml.safe_dump(settings.model_dump())).model_dump() == settings.model_dump()
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def _publish(run, settings, data, model):
     seen = exposure_of_run(run, data.fingerprint, IMAGES.read_samples)
     seen = dataclasses.replace(seen, outputs=outputs(model, data.fingerprint))
     scores = run.once("evaluate", Evaluation, lambda: scores_of(a=1))
-    origin = made_by(scores, data.fingerprint, settings=to_values(settings))
+    origin = made_by(scores, data.fingerprint, data.val_fingerprint, settings=to_values(settings))
     registry = Registry(run.store, run.name)
     version = registry.publish(run.id, model, origin, {exposure.FILE: seen.encode()})
     verdict = promotion.offer(

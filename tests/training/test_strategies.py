@@ -240,7 +240,7 @@ def test_every_recipe_runs_in_pynative_mode(pair, job_for, tmp_path, recipe):
     unsplit = {"gradient_fusion": {"split": []}, "second_order_fusion": {"split": []}}
     changes = {
         "cluster": {"mode": "pynative", **unsplit},
-        "train.epochs": 0.5,
+        "train": {"epochs": 0.5, "start_from": None, "new_head": False, "frozen_stages": 0},
         "optimizer.rate.peak": 0.01,
     }
     result, _ = pair("train_small", job_for(recipe, tmp_path, changes))

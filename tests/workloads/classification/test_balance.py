@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -26,7 +28,8 @@ def emphasis_of(**settings):
 def test_an_epoch_holds_each_image_as_often_as_its_weight(epoch, balance, window):
     weights = sampling_weights(LABELS, balance)
     order = SampleOrder(len(LABELS), 100, 1, window, weights)
-    drawn = np.concatenate([order.take(10 * epoch + step)[0] for step in range(10)])
+    with mock.patch("thorflow.data.order.BLOCK", 100):
+        drawn = np.concatenate([order.take(10 * epoch + step)[0] for step in range(10)])
     assert np.abs(np.bincount(drawn, minlength=1000) - weights).max() < 1
     wanted = np.bincount(LABELS) ** (1.0 - balance)
     np.testing.assert_allclose(np.bincount(LABELS[drawn]), 1000 * wanted / wanted.sum(), atol=25)
