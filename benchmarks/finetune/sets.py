@@ -26,7 +26,7 @@ def cifar(source: Path, counts: Sequence[int], tuning: bool, root: Path) -> None
         files = sorted(folder.iterdir())
         train = files[-1000:][:count] if tuning else files[:count]
         val = (
-            files[2000:2200] if tuning else sorted((source / "test" / folder.name).iterdir())[:500]
+            files[2000:2200] if tuning else sorted((source / "test" / folder.name).iterdir())[:300]
         )
         _copy(train, root / "train" / folder.name)
         _copy(val, root / "val" / folder.name)

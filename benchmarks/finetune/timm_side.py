@@ -14,14 +14,14 @@ from torchvision import datasets, transforms
 
 DEFAULTS = {
     "optimizer": "adamw",
-    "rate": 1e-3,
+    "rate": 6e-3,
     "head_factor": 1,
-    "weight_decay": 0.01,
+    "weight_decay": 0.2,
     "batch_size": 32,
-    "size": 96,
-    "frozen_stages": 1,
-    "least_area": 0.7,
-    "label_smoothing": 0.1,
+    "size": 128,
+    "frozen_stages": 2,
+    "least_area": 0.9,
+    "label_smoothing": 0.2,
     "adjust_logits": True,
     "seed": 1,
 }

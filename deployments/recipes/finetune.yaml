@@ -1,8 +1,9 @@
 # A pretrained ResNet, fine-tuned with THOR on your own photos. Set data.source.
 name: finetune
 data:
+  validation_share: 0.2
   preprocessing: {size: auto, fit: squash, crop_share: 1}
-  augmentation: {random_resized_crop: true, least_area: 0.85, flip: true}
+  augmentation: {random_resized_crop: true, least_area: 0.9, flip: true}
 model:
   name: auto
 optimizer:
@@ -13,12 +14,13 @@ optimizer:
   weight_decay: 0.0001
   thor:
     damping: {initial: 1}
+    block_size: 64
     interval: auto
     invert_above: 0
     running_average: 0.7
     factor_patches: 2048
     relative_damping: [0.1, 0.3]
-    trust_ratio: 0.12
+    trust_ratio: auto
 train:
   start_from: hf:timm/resnet18.a1_in1k
   new_head: true

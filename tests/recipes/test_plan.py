@@ -4,12 +4,14 @@ from hypothesis import strategies as st
 
 from tests.support import write_colours
 from thorflow.cluster.plan import ClusterPlan
+from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
 from thorflow.errors import InputError
 from thorflow.recipes import automatic
 from thorflow.recipes.keys import by_key
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.plan import plan_training
+from thorflow.workloads.classification.planner import ImagePlanner
 
 ONE_CPU = ClusterPlan(device="CPU", ranks=1)
 
@@ -39,9 +41,9 @@ def test_the_hub_gives_what_a_recipe_does_not_name():
 @given(st.integers(200, 50_000), st.sampled_from([1, 2, 3, 8]))
 def test_any_amount_of_data_gets_a_run_that_can_work(samples, ranks):
     batch = automatic.batch_size(samples, ClusterPlan(device="CPU", ranks=ranks))
-    steps = automatic.epochs(samples) * (samples // batch)
+    steps = automatic.epochs(samples, batch) * (samples // batch)
     assert batch % ranks == 0 and batch // ranks >= 8
-    assert steps >= 30 and steps // automatic.refresh_interval(steps) >= 8
+    assert steps >= 40 and steps // automatic.refresh_interval(steps) >= 7
 
 
 def test_the_batch_still_fits_after_a_lost_node():
@@ -72,3 +74,15 @@ def test_auto_needs_weights_to_take_the_network_from(tmp_path):
     settings = load_settings("finetune", {"store": str(tmp_path), "train.start_from": "champion"})
     with pytest.raises(InputError, match=r"model.name is auto, but there are no weights"):
         automatic.settle_network(settings)
+
+
+@pytest.mark.parametrize(
+    ("side", "network", "size"),
+    [(32, "resnet18", 128), (120, "resnet18", 224), (400, "resnet18", 288), (400, "a.b:c", 224)],
+)
+def test_the_size_follows_the_images(tmp_path, side, network, size):
+    write_colours(tmp_path / "photos", side=side, train=2, val=1)
+    fingerprint = prepare(str(tmp_path / "photos"), str(tmp_path)).fingerprint
+    dataset = PreparedDataset(str(tmp_path), fingerprint)
+    settings = load_settings(None, {"model.name": network})
+    assert ImagePlanner().input_size(settings, dataset, 224) == size

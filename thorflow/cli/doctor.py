@@ -20,6 +20,7 @@ from thorflow.doctor.finding import Finding, trying
 from thorflow.doctor.setup import check_cache, check_cluster, check_recipe, check_store
 from thorflow.doctor.training import check_training
 from thorflow.errors import InputError
+from thorflow.recipes.automatic import settle_network
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
 from thorflow.settings import Settings
@@ -37,6 +38,7 @@ def doctor(
 ) -> Result:
     given_store = {"store": store} if store else {}
     settings = load_settings(recipe, parse_assignments(assignments), given_store)
+    settings = settle_network(settings)
     findings = []
     for finding in _findings(settings, train):
         remedy = f"\n{'':8}{finding.remedy}" if finding.remedy else ""

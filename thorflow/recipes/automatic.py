@@ -18,7 +18,8 @@ from thorflow.workloads.jobs import plan_run
 
 _LEAST_FOR_A_RANK = 8
 """Batch norm's statistics are too noisy with fewer samples."""
-_REFRESHES = 12
+_LEAST_STEPS = 40
+_REFRESHES = 8
 
 
 def settle_network(settings: Settings) -> Settings:
@@ -45,32 +46,43 @@ def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
     samples = dataset.record.splits["train"].samples
     if "data.preprocessing.size" in settings.automatic:
         parent = named_parent(settings)
-        largest = (parent.model if parent else settings.data).preprocessing.size
-        size = workload_of(settings).planner.input_size(dataset, largest)
+        usual = (parent.model if parent else settings.data).preprocessing.size
+        size = workload_of(settings).planner.input_size(settings, dataset, usual)
         settings = _settled(settings, {"data.preprocessing.size": size})
-    values = {"train.batch_size": batch_size(samples, plan_run(settings))}
-    settings = _settled(settings, values | {"train.epochs": epochs(samples)})
+    settings = _settled(settings, {"train.batch_size": batch_size(samples, plan_run(settings))})
+    settings = _settled(settings, {"train.epochs": epochs(samples, settings.train.batch_size)})
     train = settings.train
     steps = train.epochs * max(1, (train.epoch_size or samples) // train.batch_size)
-    return _settled(settings, {"optimizer.thor.interval": refresh_interval(steps)})
+    thor = {
+        "optimizer.thor.interval": refresh_interval(steps),
+        "optimizer.thor.trust_ratio": trust_ratio(samples),
+    }
+    return _settled(settings, thor)
 
 
 def batch_size(samples: int, plan: ClusterPlan) -> int:
-    """A power of two near half the root of the samples, that the ranks can share."""
-    wanted = min(128, max(16, 2 ** round(math.log2(math.sqrt(samples) / 2))))
+    """A power of two near three quarters of the root of the samples, that the ranks can share."""
+    wanted = min(128, max(16, 2 ** round(math.log2(0.75 * math.sqrt(samples)))))
     # With fewer nodes too, so that the run can go on after losing one.
     unit = math.lcm(*(count * plan.ranks_each for count in plan.node_counts))
     wanted = max(wanted, _LEAST_FOR_A_RANK * plan.ranks)
     return unit * max(1, min(math.ceil(wanted / unit), samples // unit))
 
 
-def epochs(samples: int) -> int:
+def epochs(samples: int, batch_size: int) -> int:
     """A few samples need many passes, and many need few."""
-    return min(30, max(3, round(10 * (samples / 250) ** -0.25)))
+    usual = round(6 * (samples / 250) ** -0.3)
+    for_enough_steps = math.ceil(_LEAST_STEPS / max(1, samples // batch_size))
+    return max(3, usual, for_enough_steps)
 
 
 def refresh_interval(steps: float) -> int:
     return min(100, max(2, round(steps / _REFRESHES)))
+
+
+def trust_ratio(samples: int) -> float:
+    """The fewer the samples, the less they may move the pretrained weights."""
+    return round(0.12 * min(1, math.sqrt(samples / 2000)), 3)
 
 
 def _network_of(parent: Parent | None) -> str:

@@ -34,6 +34,7 @@ FROM_DATA = (
     "train.batch_size",
     "train.epochs",
     "optimizer.thor.interval",
+    "optimizer.thor.trust_ratio",
 )
 
 

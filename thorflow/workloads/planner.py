@@ -6,9 +6,9 @@ from thorflow.settings import Settings
 
 
 class Planner:
-    def input_size(self, dataset: PreparedDataset, largest: int) -> int:
-        """For `data.preprocessing.size: auto`."""
-        return largest
+    def input_size(self, settings: Settings, dataset: PreparedDataset, usual: int) -> int:
+        """For `data.preprocessing.size: auto`. `usual` is the size that the weights know."""
+        return usual
 
     def describe_input(self, settings: Settings) -> str:
         """What follows the network's name in the plan."""

@@ -16,8 +16,10 @@ from thorflow.workloads.planner import Planner
 
 _LOOKED_AT = 32
 _STRIDE = 32
-_MOST_ENLARGEMENT = 3
-_LEAST_SIZE = 96
+_MOST_ENLARGEMENT = 4
+_LEAST_SIZE = 128
+_IMAGENET_SIZE = 224
+_PHOTO_SIZE = 288
 _TINY = 64
 _FEW_FOR_NEW_WEIGHTS = 5000
 _IMBALANCE = 10
@@ -30,10 +32,18 @@ _SHARE_OF_MATMUL_RATE = {"tuned": 0.9, "standard": 0.2}
 
 
 class ImagePlanner(Planner):
-    def input_size(self, dataset: PreparedDataset, largest: int) -> int:
-        """Small images are enlarged, since a pretrained network sees too little in them."""
-        enlarged = _STRIDE * round(_MOST_ENLARGEMENT * _usual_side(dataset) / _STRIDE)
-        return min(largest, max(_LEAST_SIZE, enlarged))
+    def input_size(self, settings: Settings, dataset: PreparedDataset, usual: int) -> int:
+        """Small images are enlarged, since a pretrained network sees too little in them.
+
+        A whole photo, squashed, shows things smaller than ImageNet's crops did, so it gets more
+        pixels. Only a ResNet is known to take any size.
+        """
+        side = _usual_side(dataset)
+        is_resnet = settings.model.name in _MULTIPLY_ADDS_PER_PIXEL
+        if is_resnet and _IMAGENET_SIZE <= usual < side:
+            return max(usual, _PHOTO_SIZE)
+        enlarged = _STRIDE * round(_MOST_ENLARGEMENT * side / _STRIDE)
+        return min(usual, max(_LEAST_SIZE, enlarged))
 
     def describe_input(self, settings: Settings) -> str:
         return f" at {settings.data.preprocessing.size} px"
