@@ -6,7 +6,7 @@ from thorflow.records.preparation import Preparation
 from thorflow.registry.versions import resolve_model
 from thorflow.settings import DataSettings
 from thorflow.settings.source import READING
-from thorflow.settings.stored import by_key
+from thorflow.settings.stored import values_by_key
 from thorflow.tasks.stage import log
 from thorflow.workloads.catalog import workload_named
 from thorflow.workloads.workload import Watcher
@@ -17,7 +17,7 @@ def prepare_for_evaluation(
 ) -> Preparation:
     """A source other than the model's own is read without those settings if they don't fit it."""
     workload = workload_named(model.workload)
-    trained = by_key(resolve_model(model.weights_url, store).record.settings or {})
+    trained = values_by_key(resolve_model(model.weights_url, store).record.settings or {})
     is_its_own = trained["data.source"] == source
     # On other data, these two would drop images for no reason that holds there.
     keys = [key for key in READING if is_its_own or key not in ("include", "train_split")]

@@ -5,7 +5,7 @@ from thorflow.records.preparation import Preparation
 from thorflow.registry.runs import Run
 from thorflow.report.dataset import report_dataset
 from thorflow.settings import Settings
-from thorflow.settings.stored import by_key
+from thorflow.settings.stored import values_by_key
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.evaluation_data import prepare_for_evaluation
@@ -56,7 +56,7 @@ def _prepared_before(settings: Settings) -> Preparation | None:
     """A run goes on with the images that it began with, though more may have arrived since."""
     run = Run.of(settings)
     start, data = run.start(), run.result("prepare", Preparation)
-    if not (start and data) or by_key(start.values)["data.source"] != settings.data.source:
+    if not (start and data) or values_by_key(start.values)["data.source"] != settings.data.source:
         return None
     if not (run.has_finished("publish") or is_whole(settings.store, data.fingerprint)):
         return None

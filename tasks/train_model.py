@@ -13,7 +13,7 @@ from thorflow.registry.trained import open_trained
 from thorflow.report.content import epoch_rows
 from thorflow.report.tensorboard import LiveCurves
 from thorflow.settings import Settings
-from thorflow.settings.stored import by_key
+from thorflow.settings.stored import values_by_key
 from thorflow.storage.bundle import is_verified
 from thorflow.tasks.healing import healing
 from thorflow.tasks.progress import ProgressReport
@@ -51,7 +51,9 @@ def _criterion(run: Run, settings: Settings) -> Criterion:
     """The metric that the run began with. `promotion` may change, and the weights must not."""
     workload, start = workload_of(settings), run.start()
     now = settings.promotion.metric
-    metric = workload.measure_by(by_key(start.values)["promotion.metric"] if start else now).metric
+    metric = workload.measure_by(
+        values_by_key(start.values)["promotion.metric"] if start else now
+    ).metric
     chooses = settings.train.keep_best or settings.train.patience
     if chooses and metric != workload.measure_by(now).metric:
         log.info("The run began with %s, so that still chooses its epoch.", metric.name)

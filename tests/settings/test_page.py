@@ -19,3 +19,7 @@ def test_a_row_gives_the_range_and_the_default():
     assert "| `data.validation_share` | number > 0 and < 1 | `0.1` | Share of each" in page()
     assert "| `cluster.ranks` | integer ≥ 1 and ≤ 4,096 | `null` |" in page()
     assert "| `cluster.cache.access` | `mapped`, `memory`, `disk` | `mapped` |" in page()
+
+
+def test_every_setting_says_what_it_means():
+    assert re.findall(r"^\| `(\S+)` \|.*\| +\|$", page(), re.M) == []

@@ -17,7 +17,7 @@ from thorflow.registry.promotion import Verdict
 from thorflow.registry.versions import ModelVersion
 from thorflow.report.chart import Chart
 from thorflow.report.gate import gate_tables
-from thorflow.settings.stored import by_key
+from thorflow.settings.stored import values_by_key
 from thorflow.training.jobs import DatasetRef
 from thorflow.workloads.catalog import workload_named
 from thorflow.workloads.report_parts import Part, Table
@@ -72,7 +72,7 @@ def describe_version(
     scores, training, unit = record.metrics, record.training, workload.measure.unit
     assert scores and training and record.dataset and record.settings is not None
     metrics = workload.shown_metrics(scores.metrics, len(record.classes))
-    settings, charts = by_key(record.settings), []
+    settings, charts = values_by_key(record.settings), []
     if history:
         curves = history.curves(settings["train.batch_size"])
         if not training.refreshes:
@@ -156,7 +156,7 @@ def _validation_charts(history: Curves, metrics: list[Metric]) -> list[Chart]:
 
 def _how_it_was_trained(record: ModelRecord, workload: Workload) -> list[tuple[str, str]]:
     unit = workload.measure.unit
-    training, data, settings = record.training, record.dataset, by_key(record.settings or {})
+    training, data, settings = record.training, record.dataset, values_by_key(record.settings or {})
     assert training is not None and data is not None
     batch, seconds = settings["train.batch_size"], training.train_seconds
     optimizers = dict.fromkeys([*settings["optimizer.routes"].values(), settings["optimizer.name"]])

@@ -18,7 +18,9 @@ class WideDeepSettings(Section):
     rows: int = Field(200_000, ge=1024, le=2**31)
     """Of each table. Values are hashed to rows, so have several times as many as values."""
     width: int = Field(16, ge=1, le=1024)
+    """Numbers in a row of the deep part's table."""
     hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field((256, 128), max_length=16)
+    """Widths of the deep part's hidden layers."""
     tables: Literal["device", "host", "split"] = "device"
     """`split` keeps them on the hosts, with each row on one rank."""
 

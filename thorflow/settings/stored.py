@@ -58,17 +58,17 @@ def to_settings(values: Values, owner: str) -> Settings:
         ) from error
 
 
-def by_key(values: Values) -> dict[str, Any]:
+def values_by_key(values: Values) -> dict[str, Any]:
     """Each of today's settings by its dotted key."""
     return dict(_leaves(Settings(), values, ""))
 
 
 def changes(before: Values, now: Values, ignored: Collection[str] = ()) -> list[Change]:
     """`ignored` holds keys and whole sections."""
-    earlier = by_key(before)
+    earlier = values_by_key(before)
     return [
         Change(key, earlier[key], value)
-        for key, value in by_key(now).items()
+        for key, value in values_by_key(now).items()
         if _compared(key, value) != _compared(key, earlier[key])
         and key not in ignored
         and key.partition(".")[0] not in ignored

@@ -12,9 +12,11 @@ Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 class LossScaleSettings(Section):
     initial: float = Field(1.0, ge=1, le=2**24)
+    """The loss is multiplied by this, so that small float16 gradients do not round to 0."""
     dynamic: bool = False
     """Halve the scale at a non-finite step, and double it after `growth_steps` finite ones."""
     growth_steps: int = Field(1000, ge=1)
+    """Finite steps in a row after which a dynamic scale doubles."""
 
 
 class TrainSettings(Section):
@@ -35,6 +37,7 @@ class TrainSettings(Section):
     recompute: bool = False
     """Compute each block's activations again in the backward pass, to save memory."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
+    """Share of each target that is spread evenly over all classes."""
     balanced_loss: Literal["weights", "logits"] | None = None
     """Make every class count the same: weigh each image by its class's rarity, or add the
     logarithm of each class's share to the logits in training."""
@@ -62,7 +65,9 @@ class TrainSettings(Section):
 
 class CheckpointSettings(Section):
     every_steps: int = Field(1000, ge=1)
+    """Steps between checkpoints."""
     keep: int = Field(2, ge=1)
+    """The newest checkpoints that are kept."""
     each_epoch: bool = False
     """Also write one at the end of each epoch."""
     score_each_epoch: bool = False
