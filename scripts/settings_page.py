@@ -19,7 +19,7 @@ them. A shipped recipe has values of its own for many. A key whose default is `n
 
     thorflow run demo --set train.epochs=2 --set 'optimizer.rate.drop_at_shares=[0.5, 0.75]'
 
-A few keys also take `auto`, and are then [worked out](finetune.md#what-it-works-out) before the run.
+A few keys also take `auto`, and are then [worked out](finetune.md#what-it-works-out) for you.
 
 `python scripts/settings_page.py` writes this page from `thorflow/settings/`, so make changes there.
 """

@@ -37,7 +37,7 @@ class TrainSettings(Section):
     recompute: bool = False
     """Compute each block's activations again in the backward pass, to save memory."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
-    """Share of each target that is spread evenly over all classes."""
+    """Share of each target that goes to the other classes, in equal parts."""
     balanced_loss: Literal["weights", "logits"] | None = None
     """Make every class count the same: weigh each image by its class's rarity, or add the
     logarithm of each class's share to the logits in training."""
