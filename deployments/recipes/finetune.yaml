@@ -13,13 +13,13 @@ optimizer:
   nesterov: true
   weight_decay: 0.0001
   thor:
-    damping: {initial: 1}
+    damping: {initial: 2}
     block_size: 64
     interval: auto
     invert_above: 0
-    running_average: 0.7
+    running_average: 0.5
     factor_patches: 2048
-    relative_damping: [0.1, 0.3]
+    relative_damping: [0.02, 3]
     trust_ratio: auto
 train:
   start_from: hf:timm/resnet18.a1_in1k

@@ -43,7 +43,7 @@ def test_any_amount_of_data_gets_a_run_that_can_work(samples, ranks):
     batch = automatic.batch_size(samples, ClusterPlan(device="CPU", ranks=ranks))
     steps = automatic.epochs(samples, batch) * (samples // batch)
     assert batch % ranks == 0 and batch // ranks >= 8
-    assert steps >= 40 and steps // automatic.refresh_interval(steps) >= 7
+    assert steps >= 40 and steps // automatic.refresh_interval(steps) >= 12
 
 
 def test_the_batch_still_fits_after_a_lost_node():

@@ -19,7 +19,7 @@ from thorflow.workloads.jobs import plan_run
 _LEAST_FOR_A_RANK = 8
 """Batch norm's statistics are too noisy with fewer samples."""
 _LEAST_STEPS = 40
-_REFRESHES = 8
+_REFRESHES = 16
 
 
 def settle_network(settings: Settings) -> Settings:
