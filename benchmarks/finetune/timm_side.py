@@ -20,7 +20,7 @@ DEFAULTS = {
     "batch_size": 32,
     "size": 128,
     "frozen_stages": 2,
-    "least_area": 0.9,
+    "least_area": 1,
     "label_smoothing": 0.2,
     "adjust_logits": True,
     "seed": 1,
@@ -76,9 +76,10 @@ def fit(model: torch.nn.Module, train: datasets.ImageFolder, options: dict) -> i
                 group["lr"] = options["rate"] * group["factor"] * share
             with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
                 logits = model(images.contiguous(memory_format=torch.channels_last))
-            loss = torch.nn.functional.cross_entropy(
-                logits.float() + offsets, labels, label_smoothing=options["label_smoothing"]
-            )
+            # As in Thorflow, smoothing goes by the classes' shares, or it would swamp a rare one.
+            truth = torch.nn.functional.one_hot(labels, len(shares)).float()
+            targets = truth.lerp(shares, options["label_smoothing"])
+            loss = torch.nn.functional.cross_entropy(logits.float() + offsets, targets)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -3,7 +3,7 @@ name: finetune
 data:
   validation_share: 0.2
   preprocessing: {size: auto, fit: squash, crop_share: 1}
-  augmentation: {random_resized_crop: true, least_area: 0.9, flip: true}
+  augmentation: {flip: true}
 model:
   name: auto
 optimizer:
