@@ -2,7 +2,6 @@
 name: finetune
 data:
   validation_share: 0.2
-  balanced_sampling: 0.5
   preprocessing: {size: auto, fit: squash, crop_share: 1}
   augmentation: {flip: true}
 model:
