@@ -128,3 +128,10 @@ def test_a_flat_folder_s_ids_may_come_second(prepared):
     data = prepared(FLAT_VAL | {"val.csv": "kind,id\n" + lines("{word},{bare}")})
     usual = prepared(FLAT_VAL | {"val.csv": lines("{name},{word}")})
     assert (data.val_samples, data.fingerprint) == (4, usual.fingerprint)
+
+
+@pytest.mark.parametrize("spelling", ["N01", "n01.", "\uff4e01"])
+def test_a_class_with_two_spellings_is_warned_of(prepared, spelling):
+    text = "id,kind\n" + lines("{bare},{word}", "train").replace("n01", spelling, 1)
+    data = prepared({f"train/{name}": data for name, _, data in of("train")} | {"labels.csv": text})
+    assert any(repr(spelling) in each and "one spelling" in each for each in data.warnings)

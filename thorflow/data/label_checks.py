@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+import unicodedata
+from collections import defaultdict
 
 from thorflow.data.sources.catalog import to_node
 from thorflow.data.sources.notes import counted, some
@@ -81,4 +83,12 @@ def warn_of_odd_labels(source: Source, classes: list[str]) -> None:
     if joined := [name for name, each in parts.items() if len(each) > 1 and known >= set(each)]:
         source.notes.warn(
             f"These look like several labels in one cell, and are each a class: {some(joined)}."
+        )
+    spellings = defaultdict(list)
+    for name in classes:
+        spellings[unicodedata.normalize("NFKC", name).casefold().strip(" .,;")].append(name)
+    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
+        source.notes.warn(
+            f"These look like one name, but are separate classes: {some(alike)}. "
+            "If they are one class, give it one spelling."
         )
