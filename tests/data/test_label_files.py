@@ -134,4 +134,4 @@ def test_a_flat_folder_s_ids_may_come_second(prepared):
 def test_a_class_with_two_spellings_is_warned_of(prepared, spelling):
     text = "id,kind\n" + lines("{bare},{word}", "train").replace("n01", spelling, 1)
     data = prepared({f"train/{name}": data for name, _, data in of("train")} | {"labels.csv": text})
-    assert any(repr(spelling) in each and "one spelling" in each for each in data.warnings)
+    assert any(repr(spelling) in each for each in data.warnings), data

@@ -82,7 +82,7 @@ def warn_of_odd_labels(source: Source, classes: list[str]) -> None:
     parts = {name: re.split(r"[ ,;|]+", name) for name in classes}
     if joined := [name for name, each in parts.items() if len(each) > 1 and known >= set(each)]:
         source.notes.warn(
-            f"These look like several labels in one cell, and are each a class: {some(joined)}."
+            f"These look like several labels in one, and are each a class: {some(joined)}."
         )
     spellings = defaultdict(list)
     for name in classes:

@@ -50,8 +50,7 @@ class Listing:
         refuse_two_labels(catalog)
         warn_of_masks(catalog, self.count("problem = ''"))
         self._match_spellings()
-        if self.count("line != ''"):
-            warn_of_odd_labels(catalog, list(self._classes(self.splits[0])))
+        warn_of_odd_labels(catalog, list(self._classes(self.splits[0])))
         self.holds_out = not self.count("split = 'val'")
         if self.holds_out:
             hold_out(self.database, store, self.source, catalog.settings)
