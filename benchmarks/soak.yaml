@@ -10,5 +10,5 @@ optimizer:
 train:
   batch_size: 32
   loss_scale: {initial: 128, dynamic: true, growth_steps: 200}
-cluster: {device: CPU, hang_seconds: 10}
+cluster: {device: CPU, hang_seconds: 10, start_seconds: 60}
 checkpoint: {every_steps: 10}
