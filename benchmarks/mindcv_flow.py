@@ -50,6 +50,17 @@ RECIPE = {
     },
     "train": {"epochs": 2, "batch_size": 32},
 }
+# The ViT's weights start small, so it learns nothing with the damping that suits the others.
+CHANGES = {
+    "vit": [
+        "optimizer.rate.peak=0.01",
+        "optimizer.rate_factors={cls_token: 0.01, pos_embed: 0.01}",
+        "optimizer.thor.damping.initial=0.003",
+        "optimizer.thor.kl_clip=0.001",
+        "optimizer.thor.running_average=0.7",
+        "train.epochs=6",
+    ]
+}
 # The loss of the last tenth of the steps may be at most this share of the first tenth's.
 LARGEST_SHARE = 0.8
 
@@ -58,6 +69,7 @@ def train(name: str, folder: Path) -> dict[str, Any]:
     recipe = folder / f"{name}.yaml"
     recipe.write_text(yaml.safe_dump({"name": name, "model": NETWORKS[name], **RECIPE}))
     command = [str(Path(sys.executable).with_name("thorflow")), "run", str(recipe), "--json"]
+    command += [f"--set={change}" for change in CHANGES.get(name, [])]
     began = time.perf_counter()
     output = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True)
     summary = json.loads(output.stdout)
