@@ -51,9 +51,8 @@ def _criterion(run: Run, settings: Settings) -> Criterion:
     """The metric that the run began with. `promotion` may change, and the weights must not."""
     workload, start = workload_of(settings), run.start()
     now = settings.promotion.metric
-    metric = workload.measure_by(
-        values_by_key(start.values)["promotion.metric"] if start else now
-    ).metric
+    at_start = values_by_key(start.values)["promotion.metric"] if start else now
+    metric = workload.measure_by(at_start).metric
     chooses = settings.train.keep_best or settings.train.patience
     if chooses and metric != workload.measure_by(now).metric:
         log.info("The run began with %s, so that still chooses its epoch.", metric.name)

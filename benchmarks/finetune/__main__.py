@@ -16,8 +16,8 @@ from pathlib import Path
 
 from benchmarks.finetune import sets, trials
 from benchmarks.finetune.trials import Json
-from thorflow.models.importer import fetch_once
-from thorflow.settings.hub import HubName
+from thorflow.recipes.automatic import settle_network
+from thorflow.recipes.load import load_settings
 
 SEEDS = (1, 2, 3)
 THORFLOW = Path(sys.executable).with_name("thorflow")
@@ -27,7 +27,7 @@ def whole_command(source: Path, seed: int) -> Json:
     """From a cold start, with only the weights at hand."""
     with tempfile.TemporaryDirectory() as folder:
         store = f"{folder}/store"
-        fetch_once(HubName("timm/resnet18.a1_in1k", None), store)
+        settle_network(load_settings("finetune", {"store": store}))
         cold = os.environ | {"XDG_CACHE_HOME": folder, "PREFECT_HOME": f"{folder}/prefect"}
         settings = [f"--set=data.source={source}", f"--set=store={store}", f"--set=seed={seed}"]
         began = time.perf_counter()
