@@ -33,7 +33,7 @@ def fits_a_kernel(cell: nn.Cell) -> bool:
     if type(cell) is nn.BatchNorm2d:
         return bool(
             cell.num_features % CHANNEL_MULTIPLE == 0
-            and (cell.eps, cell.use_batch_statistics, cell.training) == (1e-5, None, True)
+            and (cell.use_batch_statistics, cell.training) == (None, True)
             and math.isclose(cell.momentum, 0.1)
         )
     if type(cell) is not nn.Conv2d:
@@ -63,7 +63,7 @@ def adapt(cell: nn.Cell, packed_input: bool, packed_output: bool, bfloat16: bool
         tuned = TunedConv(cell.in_channels, cell.out_channels, size, stride, bfloat16)
         tuned.weight = cell.weight
     else:
-        tuned = TunedNorm(cell.num_features, relu=False)
+        tuned = TunedNorm(cell.num_features, relu=False, epsilon=cell.eps)
         tuned.weight, tuned.bias = cell.gamma, cell.beta
         tuned.running_mean, tuned.running_var = cell.moving_mean, cell.moving_variance
     cell.adds_bias = isinstance(cell, nn.Conv2d) and cell.has_bias

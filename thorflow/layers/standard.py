@@ -1,6 +1,7 @@
 """The layer interface, and its implementation in MindSpore's standard operators."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import mindspore as ms
 import numpy as np
@@ -10,12 +11,28 @@ from thorflow.parallel.collectives import world
 from thorflow.tensors.primitives import assign, cast, unstack
 
 
+class Unit(NamedTuple):
+    conv: nn.Cell
+    norm: nn.Cell
+
+
+class Residual(NamedTuple):
+    """A block, or a network's stem. Each unit of the branch ends with ReLU."""
+
+    branch: Sequence[Unit]
+    has_shortcut: bool = False
+    projection: Unit | None = None
+    pools: bool = False
+
+
 class Layers:
     """Makes a network's layers. Images enter channels-last; inside, the layout is the maker's."""
 
     channel_axis = 1
     synchronized = False
     """Whether batch norm takes its statistics over all ranks."""
+    epsilon = 1e-5
+    """Batch norm adds it to the variance."""
 
     def __init__(self, dtype: Any = ms.float32, float32_batch_norm: bool = True) -> None:
         self.dtype = dtype
@@ -29,11 +46,11 @@ class Layers:
 
     def norm(self, channels: int, relu: bool) -> nn.Cell:
         if self.synchronized:
-            return SynchronizedNorm(channels, relu, self.channel_axis)
+            return SynchronizedNorm(channels, relu, self.epsilon, self.channel_axis)
         return self.local_norm(channels, relu)
 
     def local_norm(self, channels: int, relu: bool) -> nn.Cell:
-        return StandardNorm(channels, relu, self.norm_dtype)
+        return StandardNorm(channels, relu, self.epsilon, self.norm_dtype)
 
     def widen(self, added: int, stride: int) -> nn.Cell:
         return Widen(added, stride, self.channel_axis)
@@ -46,6 +63,10 @@ class Layers:
 
     def dense(self, inputs: int, outputs: int) -> nn.Cell:
         return Dense(inputs, outputs, weight_init="zeros", bias_init="zeros")
+
+    def fuse(self, blocks: Sequence[Residual], first: bool) -> nn.Cell | None:
+        """A faster cell that does the same, if there is one. `first` needs no input gradient."""
+        return None
 
 
 class ChannelsFirst(nn.Cell):
@@ -74,9 +95,11 @@ class Dense(nn.Dense):
 class Norm(nn.Cell):
     """Batch norm, then the sum with a shortcut if one is given, then ReLU if asked for."""
 
-    def __init__(self, channels: int, relu: bool) -> None:
+    def __init__(self, channels: int, relu: bool, epsilon: float) -> None:
         super().__init__()
-        self.relu, self.frozen = relu, False
+        self.relu = relu
+        self.epsilon = epsilon
+        self.frozen = False
         self.weight = Parameter(np.ones(channels, np.float32))
         self.bias = Parameter(np.zeros(channels, np.float32))
         self.running_mean = Parameter(np.zeros(channels, np.float32), requires_grad=False)
@@ -84,11 +107,11 @@ class Norm(nn.Cell):
 
 
 class StandardNorm(Norm):
-    def __init__(self, channels: int, relu: bool, dtype: Any) -> None:
-        super().__init__(channels, relu)
+    def __init__(self, channels: int, relu: bool, epsilon: float, dtype: Any) -> None:
+        super().__init__(channels, relu, epsilon)
         self.dtype = dtype
-        self.from_batch = ops.BatchNorm(is_training=True, epsilon=1e-5, momentum=0.1)
-        self.from_running = ops.BatchNorm(is_training=False, epsilon=1e-5)
+        self.from_batch = ops.BatchNorm(is_training=True, epsilon=epsilon, momentum=0.1)
+        self.from_running = ops.BatchNorm(is_training=False, epsilon=epsilon)
 
     def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         normalize = self.from_batch if self.training and not self.frozen else self.from_running
@@ -104,8 +127,8 @@ class StandardNorm(Norm):
 class SynchronizedNorm(Norm):
     """MindSpore's own is only for Ascend. This has one collective in each direction."""
 
-    def __init__(self, channels: int, relu: bool, axis: int) -> None:
-        super().__init__(channels, relu)
+    def __init__(self, channels: int, relu: bool, epsilon: float, axis: int) -> None:
+        super().__init__(channels, relu, epsilon)
         self.others = tuple(other for other in range(4) if other != axis)
         self.per_channel = tuple(channels if each == axis else 1 for each in range(4))
         self.channels, self.ranks = channels, world()[1]
@@ -124,7 +147,7 @@ class SynchronizedNorm(Norm):
             unbiased = ops.stop_gradient(variance) * (count / (count - 1))
             assign(self.running_mean, centre + 0.1 * ops.stop_gradient(offset))
             assign(self.running_var, 0.9 * self.running_var + 0.1 * unbiased)
-        gain = self.weight * ops.rsqrt(variance + 1e-5)
+        gain = self.weight * ops.rsqrt(variance + self.epsilon)
         y = y * gain.reshape(self.per_channel) + (self.bias - offset * gain).reshape(
             self.per_channel
         )

@@ -1,10 +1,14 @@
 """The layer interface on the tuned CPU kernels: channels-last from end to end."""
 
+from collections.abc import Sequence
+
+import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn
 
+from thorflow.layers.fused import FusedBlocks
 from thorflow.layers.kernels import operators
-from thorflow.layers.standard import Layers, Norm
+from thorflow.layers.standard import Layers, Norm, Residual
 from thorflow.tensors.primitives import assign
 
 CHANNEL_MULTIPLE = 16  # the widest vector of any supported processor
@@ -26,13 +30,16 @@ class TunedLayers(Layers):
         return TunedConv(inputs, outputs, size, stride, self.bfloat16)
 
     def local_norm(self, channels: int, relu: bool) -> nn.Cell:
-        return TunedNorm(channels, relu)
+        return TunedNorm(channels, relu, self.epsilon)
 
     def max_pool(self) -> nn.Cell:
         return TunedMaxPool()
 
     def mean_pool(self) -> nn.Cell:
         return TunedMeanPool()
+
+    def fuse(self, blocks: Sequence[Residual], first: bool) -> nn.Cell | None:
+        return None if self.synchronized else FusedBlocks(blocks, self.bfloat16, first)
 
 
 class TunedConv(nn.Cell):
@@ -48,10 +55,10 @@ class TunedConv(nn.Cell):
 
 
 class TunedNorm(Norm):
-    def __init__(self, channels: int, relu: bool) -> None:
-        super().__init__(channels, relu)
-        self.alone = operators.integers(relu, False)
-        self.with_shortcut = operators.integers(relu, True)
+    def __init__(self, channels: int, relu: bool, epsilon: float) -> None:
+        super().__init__(channels, relu, epsilon)
+        self.alone = Tensor([relu, False, epsilon], ms.float32)
+        self.with_shortcut = Tensor([relu, True, epsilon], ms.float32)
         self.no_shortcut = Tensor([0.0])
         self.from_batch = operators.normalize()
         self.from_running = operators.normalize_inference()

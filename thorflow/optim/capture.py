@@ -14,6 +14,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, mint, nn, ops
 
+from thorflow.layers.fused import FusedBlocks, Pass
 from thorflow.layers.tuned import TunedConv
 from thorflow.optim.moments import Blocks, ChannelMoments, PatchMoments, TunedMoments, VectorMoments
 
@@ -94,8 +95,8 @@ class Layer:
     g: Blocks
     transposed: bool
     probes: tuple[Parameter, ...]
-    captures: list[Capture]
-    """More than one where layers share the weight."""
+    captures: list[Capture | Pass]
+    """More than one where layers share the weight, or a fused operator stands in for them."""
 
     @property
     def is_convolution(self) -> bool:
@@ -135,6 +136,12 @@ def attach(
             if id(cell.weight) not in layers:
                 layers[id(cell.weight)] = _layer(cell, block_size)
             _tap(cell, layers[id(cell.weight)], patches)
+    for _, cell in network.cells_and_names():
+        if isinstance(cell, FusedBlocks):
+            inside = {key: layers[key] for key in map(id, cell.weights) if key in layers}
+            probing = cell.tap({key: layer.probes for key, layer in inside.items()}, patches)
+            for layer in inside.values():
+                layer.captures.append(probing)
     return list(layers.values())
 
 

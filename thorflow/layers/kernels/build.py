@@ -8,8 +8,10 @@ import logging
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from thorflow.cluster.plan import usable_cores
 from thorflow.errors import ThorflowError
 from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.user_cache import cache_root, describe_unwritable
@@ -17,7 +19,10 @@ from thorflow.storage.user_cache import cache_root, describe_unwritable
 log = logging.getLogger(__name__)
 
 SOURCES = Path(__file__).parent
-FLAGS = ("-O3", "-std=c++17", "-march=native", "-ffp-contract=fast", "-fopenmp", "-fPIC")
+FLAGS = (
+    "-O2", "-std=c++17", "-march=native", "-ffp-contract=fast", "-fno-strict-aliasing", "-fopenmp",
+    "-fPIC", "-fvisibility=hidden",
+)  # fmt: skip
 
 
 class UnavailableError(ThorflowError):
@@ -53,13 +58,13 @@ def build(cache: Path, *extra_flags: str) -> Path:
     path = cache / f"kernels-{digest.hexdigest()[:16]}.so"
     try:
         if not path.exists():
-            _compile([*compiler, "-shared", *map(str, sources)], path)
+            _compile(compiler, sources, path)
     except OSError as error:
         raise UnavailableError(describe_unwritable(cache, error)) from error
     return path
 
 
-def _compile(command: list[str], path: Path) -> None:
+def _compile(compiler: list[str], sources: list[Path], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with (path.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # ranks start together; one of them builds
@@ -67,7 +72,11 @@ def _compile(command: list[str], path: Path) -> None:
             return
         # The compiler never writes to the cache, so that a fault of either is told as its own.
         with scratch_folder() as scratch:
-            _run([*command, "-o", str(scratch / path.name)])
+            objects = {source: str(scratch / f"{source.stem}.o") for source in sources}
+            commands = [[*compiler, "-c", str(file), "-o", out] for file, out in objects.items()]
+            with ThreadPoolExecutor(usable_cores()) as pool:
+                list(pool.map(_run, commands))
+            _run([*compiler, "-shared", *objects.values(), "-o", str(scratch / path.name)])
             unfinished = path.with_suffix(".tmp")
             shutil.copy(scratch / path.name, unfinished)
         unfinished.replace(path)

@@ -1,46 +1,28 @@
-// Convolution and its gradients. The third input holds the size, the stride and a bfloat16 flag.
-#include "direct.h"
-#include "winograd.h"
+// One convolution and its gradients, on float32 tensors. The third input holds the size, the stride
+// and whether to multiply in bfloat16.
+#include "convolution.h"
+
+#define LAYER(x) Convolution{Window(shapes[x], INTS(2)[0], INTS(2)[1]), shapes[1][0], FLOATS(1)}
+#define STORED(index) Stored(FLOATS(index), shapes[index][3])
 
 // (x, weights, settings) → y
 KERNEL(Convolve) {
-  const Window window(shapes[0], INTS(2));
-  const long filters = shapes[1][0];
-  if (winograd::pays(window, filters, INTS(2)[2]))
-    winograd::convolve(winograd::Tiles(window), window.channels, filters, FLOATS(0), FLOATS(1), false, FLOATS(3));
-  else
-    (INTS(2)[2] ? direct_forward<true> : direct_forward<false>)(window, filters, FLOATS(0), FLOATS(1), FLOATS(3));
+  auto y = STORED(3);
+  IN_PRECISION(INTS(2)[2], convolve)(LAYER(0), STORED(0), y);
   return 0;
 }
 
 // (dy, weights, settings, x) → dx
 KERNEL(ConvolveInputGradient) {
-  const Window window(shapes[3], INTS(2));
-  const long filters = shapes[1][0];
-  if (winograd::pays(window, filters, INTS(2)[2]))
-    winograd::convolve(winograd::Tiles(window), filters, window.channels, FLOATS(0), FLOATS(1), true, FLOATS(4));
-  else
-    (INTS(2)[2] ? direct_input_gradient<true> : direct_input_gradient<false>)(window, filters, FLOATS(0),
-                                                                              FLOATS(1), FLOATS(4));
+  auto dx = STORED(4);
+  IN_PRECISION(INTS(2)[2], convolve_backward)(LAYER(3), STORED(3), STORED(0), &dx, nullptr);
   return 0;
 }
 
 // (dy, weights, settings, x) → dweights
 KERNEL(ConvolveWeightGradient) {
-  const Window window(shapes[3], INTS(2));
-  const long filters = shapes[1][0];
-  if (winograd::pays(window, filters, INTS(2)[2]))
-    winograd::weight_gradient(winograd::Tiles(window), window.channels, filters, FLOATS(3), FLOATS(0), FLOATS(4));
-  else
-    (INTS(2)[2] ? direct_weight_gradient<true> : direct_weight_gradient<false>)(window, filters, FLOATS(3),
-                                                                                FLOATS(0), FLOATS(4));
+  IN_PRECISION(INTS(2)[2], convolve_backward)(LAYER(3), STORED(3), STORED(0), nullptr, FLOATS(4));
   return 0;
 }
 
-extern "C" int HasBfloat16() {
-#ifdef __AVX512BF16__
-  return 1;
-#else
-  return 0;
-#endif
-}
+EXPORTED int HasBfloat16() { return HARDWARE_BFLOAT16; }

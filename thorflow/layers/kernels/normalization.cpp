@@ -1,10 +1,10 @@
 // Batch norm fused with the shortcut's sum and ReLU, on channels-last tensors whose channels are a
-// multiple of 16. Flags: whether to apply ReLU, and whether to add the shortcut.
+// multiple of 16. Flags: whether to apply ReLU, whether to add the shortcut, and epsilon.
 #include "simd.h"
 
 namespace {
 
-constexpr float EPSILON = 1e-5f, MOMENTUM = 0.9f;
+constexpr float MOMENTUM = 0.9f;
 
 // Sums two terms over the rows, for each channel. Short runs are summed first, which limits rounding.
 template <class Terms>
@@ -40,7 +40,7 @@ INLINE Vector normalized(Vector x, const float* affine, long channels) {
 }
 
 void set_affine(float* affine, long channels, float mean, float variance, float gamma, float beta) {
-  const float inverse_deviation = 1 / std::sqrt(variance + EPSILON);
+  const float inverse_deviation = 1 / std::sqrt(variance);
   affine[0] = mean;
   affine[channels] = gamma * inverse_deviation;
   affine[2 * channels] = beta;
@@ -48,12 +48,12 @@ void set_affine(float* affine, long channels, float mean, float variance, float 
 }
 
 void apply(long rows, long channels, const float* x, const float* affine, const float* shortcut,
-           const int32_t* flags, float* y) {
-  const bool relu = flags[0], add = flags[1];
+           const float* flags, float* y) {
+  const bool activates = flags[0], add = flags[1];
   for_each_vector(rows, channels, [=](long at, long channel) {
     Vector value = normalized(load(x + at), affine + channel, channels);
     if (add) value += load(shortcut + at);
-    store(y + at, relu ? (value < 0 ? Vector{} : value) : value);  // a NaN must get through
+    store(y + at, activates ? relu(value) : value);
   });
 }
 
@@ -64,8 +64,8 @@ KERNEL(NormalizeInference) {
   const long channels = shapes[0][3];
   float* affine = scratch(WEIGHTS, 4 * channels);
   for (long c = 0; c < channels; ++c)
-    set_affine(affine + c, channels, FLOATS(3)[c], FLOATS(4)[c], FLOATS(1)[c], FLOATS(2)[c]);
-  apply(ELEMENTS(0) / channels, channels, FLOATS(0), affine, FLOATS(5), INTS(6), FLOATS(7));
+    set_affine(affine + c, channels, FLOATS(3)[c], FLOATS(4)[c] + FLOATS(6)[2], FLOATS(1)[c], FLOATS(2)[c]);
+  apply(ELEMENTS(0) / channels, channels, FLOATS(0), affine, FLOATS(5), FLOATS(6), FLOATS(7));
   return 0;
 }
 
@@ -82,11 +82,11 @@ KERNEL(Normalize) {
   for (long c = 0; c < channels; ++c) {
     const float offset = sums[c] / rows, mean = x[c] + offset;
     const float variance = std::max(sums[channels + c] / rows - offset * offset, 0.f);
-    set_affine(FLOATS(8) + c, channels, mean, variance, FLOATS(1)[c], FLOATS(2)[c]);
+    set_affine(FLOATS(8) + c, channels, mean, variance + FLOATS(6)[2], FLOATS(1)[c], FLOATS(2)[c]);
     FLOATS(9)[c] = MOMENTUM * FLOATS(3)[c] + (1 - MOMENTUM) * mean;
     FLOATS(10)[c] = MOMENTUM * FLOATS(4)[c] + (1 - MOMENTUM) * variance * rows / std::max(rows - 1, 1L);
   }
-  apply(rows, channels, x, FLOATS(8), FLOATS(5), INTS(6), FLOATS(7));
+  apply(rows, channels, x, FLOATS(8), FLOATS(5), FLOATS(6), FLOATS(7));
   return 0;
 }
 
@@ -95,7 +95,7 @@ KERNEL(NormalizeGradient) {
   const long channels = shapes[0][3], rows = ELEMENTS(0) / channels;
   const float *dy = FLOATS(0), *x = FLOATS(1), *y = FLOATS(2), *affine = FLOATS(3);
   float *dx = FLOATS(6), *dgamma = FLOATS(7), *dbeta = FLOATS(8), *dshortcut = FLOATS(9);
-  const bool relu = INTS(5)[0], add = INTS(5)[1];
+  const bool relu = FLOATS(5)[0], add = FLOATS(5)[1];
   // Without a shortcut, the sign of y follows from x, which saves reading y.
   auto through_relu = [=](long at, long channel) {
     if (!relu) return load(dy + at);

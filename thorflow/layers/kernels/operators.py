@@ -1,10 +1,13 @@
 """The kernels as MindSpore operators, with their shapes and gradients."""
 
+import ctypes
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import Tensor, ops
 
 from thorflow.layers.kernels.build import library
@@ -25,7 +28,7 @@ def _operator(
     shape: Callable[..., Any],
     outputs: int | None = None,
     gradient: Callable[..., Any] | None = None,
-    variant: tuple[int, ...] = (),
+    variant: object = (),
 ) -> ops.Custom:
     """`variant` holds what `shape` depends on besides the inputs: PyNative caches its results."""
     dtype = ms.float32 if outputs is None else (ms.float32,) * outputs
@@ -51,6 +54,44 @@ def convolve(stride: int) -> ops.Custom:
         gradient=gradient,
         variant=(stride,),
     )
+
+
+@dataclass(frozen=True)
+class ResidualTable:
+    """As in residual.h. A unit is its role, filters, size and stride."""
+
+    units: tuple[tuple[int, int, int, int], ...]
+    bfloat16: bool
+    batch_statistics: bool = False
+    has_backward: bool = False
+    wants_dx: bool = False
+
+    def rows(self) -> np.ndarray:
+        options = self.bfloat16, self.batch_statistics, self.has_backward, self.wants_dx
+        return np.array([options, *self.units], np.int32)
+
+    def shapes(self, x: Shape, path: object = None) -> tuple[Shape, ...]:
+        """Of the operator's outputs."""
+        rows = self.rows()
+        sizes = np.array([*x, 0], np.int64)
+        ctypes.CDLL(str(path or library())).ResidualSizes(rows.ctypes, len(self.units), sizes.ctypes)
+        *y, words = sizes.tolist()
+        statistics = [[unit[1]] for unit in self.units] if self.batch_statistics else []
+        return y, [words], *statistics, *statistics
+
+
+def residual(table: ResidualTable) -> ops.Custom:
+    count = len(table.units)
+    return _operator(
+        "Residual",
+        lambda *inputs: table.shapes(inputs[2 + 2 * count]),
+        outputs=2 + 2 * count * table.batch_statistics,
+        variant=table,
+    )
+
+
+def residual_gradient(inputs: int) -> ops.Custom:
+    return _operator("ResidualGradient", lambda *shapes: shapes[-inputs:], outputs=inputs)
 
 
 @functools.cache

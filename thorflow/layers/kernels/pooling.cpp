@@ -1,9 +1,9 @@
 // Pooling of channels-last tensors whose channels are a multiple of 16.
-#include "patches.h"
+#include "window.h"
 
 // (x, size and stride) → y
 KERNEL(MaxPool) {
-  const Window window(shapes[0], INTS(1));
+  const Window window(shapes[0], INTS(1)[0], INTS(1)[1]);
   const long channels = window.channels;
   const float* x = FLOATS(0);
 #pragma omp parallel for schedule(static)
@@ -23,7 +23,7 @@ KERNEL(MaxPool) {
 
 // (x, size and stride, y, dy) → dx. Of equal maxima, the first gets the gradient.
 KERNEL(MaxPoolGradient) {
-  const Window window(shapes[0], INTS(1));
+  const Window window(shapes[0], INTS(1)[0], INTS(1)[1]);
   const long channels = window.channels, image_size = ELEMENTS(0) / window.images;
   const float* x = FLOATS(0);
   float* dx = FLOATS(4);

@@ -11,11 +11,8 @@
 #include <cstring>
 #include <new>
 #include <type_traits>
+#include <utility>
 #include <vector>
-
-#ifdef __AVX512BF16__
-#include <immintrin.h>
-#endif
 
 #ifndef LANES
 #if defined(__AVX512F__)
@@ -36,6 +33,8 @@ typedef uint32_t VectorBits __attribute__((vector_size(LANES * 4), aligned(4)));
 INLINE Vector load(const float* from) { return *reinterpret_cast<const Vector*>(from); }
 INLINE void store(float* to, Vector value) { *reinterpret_cast<Vector*>(to) = value; }
 INLINE long ceil_div(long a, long b) { return (a + b - 1) / b; }
+INLINE long round_up(long a, long b) { return ceil_div(a, b) * b; }
+INLINE Vector relu(Vector x) { return x < 0 ? Vector{} : x; }  // a NaN must get through
 
 // The calling thread's part of `count` items. A fixed split keeps sums bit-for-bit repeatable.
 struct Share {
@@ -46,22 +45,28 @@ struct Share {
 };
 
 // One buffer for each use and thread. It only grows, so later steps allocate nothing.
-enum Use { LEFT, RIGHT, INPUT, OUTPUT, WEIGHTS, SUMS, USES };
+enum Use { LEFT, RIGHT, ROWS, INPUT, GRADIENT, OUTPUT, IMAGE, WEIGHTS, SUMS, ACTIVATIONS, USES };
 
-inline float* scratch(Use use, long count) {
-  static thread_local std::vector<float> buffers[USES];
-  constexpr long LINE = 16;
-  auto& buffer = buffers[use];
-  if (static_cast<long>(buffer.size()) < count + LINE) {
+__attribute__((noinline)) inline char* scratch_bytes(Use use, size_t bytes) {
+  static thread_local std::vector<char> buffers[USES];
+  if (buffers[use].size() < bytes) {
     try {
-      buffer = std::vector<float>(count + LINE);
+      buffers[use] = std::vector<char>(bytes);
     } catch (const std::bad_alloc&) {
       // No exception can leave a parallel region, and threads that terminate at once give no cause.
-      std::fprintf(stderr, "A kernel is out of memory for a buffer of %ld bytes.\n", 4 * count);
+      std::fprintf(stderr, "A kernel is out of memory for a buffer of %zu bytes.\n", bytes);
       std::_Exit(EXIT_FAILURE);
     }
   }
-  return buffer.data() + (-reinterpret_cast<uintptr_t>(buffer.data()) / 4) % LINE;
+  return buffers[use].data();
+}
+
+// It starts a cache line, and a vector may be read or written past its end.
+template <class Number = float>
+Number* scratch(Use use, long count) {
+  constexpr long LINE = 64;
+  char* start = scratch_bytes(use, count * sizeof(Number) + 3 * LINE);
+  return reinterpret_cast<Number*>(start + -reinterpret_cast<uintptr_t>(start) % LINE);
 }
 
 // Runs `accumulate(sums)` on every thread, from zeros, and adds the results in thread order.
@@ -83,8 +88,9 @@ float* sum_over_threads(long count, Accumulate accumulate) {
 }
 
 // The signature by which MindSpore calls a kernel: inputs first, then outputs.
+#define EXPORTED extern "C" __attribute__((visibility("default")))
 #define KERNEL(name) \
-  extern "C" int name(int count, void** tensors, int* dimensions, int64_t** shapes, const char**, void*, void*)
+  EXPORTED int name(int count, void** tensors, int* dimensions, int64_t** shapes, const char**, void*, void*)
 #define FLOATS(index) static_cast<float*>(tensors[index])
 #define INTS(index) static_cast<const int32_t*>(tensors[index])
 #define ELEMENTS(index) elements(shapes[index], dimensions[index])

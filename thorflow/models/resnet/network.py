@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from thorflow.layers.standard import Layers, Norm
+from thorflow.layers.standard import Layers, Norm, Residual, Unit
 from thorflow.tensors.parameters import overwrite
 
 
@@ -32,6 +32,9 @@ class BasicBlock(nn.Cell):
     def last_norm(self) -> nn.Cell:
         return self.bn2
 
+    def branch(self) -> list[Unit]:
+        return [Unit(self.conv1, self.bn1), Unit(self.conv2, self.bn2)]
+
     def construct(self, x: Tensor) -> Tensor:
         y = self.conv2(self.bn1(self.conv1(x)))
         return self.bn2(y, x if self.downsample is None else self.downsample(x))
@@ -53,9 +56,17 @@ class Bottleneck(nn.Cell):
     def last_norm(self) -> nn.Cell:
         return self.bn3
 
+    def branch(self) -> list[Unit]:
+        return [Unit(self.conv1, self.bn1), Unit(self.conv2, self.bn2), Unit(self.conv3, self.bn3)]
+
     def construct(self, x: Tensor) -> Tensor:
         y = self.conv3(self.bn2(self.conv2(self.bn1(self.conv1(x)))))
         return self.bn3(y, x if self.downsample is None else self.downsample(x))
+
+
+def _residual(block: BasicBlock | Bottleneck) -> Residual:
+    projection = None if block.downsample is None else Unit(*block.downsample)
+    return Residual(block.branch(), has_shortcut=True, projection=projection)
 
 
 @dataclass(frozen=True)
@@ -97,21 +108,50 @@ class ResNet(nn.Cell):
         self.frozen_stages = 0
         self.avgpool = layers.mean_pool()
         self.fc = layers.dense(channels, outputs)
+        self.is_fused = False
+        self.can_fuse = shortcut != "A"
 
     def construct(self, images: Tensor) -> Tensor:
+        features = self._fused(images) if self.is_fused else self._by_layers(images)
+        return self.fc(self.avgpool(features))
+
+    def _fused(self, x: Tensor) -> Tensor:
+        if self.frozen_stages:
+            x = ops.stop_gradient(self.frozen_blocks(x))
+        return self.learning_blocks(x) if self.frozen_stages < 3 + self.has_fourth_stage else x
+
+    def _by_layers(self, images: Tensor) -> Tensor:
         x = self.bn1(self.conv1(self.entry(images)))
         if self.maxpool is not None:
             x = self.maxpool(x)
         x = self._past(3, self.layer3(self._past(2, self.layer2(self._past(1, self.layer1(x))))))
         if self.has_fourth_stage:
             x = self._past(4, self.layer4(x))
-        return self.fc(self.avgpool(x))
+        return x
 
     def _past(self, stage: int, x: Tensor) -> Tensor:
         return ops.stop_gradient(x) if stage == self.frozen_stages else x
 
     def stages(self) -> list[nn.Cell]:
         return [cell for name, cell in self.name_cells().items() if name.startswith("layer")]
+
+    def residuals(self) -> list[list[Residual]]:
+        """By stage. The first begins with the stem."""
+        stages = [[_residual(block) for block in stage] for stage in self.stages()]
+        stages[0].insert(0, Residual([Unit(self.conv1, self.bn1)], pools=self.maxpool is not None))
+        return stages
+
+    def fuse(self, layers: Layers) -> None:
+        """Runs all blocks as one or two operators, if `layers` can. It must follow `freeze`."""
+        if not self.can_fuse:
+            return
+        stages, frozen = self.residuals(), self.frozen_stages
+        for name, part in ("frozen_blocks", stages[:frozen]), ("learning_blocks", stages[frozen:]):
+            blocks = [block for stage in part for block in stage]
+            if blocks and (fused := layers.fuse(blocks, first=True)) is not None:
+                # An assignment would rename the parameters.
+                self.insert_child_to_cell(name, fused.set_train(self.training))
+                self.is_fused = True
 
     def recompute_blocks(self) -> None:
         for stage in self.stages():

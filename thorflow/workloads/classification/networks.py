@@ -44,6 +44,8 @@ def training_network(
     network.freeze(train.frozen_stages)
     if train.recompute:
         network.recompute_blocks()
+    elif settings.cluster.mode == "graph":
+        network.fuse(layers)
     return network, tuned
 
 
