@@ -1,4 +1,4 @@
-# ResNet-20 with THOR, for about 80% on CIFAR-10 in a short run. Set data.source.
+# ResNet-20 with Muon inside THOR's whitening, for about 80% on CIFAR-10 in a short run. Set data.source.
 name: cifar10-thor
 data:
   preprocessing:
@@ -10,12 +10,12 @@ data:
 model:
   name: resnet20
 optimizer:
-  name: thor
-  rate: {peak: 0.4, warmup_share: 0.05}
+  name: thor_muon
+  rate: {peak: 0.4, warmup_share: 0.02}
   momentum: 0.8
   nesterov: true
   weight_decay: 0.0005
-  thor:
+  thor: # for optimizer.name: thor, which needs about a fifth more epochs
     damping: {initial: 0.3}
     block_size: 576
     interval: 15
@@ -26,7 +26,7 @@ optimizer:
     relative_damping: [0.1, 0.3]
     trust_ratio: 0.06
 train:
-  epochs: 2.1
+  epochs: 1.8
   batch_size: 128
   label_smoothing: 0.1
 checkpoint:

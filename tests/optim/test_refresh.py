@@ -46,6 +46,17 @@ def test_each_branch_of_the_trace_rule(trace, inverts, frozen):
     assert rule.live() == ([] if frozen else [0])
 
 
+def test_small_changes_add_up_until_the_layer_is_inverted():
+    rule = TraceRule([20], invert_above=0.01, freeze_below=0)
+    inverted = [rule.should_invert(0, 100 * 1.009**refresh, 1e-9) for refresh in range(7)]
+    assert inverted == [True, False, True, False, True, False, True]
+
+
+def test_decaying_damping_counts_as_change():
+    rule = TraceRule([20], invert_above=0.01, freeze_below=0)
+    assert [rule.should_invert(0, 90, each) for each in (0.5, 0.47, 0.44)] == [True, False, True]
+
+
 def test_zero_thresholds_mean_no_rule():
     rule = TraceRule([20], 0, 0)
     assert [rule.should_invert(0, 90, 0.5) for _ in range(3)] == [True] * 3

@@ -105,7 +105,7 @@ class FusedBlocks(nn.Cell):
         return probing
 
     def construct(self, x: Tensor) -> Tensor:
-        inputs = (self.epsilon,) + self.statistics, (x,) + self.weights + self.affines
+        inputs = (self.epsilon, *self.statistics), (x, *self.weights, *self.affines)
         if not self.training:
             return self.for_inference(*inputs)[0]
         results = self.probing(*inputs) if self.probing.active else self.for_training(*inputs)

@@ -16,7 +16,14 @@ from mindspore import Parameter, Tensor, mint, nn, ops
 
 from thorflow.layers.fused import FusedBlocks, Pass
 from thorflow.layers.tuned import TunedConv
-from thorflow.optim.moments import Blocks, ChannelMoments, PatchMoments, TunedMoments, VectorMoments
+from thorflow.optim.moments import (
+    Blocks,
+    ChannelMoments,
+    NoMoments,
+    PatchMoments,
+    TunedMoments,
+    VectorMoments,
+)
 
 DENSE = (nn.Dense, mint.nn.Linear)
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -94,6 +101,8 @@ class Layer:
     a: Blocks
     g: Blocks
     transposed: bool
+    one_sided: bool
+    """Only A is wanted. G is then the number 1, which costs nothing."""
     probes: tuple[Parameter, ...]
     captures: list[Capture | Pass]
     """More than one where layers share the weight, or a fused operator stands in for them."""
@@ -123,19 +132,26 @@ class Layer:
         return Factors(a * of_a, g * of_g, vectors / batch_size, round(calls))
 
 
+def hidden_weights(network: nn.Cell, only: Collection[str] | None = None) -> list[Parameter]:
+    """Of the trainable convolutions and dense layers, all but the network's last."""
+    weights = {id(cell.weight): cell.weight for cell in _known_layers(network, None)}
+    return [w for w in list(weights.values())[:-1] if only is None or w.name in only]
+
+
 def attach(
-    network: nn.Cell, block_size: int, patches: int | None, only: Collection[str] | None = None
+    network: nn.Cell,
+    block_size: int,
+    patches: int | None,
+    only: Collection[str] | None = None,
+    one_sided: Collection[Parameter] = (),
 ) -> list[Layer]:
     """Taps every trainable convolution and dense layer of the network."""
     layers: dict[int, Layer] = {}
-    own = {id(w): w for w in network.trainable_params() if only is None or w.name in only}
-    for _, cell in network.cells_and_names():
-        known = isinstance(cell, (TunedConv, *DENSE, *CONVOLUTIONS, *TRANSPOSED))
-        channels_last = getattr(cell, "data_format", None) == "NHWC"
-        if known and id(cell.weight) in own and not channels_last:
-            if id(cell.weight) not in layers:
-                layers[id(cell.weight)] = _layer(cell, block_size)
-            _tap(cell, layers[id(cell.weight)], patches)
+    without_g = set(map(id, one_sided))
+    for cell in _known_layers(network, only):
+        if id(cell.weight) not in layers:
+            layers[id(cell.weight)] = _layer(cell, block_size, id(cell.weight) in without_g)
+        _tap(cell, layers[id(cell.weight)], patches)
     for _, cell in network.cells_and_names():
         if isinstance(cell, FusedBlocks):
             inside = {key: layers[key] for key in map(id, cell.weights) if key in layers}
@@ -145,15 +161,26 @@ def attach(
     return list(layers.values())
 
 
-def _layer(cell: nn.Cell, block_size: int) -> Layer:
+def _known_layers(network: nn.Cell, only: Collection[str] | None) -> list[nn.Cell]:
+    own = {id(w) for w in network.trainable_params() if only is None or w.name in only}
+    return [
+        cell
+        for _, cell in network.cells_and_names()
+        if isinstance(cell, (TunedConv, *DENSE, *CONVOLUTIONS, *TRANSPOSED))
+        and id(cell.weight) in own
+        and getattr(cell, "data_format", None) != "NHWC"
+    ]
+
+
+def _layer(cell: nn.Cell, block_size: int, one_sided: bool) -> Layer:
     weight = cell.weight
     a = Blocks(math.prod(weight.shape[1:]), block_size)
-    g = Blocks(weight.shape[0], block_size)
+    g = Blocks(1 if one_sided else weight.shape[0], block_size)
     probes = tuple(
         Parameter(np.zeros(shape, np.float32), f"thor.{weight.name}.{name}")
         for name, shape in (("a", a.shape), ("g", g.shape), ("counts", (2,)))
     )
-    return Layer(weight, a, g, isinstance(cell, TRANSPOSED), probes, [])
+    return Layer(weight, a, g, isinstance(cell, TRANSPOSED), one_sided, probes, [])
 
 
 def _tap(cell: nn.Cell, layer: Layer, patches: int | None) -> None:
@@ -170,12 +197,15 @@ def _tap(cell: nn.Cell, layer: Layer, patches: int | None) -> None:
     else:
         columns = PatchMoments(a, cell, patches)
         rows = ChannelMoments(g)
+    if layer.one_sided:
+        rows = NoMoments()
     activation = None
     if isinstance(cell, nn.Dense):
         # G is taken before a built-in activation, so the capture takes that activation over.
         activation = cell.activation
         cell.activation_flag = False
-    capture = Capture(Tap(columns, rows, g.dimension, layer.transposed), layer.probes, activation)
+    tap = Tap(columns, rows, layer.weight.shape[0], layer.transposed)
+    capture = Capture(tap, layer.probes, activation)
 
     if not isinstance(cell, Capturing):
         vars(cell)["uncaptured"] = cell.construct

@@ -104,7 +104,8 @@ class Curvature:
         for_g = {}
         for layer, (trace_a, trace_g) in zip(a, traces.tolist(), strict=True):
             count = self.positions[layer] = positions[layer]
-            if self.rule.should_invert(layer, count * trace_a * trace_g, damping):
+            added = 0 if self._is_relative(layer) else damping
+            if self.rule.should_invert(layer, count * trace_a * trace_g, added):
                 for_a[layer], for_g[layer] = self._dampings(layer, trace_a, trace_g, damping)
         own, contributors = self._share_out(list(for_a))
         return (
@@ -124,6 +125,13 @@ class Curvature:
                 state[f"{layer.weight.name}.{name}"] = average
         return state | {"positions": self.positions}
 
+    def _is_relative(self, index: int) -> bool:
+        """Whether the layer's damping follows its factors, and not λ."""
+        layer = self.layers[index]
+        if any(each.one_sided for each in self.layers):
+            return layer.one_sided
+        return bool(self.relative_damping) and layer.is_convolution
+
     def _dampings(
         self, index: int, trace_a: float, trace_g: float, damping: float
     ) -> tuple[float, float]:
@@ -132,7 +140,7 @@ class Curvature:
             return 1.0, 1.0
         layer = self.layers[index]
         absolute = math.sqrt(damping / self.positions[index])
-        if not (self.relative_damping and layer.is_convolution):
+        if not (self.relative_damping and self._is_relative(index)):
             return absolute, absolute
         share_a, share_g = self.relative_damping
         # A factor is all zeros behind a batch norm that starts at zero.

@@ -57,6 +57,15 @@ class VectorMoments(nn.Cell):
         return self.product(blocks, blocks) / rows.shape[0]
 
 
+class NoMoments(nn.Cell):
+    def __init__(self) -> None:
+        super().__init__()
+        self.one = Tensor([[[1]]], ms.float32)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.one
+
+
 class ChannelMoments(VectorMoments):
     """The same for the channels of a channels-first tensor."""
 

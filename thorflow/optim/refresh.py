@@ -23,7 +23,7 @@ class RefreshClock:
 
 
 class TraceRule:
-    """Decides by Δ, the relative change of tr(F + λI) since a layer's last refresh.
+    """Decides by Δ, the relative change of tr(F + λI) since a layer's last inversion.
 
     Δ > `invert_above` inverts anew, Δ < `freeze_below` ends the layer's refreshes, and anything
     between keeps the old inverse for now.
@@ -40,11 +40,13 @@ class TraceRule:
         return [int(layer) for layer in np.flatnonzero(~self.frozen)]
 
     def should_invert(self, layer: int, trace: float, damping: float) -> bool:
-        before = float(self.traces[layer])
-        self.traces[layer] = trace
-        # Both thresholds at 0 mean no rule: damping may have changed even if the trace has not.
-        if np.isnan(before) or self.invert_above == self.freeze_below == 0:
-            return True
-        change = abs(trace - before) / (before + damping * self.sizes[layer])
-        self.frozen[layer] = change < self.freeze_below
-        return change > self.invert_above
+        before, now = float(self.traces[layer]), trace + damping * self.sizes[layer]
+        # Both thresholds at 0 mean no rule.
+        inverts = bool(np.isnan(before)) or self.invert_above == self.freeze_below == 0
+        if not inverts:
+            change = abs(now - before)
+            self.frozen[layer] = change < self.freeze_below * before
+            inverts = change > self.invert_above * before
+        if inverts:
+            self.traces[layer] = now
+        return inverts

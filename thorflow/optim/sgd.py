@@ -7,8 +7,10 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn
 from thorflow.optim.descent import Descent
 from thorflow.optim.groups import weight_options
 from thorflow.optim.optimizer import Optimizer, trainable
+from thorflow.optim.orthogonal import OrthogonalDescent
 from thorflow.optim.schedules import Schedule
 from thorflow.parallel.state import Role, Variable, parameter_variables
+from thorflow.settings import MuonOptions
 from thorflow.tensors.flat_buffer import Tensors
 
 
@@ -17,7 +19,7 @@ class Sgd(Optimizer):
 
     Parameters whose names match a pattern in `no_decay` get no weight decay, and those that match
     one in `rate_factors` that multiple of the rate. With `only`, it trains just the parameters of
-    those names.
+    those names. `orthogonal` gives so many of `first` to Muon's step instead.
     """
 
     def __init__(
@@ -34,28 +36,48 @@ class Sgd(Optimizer):
         rate_factors: Mapping[str, float] | None = None,
         tuned: bool = True,
         only: Collection[str] | None = None,
+        orthogonal: tuple[int, MuonOptions] | None = None,
     ) -> None:
         super().__init__(trainable(network, only), rate, first, tuned)
         options = weight_options(network, weight_decay, no_decay, rate_factors)
         weights = ParameterTuple(self.arrange(self.weights))
         self.rate_factors = [options[weight.name].rate_factor for weight in weights]
-        self.descent = Descent(
-            weights,
-            decays=[options[weight.name].decay for weight in weights],
-            rate_factors=self.rate_factors,
-            momentum=momentum,
-            dampening=dampening,
-            nesterov=nesterov,
-            tuned=self.tuned,
-        )
+        count, muon = orthogonal or (0, MuonOptions())
+        self.orthogonal_count = count
+        self.orthogonal = None
+        if count:
+            factors = self.rate_factors[:count]
+            self.orthogonal = OrthogonalDescent(weights[:count], factors, muon, self.tuned)
+        self.descent = None
+        if rest := weights[count:]:
+            self.descent = Descent(
+                ParameterTuple(rest),
+                decays=[options[weight.name].decay for weight in rest],
+                rate_factors=self.rate_factors[count:],
+                momentum=momentum,
+                dampening=dampening,
+                nesterov=nesterov,
+                tuned=self.tuned,
+            )
 
     def construct(
         self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
     ) -> Tensor:
-        return self.descent(gradients, unscale, rate, finite)
+        return self.descend(gradients, (), unscale, rate, finite)
+
+    def descend(
+        self, directions: Tensors, a_inverses: Tensors, scale: Tensor, rate: Tensor, finite: Tensor
+    ) -> Tensor:
+        count = self.orthogonal_count
+        if self.orthogonal is not None:
+            finite = self.orthogonal(directions[:count], a_inverses, scale, rate, finite)
+        if self.descent is not None:
+            finite = self.descent(directions[count:], scale, rate, finite)
+        return finite
 
     def variables(self) -> list[Variable]:
-        return parameter_variables(self.descent.velocities, Role.OPTIMIZER)
+        return parameter_variables(self.momenta(), Role.OPTIMIZER)
 
     def momenta(self) -> list[Parameter]:
-        return list(self.descent.velocities)
+        parts = [part for part in (self.orthogonal, self.descent) if part is not None]
+        return [velocity for part in parts for velocity in part.velocities]

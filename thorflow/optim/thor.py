@@ -8,7 +8,7 @@ import mindspore as ms
 from mindspore import Parameter, Tensor, nn, ops
 
 from thorflow.errors import InputError
-from thorflow.optim.capture import attach
+from thorflow.optim.capture import attach, hidden_weights
 from thorflow.optim.curvature import Curvature
 from thorflow.optim.descent import InnerProduct
 from thorflow.optim.precondition import Preconditioner
@@ -17,7 +17,7 @@ from thorflow.optim.schedules import Schedule, as_schedule
 from thorflow.optim.sgd import Sgd
 from thorflow.optim.trust import TrustRatio
 from thorflow.parallel.state import Role, Variable, array_variables, parameter_variables
-from thorflow.settings import Fusion, ThorOptions
+from thorflow.settings import Fusion, MuonOptions, ThorOptions
 from thorflow.tensors.flat_buffer import Tensors
 from thorflow.tensors.parameters import overwrite
 
@@ -33,6 +33,7 @@ class Thor(Sgd):
     Every convolution and dense layer of `network` is tapped in place. The loss must be a mean
     over the batch. `steps_per_epoch` limits a growing interval, `fusion` packs the second-order
     state for the ranks, `dtype` is that of the inverses, and `sgd` are the keywords of `Sgd`.
+    With `muon`, all layers but the last take Muon's step, whitened by A alone.
     """
 
     def __init__(
@@ -45,17 +46,20 @@ class Thor(Sgd):
         steps_per_epoch: int | None = None,
         fusion: Fusion = Fusion(),
         dtype: Any = ms.float32,
+        muon: MuonOptions | None = None,
         **sgd: Any,
     ) -> None:
-        layers = attach(network, options.block_size, options.factor_patches, sgd.get("only"))
+        only = sgd.get("only")
+        hidden = hidden_weights(network, only) if muon else []
+        layers = attach(network, options.block_size, options.factor_patches, only, hidden)
         if not layers:
             raise InputError("THOR found no trainable convolution or dense layer in the network")
-        # Layers of one shape share their products, and the trust ratio wants convolutions first.
-        by_shape = sorted(
-            range(len(layers)), key=lambda i: (not layers[i].is_convolution, layers[i].weight.shape)
-        )
+        # Layers of one shape share their products. Muon's come first, and then the trust ratio's.
+        kinds = [(not x.one_sided, not x.is_convolution, x.weight.shape) for x in layers]
+        by_shape = sorted(range(len(layers)), key=kinds.__getitem__)
         arranged = [layers[index] for index in by_shape]
-        super().__init__(network, rate, [layer.weight for layer in arranged], **sgd)
+        first = [layer.weight for layer in arranged]
+        super().__init__(network, rate, first, orthogonal=muon and (len(hidden), muon), **sgd)
         self.by_shape = by_shape
         self.layer_count = len(layers)
         self.damping = as_schedule(damping)
@@ -89,7 +93,8 @@ class Thor(Sgd):
         finite = ops.logical_and(finite, ops.isfinite(divergence))
         if self.kl_clip is not None:
             unscale = unscale * ops.rsqrt(ops.maximum(divergence / self.kl_clip, 1.0))
-        return self.descent(directions, unscale, rate, finite)
+        whitening = self.preconditioner.a_inverses[: self.orthogonal_count]
+        return self.descend(directions, whitening, unscale, rate, finite)
 
     def _divergence(self, directions: Tensors, gradients: Tensors) -> Tensor:
         """Σ factor² · ⟨direction, gradient⟩, since a rate factor lengthens a weight's step."""

@@ -20,10 +20,13 @@ from thorflow.settings.data import (
 from thorflow.settings.exchange import ExchangeName, ExchangeSettings
 from thorflow.settings.model import Architecture, ModelName, ModelSettings, WideDeepSettings
 from thorflow.settings.optimizer import (
+    WITH_CURVATURE,
     AdamSettings,
     DampingSchedule,
     EmaSettings,
     FtrlSettings,
+    MuonOptions,
+    MuonSettings,
     OptimizerName,
     OptimizerSettings,
     RateSchedule,
@@ -40,6 +43,7 @@ __all__ = [
     "BLOCK_NAME",
     "HOST",
     "SAFE_NAME",
+    "WITH_CURVATURE",
     "AdamSettings",
     "Architecture",
     "Augmentation",
@@ -60,6 +64,8 @@ __all__ = [
     "LossScaleSettings",
     "ModelName",
     "ModelSettings",
+    "MuonOptions",
+    "MuonSettings",
     "NodeSettings",
     "OptimizerName",
     "OptimizerSettings",

@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 from thorflow.settings.exchange import ExchangeName
 from thorflow.settings.section import Positive, Section, Share
 
-OptimizerName = Literal["thor", "sgd", "adam", "adamw", "lazy_adam", "ftrl"]
+OptimizerName = Literal["thor", "thor_muon", "muon", "sgd", "adam", "adamw", "lazy_adam", "ftrl"]
+WITH_CURVATURE: tuple[OptimizerName, ...] = ("thor", "thor_muon")
 
 
 class RateSchedule(Section):
@@ -54,7 +55,7 @@ class ThorOptions(Section):
     interval_growth: float = Field(1.0, ge=1)
     """Factor by which the interval grows after each refresh, up to one epoch."""
     invert_above: float = Field(0.01, ge=0)
-    """A layer is inverted anew if its trace changed by more than this share."""
+    """A layer is inverted anew if its trace changed by more than this share since its inversion."""
     freeze_below: float = Field(0.0, ge=0)
     """A layer is never refreshed again if its trace changed by less than this share."""
     average: Literal["factors", "inverses"] = "factors"
@@ -83,6 +84,24 @@ class ThorOptions(Section):
 
 class ThorSettings(ThorOptions):
     damping: DampingSchedule = DampingSchedule()
+
+
+class MuonOptions(Section):
+    trust_ratio: Positive = 0.25
+    """A hidden layer's step is the rate times this share of its weights' length."""
+    momentum: float = Field(0.7, ge=0, lt=1)
+    """Nesterov's momentum of the hidden layers."""
+    rows: int = Field(128, ge=1, le=8192)
+    """The most outputs of a layer that are orthogonalised together."""
+
+
+class MuonSettings(MuonOptions):
+    damping: Positive = 0.6
+    """`thor_muon` damps a hidden layer's A by this share of its mean eigenvalue."""
+    head_damping: Positive = 0.3
+    """`thor_muon` gives the last layer to THOR, with this damping λ."""
+    block_size: int = Field(288, ge=1, le=8192)
+    """Width of the diagonal blocks of `thor_muon`'s factors."""
 
 
 class AdamSettings(Section):
@@ -121,7 +140,8 @@ class OptimizerSettings(Section):
     """A group's own `exchange.name`."""
     rate: RateSchedule = RateSchedule()
     momentum: float = Field(0.9, ge=0, lt=1)
-    """Share of the velocity that `thor` and `sgd` keep at each step."""
+    """Share of the velocity that `thor` and `sgd` keep at each step, and Muon outside the hidden
+    layers."""
     dampening: float = Field(0.0, ge=0, lt=1)
     """A gradient is multiplied by 1 − dampening before it is added to the velocity."""
     nesterov: bool = False
@@ -136,6 +156,8 @@ class OptimizerSettings(Section):
     """Shrink a step's gradients until their joint L2 norm is at most this."""
     ema: EmaSettings = EmaSettings()
     thor: ThorSettings = ThorSettings()
+    muon: MuonSettings = MuonSettings()
+    """For `muon` and `thor_muon`."""
     adam: AdamSettings = AdamSettings()
     """For `adam`, `adamw` and `lazy_adam`."""
     ftrl: FtrlSettings = FtrlSettings()
@@ -148,4 +170,6 @@ class OptimizerSettings(Section):
     def _agree(self) -> Self:
         if self.nesterov and self.dampening:
             raise ValueError("nesterov needs a dampening of 0")
+        if set(WITH_CURVATURE) <= set(self.names):
+            raise ValueError("one network can't have both thor and thor_muon")
         return self

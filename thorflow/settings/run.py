@@ -9,7 +9,7 @@ from thorflow.settings.cluster import ClusterSettings
 from thorflow.settings.data import DataSettings
 from thorflow.settings.exchange import ExchangeSettings
 from thorflow.settings.model import ModelSettings
-from thorflow.settings.optimizer import OptimizerName, OptimizerSettings
+from thorflow.settings.optimizer import WITH_CURVATURE, OptimizerName, OptimizerSettings
 from thorflow.settings.registry import PromotionSettings, RetentionSettings
 from thorflow.settings.section import Section
 from thorflow.settings.train import CheckpointSettings, TrainSettings
@@ -75,14 +75,15 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        in_blocks, thor = self.exchange.name == "block_momentum", "thor" in self.optimizer.names
+        in_blocks = self.exchange.name == "block_momentum"
+        of_thor = {self.exchange_of(n) for n in self.optimizer.names if n in WITH_CURVATURE}
         conflicts = {
             "cluster.sink_data takes images of one size, so no earlier_sizes": (
                 self.cluster.sink_data and self.data.augmentation.earlier_sizes
             ),
             "THOR exchanges by all_reduce or float16. Its inverses would magnify the error of "
             "quantized, and block_momentum shares no factors. Set optimizer.name to sgd": (
-                thor and self.exchange_of("thor") not in ("all_reduce", "float16")
+                of_thor - {"all_reduce", "float16"}
             ),
             "block_momentum exchanges weights, so it takes no optimizer.exchanges, "
             "train.sync_batch_norm or FTRL": in_blocks

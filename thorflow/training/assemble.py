@@ -13,6 +13,7 @@ from thorflow.optim.clipping import ClipByNorm
 from thorflow.optim.combined import Combined
 from thorflow.optim.ema import AveragedWeights
 from thorflow.optim.fused_adam import FusedAdam
+from thorflow.optim.muon import Muon, ThorMuon
 from thorflow.optim.optimizer import Optimizer
 from thorflow.optim.rule_optimizer import RuleOptimizer
 from thorflow.optim.rules import Adam, Ftrl, Momentum, Rule
@@ -23,8 +24,9 @@ from thorflow.parallel.block_momentum import BlockMomentum
 from thorflow.parallel.collectives import LOCAL, world
 from thorflow.parallel.quantized import Quantized
 from thorflow.parallel.strategy import Strategy
-from thorflow.settings import OptimizerName, OptimizerSettings, Settings
+from thorflow.settings import WITH_CURVATURE, OptimizerName, OptimizerSettings, Settings
 
+_ON_SGD = ("sgd", "muon", *WITH_CURVATURE)
 _EXCHANGE_DTYPES = {"float16": "float16", "quantized": LOCAL}
 _RULES: dict[OptimizerName, Callable[[OptimizerSettings], Rule]] = {
     "sgd": lambda settings: Momentum(settings.momentum, settings.dampening, settings.nesterov),
@@ -53,7 +55,7 @@ def step_parts(
     _refuse_conflicts(settings, network, routes)
     chosen = settings.optimizer
     # THOR goes first, since it may refuse a step for all.
-    names = sorted(set(routes.values()), key=lambda name: (name != "thor", name))
+    names = sorted(set(routes.values()), key=lambda name: (name not in WITH_CURVATURE, name))
     parts = [
         _optimizer(name, settings, network, {w for w in routes if routes[w] == name}, length, tuned)
         for name in names
@@ -77,8 +79,8 @@ def rate_multiple(settings: OptimizerSettings, name: OptimizerName) -> float:
 
 
 def update_rule(settings: OptimizerSettings, name: OptimizerName) -> Rule:
-    """THOR's is momentum SGD, for all that it can't precondition."""
-    return _RULES["sgd" if name == "thor" else name](settings)
+    """That of THOR and Muon is momentum SGD, for all that is no convolution or dense layer."""
+    return _RULES["sgd" if name in _ON_SGD else name](settings)
 
 
 def _refuse_conflicts(
@@ -108,7 +110,7 @@ def _optimizer(
     rate = rate_schedule(chosen.rate, length)
     shared: dict[str, Any] = chosen.model_dump(include={"weight_decay", "no_decay", "rate_factors"})
     shared |= {"tuned": tuned, "only": only}
-    if name not in ("thor", "sgd"):
+    if name not in _ON_SGD:
         rule = update_rule(chosen, name)
         if type(rule) is Adam:
             return FusedAdam(network, rate, rule, **shared)
@@ -116,16 +118,16 @@ def _optimizer(
     shared |= chosen.model_dump(include={"momentum", "dampening", "nesterov"})
     if name == "sgd":
         return Sgd(network, rate, **shared)
-    return Thor(
-        network,
-        rate,
-        damping_schedule(chosen.thor.damping, length),
-        chosen.thor,
-        steps_per_epoch=length.steps_per_epoch,
-        fusion=settings.cluster.second_order_fusion,
-        dtype=ms.float16 if settings.train.precision == "float16" else ms.float32,
-        **shared,
-    )
+    if name == "muon":
+        return Muon(network, rate, chosen.muon, **shared)
+    shared |= {
+        "steps_per_epoch": length.steps_per_epoch,
+        "fusion": settings.cluster.second_order_fusion,
+        "dtype": ms.float16 if settings.train.precision == "float16" else ms.float32,
+    }
+    if name == "thor_muon":
+        return ThorMuon(network, rate, chosen.muon, **shared)
+    return Thor(network, rate, damping_schedule(chosen.thor.damping, length), chosen.thor, **shared)
 
 
 def _strategy(

@@ -74,7 +74,9 @@ class ResidualTable:
         """Of the operator's outputs."""
         rows = self.rows()
         sizes = np.array([*x, 0], np.int64)
-        ctypes.CDLL(str(path or library())).ResidualSizes(rows.ctypes, len(self.units), sizes.ctypes)
+        ctypes.CDLL(str(path or library())).ResidualSizes(
+            rows.ctypes, len(self.units), sizes.ctypes
+        )
         *y, words = sizes.tolist()
         statistics = [[unit[1]] for unit in self.units] if self.batch_statistics else []
         return y, [words], *statistics, *statistics
@@ -167,3 +169,7 @@ def inner_product() -> ops.Custom:
 
 def descend() -> ops.Custom:
     return _operator("Descend", lambda *_: [1])
+
+
+def orthogonal_descend() -> ops.Custom:
+    return _operator("OrthogonalDescend", lambda *_: [1])

@@ -20,7 +20,10 @@ void take_factors(const Unit<Number>& unit, const Source& x, const Source& dz, c
   const Window& window = unit.window;
   const long images = probe.patches ? std::min(window.images, ceil_div(probe.patches, window.positions())) : window.images;
   patch_moments<Number>(window, x, images, probe.a_shape, probe.a);
-  patch_moments<Number>(unit.output(1, 1), dz, window.images, probe.g_shape, probe.g);
+  if (elements(probe.g_shape, 3) == 1)  // G is not wanted
+    probe.g[0] = 1;
+  else
+    patch_moments<Number>(unit.output(1, 1), dz, window.images, probe.g_shape, probe.g);
   probe.counts[0] = 1;
   probe.counts[1] = window.pixels();
 }

@@ -27,7 +27,9 @@ class _Built:
     """One of Thorflow's networks."""
 
     def __init__(self, model: ModelRef, kernels: str, execution: Execution) -> None:
-        network = build_network(model.model, len(model.classes), choose_layers(kernels, "float32"))
+        layers = choose_layers(kernels, "float32")
+        network = build_network(model.model, len(model.classes), layers)
+        network.fuse(layers)
         self._network = network.set_train(False)
 
         def logits(inputs: Tensor) -> Tensor:
