@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import report, steps
+from benchmarks import report, resnet50, steps
 from benchmarks.baseline import Torch
 from benchmarks.datasets import prepared
 from benchmarks.trial import run_trial
@@ -21,6 +21,13 @@ from thorflow.recipes.load import load_settings
 
 Measurement = tuple[str, Callable[[], dict[str, Any]]]
 SEEDS = (1, 2, 3)
+# The best of Muon's trials, for long enough to reach 80%.
+MUON = {
+    "optimizer.name": "muon",
+    "optimizer.muon.trust_ratio": 0.18,
+    "optimizer.momentum": 0.85,
+    "train.epochs": 1.85,
+}
 
 
 def quick_measurements() -> Iterator[Measurement]:
@@ -36,21 +43,27 @@ def slow_measurements(cifar: Path, work: Path) -> Iterator[Measurement]:
     def ours(recipe: str, overrides: dict[str, Any], curve: bool) -> dict[str, Any]:
         return run_trial(recipe, overrides, prepared(cifar, work), curve=curve)
 
-    def torch(seed: int) -> dict[str, Any]:
+    def torch(seed: int, compiled: bool = False) -> dict[str, Any]:
         precision = "bfloat16" if has_bfloat16() else "float32"
-        settings = load_settings("cifar10-sgd", {"seed": seed, "train.precision": precision})
+        settings = load_settings("cifar10-thor", MUON, {"seed": seed, "train.precision": precision})
         with Torch() as process:
-            return dict(process.call("train", settings, prepared(cifar, work), seed == SEEDS[0]))
+            curve = seed == SEEDS[0] and not compiled
+            return dict(process.call("train", settings, prepared(cifar, work), curve, compiled))
 
     yield "cost-imagenet-thor", partial(steps.thor_against_sgd, "imagenet-thor", 32, 1, rounds=3)
     yield "flow", demo_and_overhead
     for seed in SEEDS:
-        for name in ("thor", "sgd"):
-            curve = seed == SEEDS[0]
-            yield f"race-{name}-{seed}", partial(ours, f"cifar10-{name}", {"seed": seed}, curve)
+        curve = seed == SEEDS[0]
+        yield f"race-thor-{seed}", partial(ours, "cifar10-thor", {"seed": seed}, curve)
         yield f"race-torch-{seed}", partial(torch, seed)
-    for name in ("thor", "sgd"):
-        yield f"long-{name}", partial(ours, f"cifar10-{name}", {"train.epochs": 15}, False)
+        yield f"race-sgd-{seed}", partial(ours, "cifar10-sgd", {"seed": seed}, curve)
+    yield "race-muon-1", partial(ours, "cifar10-thor", MUON | {"seed": SEEDS[0]}, True)
+    yield "race-compiled-1", partial(torch, SEEDS[0], compiled=True)
+    yield "resnet50-sgd", partial(ours, "cifar10-sgd", resnet50.SGD, False)
+    for epochs in resnet50.PRESET_EPOCHS:
+        preset = resnet50.preset(epochs)
+        yield f"resnet50-preset-{epochs}", partial(ours, "cifar10-thor", preset, False)
+    yield "resnet50-published", partial(ours, "cifar10-sgd", resnet50.published_thor(), False)
 
 
 def main() -> None:

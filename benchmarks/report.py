@@ -1,5 +1,6 @@
 """From measurements to the table and the plot."""
 
+import math
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,12 +12,19 @@ Results = dict[str, dict[str, Any]]
 Row = tuple[str, str, str, str]
 
 GOAL = 0.8
-RACERS = {"thor": "Thorflow, THOR", "sgd": "Thorflow, SGD", "torch": "PyTorch, SGD"}
+RACERS = {
+    "thor": "Thorflow, THOR with Muon",
+    "torch": "PyTorch, Muon",
+    "compiled": "PyTorch, Muon, compiled",
+    "muon": "Thorflow, Muon",
+    "sgd": "Thorflow, SGD",
+}
+STEP_TARGETS = {("20", "bfloat16"): 1.6, ("50", "bfloat16"): 1.3}
 
 
 def table(results: Results) -> str:
     rows = [("Measure", "Measured", "Result", "Target"), ("---",) * 4]
-    rows += [*_steps(results), *_races(results), *_flow(results)]
+    rows += [*_steps(results), *_races(results), *_resnet50(results), *_flow(results)]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -49,9 +57,11 @@ def _steps(results: Results) -> Iterator[Row]:
             measure = f"SGD step against PyTorch, ResNet-{network}, {shape}, {precision}"
             if r := results.get(f"step-resnet{network}-{precision}"):
                 measured = f"{r['ours']:.1f} and {r['torch']:.1f} images/s"
-                yield _judged(measure, measured, r["ours"] / r["torch"], "×", "≥", 1)
+                measured += f"; {r['ours'] / r['peak']:.0%} of the cores' peak"
+                target = STEP_TARGETS.get((network, precision), 1)
+                yield _judged(measure, measured, r["ours"] / r["torch"], "×", "≥", target)
             else:
-                yield measure, "not measured", "", "≥ 1×"
+                yield measure, "not measured", "", ""
     for recipe in ("cifar10-thor", "imagenet-thor"):
         if r := results.get(f"cost-{recipe}"):
             mean = r["plain"] + (r["refresh"] - r["plain"]) * r["refresh_share"]
@@ -60,7 +70,8 @@ def _steps(results: Results) -> Iterator[Row]:
                 f"{r['refresh_share']:.1%} that refresh; SGD {1e3 * r['sgd']:.0f} ms"
             )
             measure = f"THOR's step against SGD's, `{recipe}`"
-            yield _judged(measure, measured, mean / r["sgd"], "×", "≤", 1.15)
+            target = 1.08 if recipe == "cifar10-thor" else 1.15
+            yield _judged(measure, measured, mean / r["sgd"], "×", "≤", target)
     if r := results.get("two-ranks"):
         measure = "Two ranks against one, a core each, ResNet-20"
         measured = f"{r['two']:.0f} and {r['one']:.0f} images/s; {r['apart']:.0f} with no exchange"
@@ -89,7 +100,8 @@ def _races(results: Results) -> Iterator[Row]:
             arrived[name] = statistics.mean(top1) >= 100 * GOAL
             measured = f"{_spread(top1, 1)}% top-1 after {runs[0]['steps']} steps"
             yield f"{label}, {len(runs)} seed(s)", measured, f"{_spread(times, 0)} s", ""
-    for name, target in (("sgd", 1.75), ("torch", 1.5)):
+    peer = min(("torch", "compiled"), key=lambda name: seconds.get(name, math.inf))
+    for name, target in ((peer, 1.5), ("sgd", 2)):
         if name in seconds and "thor" in seconds:
             measure = f"Time to 80%, THOR against {RACERS[name]}"
             # A baseline that ends below the goal would need longer still.
@@ -101,14 +113,25 @@ def _races(results: Results) -> Iterator[Row]:
     if runs := _runs(results, "thor"):
         share = 100 * max(run["waiting_seconds"] / run["seconds"] for run in runs)
         yield _judged("Waiting for input or checkpoints", "worst THOR run", share, "%", "≤", 3)
-    long = [(name, results.get(f"long-{name}")) for name in ("thor", "sgd")]
-    measured = ", ".join(f"{name.upper()} {run['top1']:.1%}" for name, run in long if run)
-    yield "Top-1 after 15 epochs, one seed", measured or "not measured", "", ""
+
+
+def _resnet50(results: Results) -> Iterator[Row]:
+    runs = {key: run for key, run in results.items() if key.startswith("resnet50-")}
+    for key, run in runs.items():
+        measured = f"{run['top1']:.1%} top-1 after {run['steps']} steps"
+        yield f"ResNet-50 at 32 px, {key.split('-')[1]}", measured, f"{run['seconds']:.0f} s", ""
+    if sgd := runs.get("resnet50-sgd"):
+        measure = "Steps to SGD's top-1, SGD against the preset"
+        presets = [run for key, run in runs.items() if "preset" in key]
+        if steps := [run["steps"] for run in presets if run["top1"] >= sgd["top1"]]:
+            yield _judged(measure, "", sgd["steps"] / min(steps), "×", "≥", 1.75)
+        else:
+            yield measure, "no run of the preset got there", "", "≥ 1.75×: **missed**"
 
 
 def _flow(results: Results) -> Iterator[Row]:
     if r := results.get("flow"):
         measured = f"{r['demo_top1']:.1%} top-1"
-        yield _judged("The demo, after the install", measured, r["demo_seconds"], " s", "≤", 300)
+        yield _judged("The demo, after the install", measured, r["demo_seconds"], " s", "≤", 80)
         measure = "Flow overhead on two ranks, data prepared"
         yield _judged(measure, "evaluation included", r["overhead_seconds"], " s", "≤", 30)

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.baseline import Torch
+from benchmarks.peak import flops_of_an_image, peak_flops
 from thorflow.cluster.launch import Ranks
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.order import SampleOrder
-from thorflow.optim.refresh import RefreshClock
+from thorflow.optim.refresh import RefreshClock, refreshing
 from thorflow.optim.schedules import run_length
 from thorflow.recipes.load import load_settings
 from thorflow.settings import Settings
@@ -58,7 +59,10 @@ def against_torch(recipe: str, batch: int, precision: str, steps: int) -> Json:
         torch.call("start", settings, CLASSES[settings.model.name])
         torch.call("measure", 2)
         seconds = medians(
-            5, ours=lambda: ours(steps)["seconds"], torch=lambda: torch.call("measure", steps)
+            7,
+            ours=lambda: ours(steps)["seconds"],
+            torch=lambda: torch.call("measure", steps),
+            peak=lambda: batch * flops_of_an_image(settings.model.name) / peak_flops(precision),
         )
     return {side: batch / time for side, time in seconds.items()}
 
@@ -87,7 +91,8 @@ def thor_against_sgd(recipe: str, batch: int, steps: int, rounds: int) -> Json:
 def _refresh_share(settings: Settings, images: int) -> float:
     """The share of the recipe's steps that refresh."""
     length = run_length(settings, SampleOrder(images, settings.train.batch_size, settings.seed))
-    thor = settings.optimizer.thor
+    chosen = settings.optimizer
+    thor = refreshing(chosen.muon) if chosen.name == "thor_muon" else chosen.thor
     clock = RefreshClock(thor.interval, thor.interval_growth, length.steps_per_epoch)
     while clock.next_step < length.steps:
         clock.refreshed(int(clock.next_step))

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from benchmarks.torch_muon import Muon
 from thorflow.data.dataset import PreparedDataset, Split
 from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
@@ -66,31 +67,34 @@ def resnet(name: str, classes: int, seed: int) -> nn.Module:
 
 
 class Step:
-    def __init__(self, settings: Settings, classes: int) -> None:
+    def __init__(self, settings: Settings, classes: int, compiled: bool = False) -> None:
         self.network = resnet(settings.model.name, classes, settings.seed)
         chosen = settings.optimizer
-        self.optimizer = torch.optim.SGD(
-            self.network.parameters(),
-            momentum=chosen.momentum,
-            nesterov=chosen.nesterov,
-            weight_decay=chosen.weight_decay,
-            fused=True,
-        )
+        weights = list(self.network.parameters())
+        self.optimizers: list[torch.optim.Optimizer] = []
+        if chosen.name == "muon":
+            self.optimizers.append(Muon([w for w in weights if w.ndim == 4], chosen.muon))
+            weights = [w for w in weights if w.ndim != 4]
+        sgd = chosen.model_dump(include={"momentum", "nesterov", "weight_decay"})
+        self.optimizers.append(torch.optim.SGD(weights, fused=True, **sgd))
+        self.for_training = torch.compile(self.network) if compiled else self.network
         self.half = settings.train.precision == "bfloat16"
         # PyTorch spreads the smoothing over all classes, the true one included.
         self.smoothing = settings.train.label_smoothing * classes / (classes - 1)
 
     def logits(self, images: np.ndarray) -> torch.Tensor:
+        network = self.for_training if self.network.training else self.network
         with torch.autocast("cpu", torch.bfloat16, enabled=self.half):
-            return self.network(torch.from_numpy(images).permute(0, 3, 1, 2)).float()
+            return network(torch.from_numpy(images).permute(0, 3, 1, 2)).float()
 
     def __call__(self, images: np.ndarray, labels: np.ndarray, rate: float) -> None:
-        self.optimizer.param_groups[0]["lr"] = rate
-        self.optimizer.zero_grad()
+        self.network.zero_grad()
         truth = torch.from_numpy(labels).long()
         logits = self.logits(images)
         nn.functional.cross_entropy(logits, truth, label_smoothing=self.smoothing).backward()
-        self.optimizer.step()
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
 
     def top1(self, split: Split, settings: Settings) -> float:
         self.network.eval()
@@ -118,13 +122,13 @@ def measure(steps: int) -> float:
     return (time.perf_counter() - began) / steps
 
 
-def train(settings: Settings, reference: DatasetRef, curve: bool) -> dict[str, Any]:
+def train(settings: Settings, reference: DatasetRef, curve: bool, compiled: bool) -> dict[str, Any]:
     dataset = PreparedDataset(reference.store, reference.fingerprint)
     split, test = dataset.split("train"), dataset.split("val")
     order = SampleOrder(len(split), settings.train.batch_size, settings.seed)
     length = run_length(settings, order)
     steps, rate = length.steps, rate_schedule(settings.optimizer.rate, length)
-    step, points, seconds = Step(settings, len(dataset.classes)), [], 0.0
+    step, points, seconds = Step(settings, len(dataset.classes), compiled), [], 0.0
     began = time.perf_counter()
     for index, batch in enumerate(
         training_batches(split, order, settings.data, range(steps), 0, 1)

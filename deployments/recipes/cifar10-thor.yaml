@@ -26,7 +26,7 @@ optimizer:
     relative_damping: [0.1, 0.3]
     trust_ratio: 0.06
 train:
-  epochs: 1.8
+  epochs: 1.7
   batch_size: 128
   label_smoothing: 0.1
 checkpoint:

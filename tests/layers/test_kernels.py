@@ -1,6 +1,5 @@
 """The C++ kernels, called directly, at each vector width and with odd thread counts."""
 
-import ctypes
 import logging
 
 import numpy as np
@@ -10,42 +9,12 @@ from hypothesis import strategies as st
 
 from tests import reference
 from tests.reference import assert_close
-from thorflow.layers.kernels import build
+from thorflow.layers.kernels import build, processor
 
 pytestmark = [
     pytest.mark.cpu_only,
     pytest.mark.skipif(build.library() is None, reason="there is no C++ compiler"),
 ]
-
-
-@pytest.fixture(scope="module", params=["native", 4, 16])
-def call(request, tmp_path_factory):
-    path = build.library()
-    if request.param != "native":  # as on NEON and AVX-512; the compiler emulates the width
-        path = build.build(tmp_path_factory.mktemp("kernels"), f"-DLANES={request.param}", "-O1")
-    library = ctypes.CDLL(str(path))
-    usual_threads = library.omp_get_max_threads()
-
-    def call(name, inputs, output_shapes, threads):
-        outputs = [np.full(shape, np.nan, np.float32) for shape in output_shapes]
-        tensors = [
-            np.array(t, np.int32) if isinstance(t, list) else np.ascontiguousarray(t, np.float32)
-            for t in inputs
-        ] + outputs
-        shapes = [np.array(tensor.shape, np.int64) for tensor in tensors]
-        pointers = ctypes.c_void_p * len(tensors)
-        library.omp_set_num_threads(threads)
-        getattr(library, name)(
-            len(tensors),
-            pointers(*(tensor.ctypes.data for tensor in tensors)),
-            (ctypes.c_int * len(tensors))(*(tensor.ndim for tensor in tensors)),
-            pointers(*(shape.ctypes.data for shape in shapes)),
-            *(None, None, None),
-        )
-        return outputs
-
-    yield call
-    library.omp_set_num_threads(usual_threads)
 
 
 def last(x):
@@ -61,7 +30,7 @@ shapes = st.tuples(st.integers(1, 5), st.integers(1, 13), st.integers(1, 13))
 threads = st.integers(1, 3)
 
 
-def check_convolution(call, shape, inputs, outputs, size, stride, threads, half):
+def check_convolution(call, shape, inputs, outputs, size, stride, threads, half, tolerance=3e-5):
     random = np.random.default_rng(0)
     x = random.normal(size=(shape[0], inputs, *shape[1:]))
     weight = random.normal(size=(outputs, inputs, size, size))
@@ -76,14 +45,15 @@ def check_convolution(call, shape, inputs, outputs, size, stride, threads, half)
         ("ConvolveInputGradient", gradient_inputs, last(dx)),
         ("ConvolveWeightGradient", gradient_inputs, dweight),
     ):
-        assert_close(call(name, given_inputs, [expected.shape], threads)[0], expected, 3e-5)
+        assert_close(call(name, given_inputs, [expected.shape], threads)[0], expected, tolerance)
 
 
 channels = st.sampled_from([3, 16, 21, 48, 80])
+filters = st.sampled_from([16, 48, 80])
 
 
-@given(shapes, channels, channels, st.sampled_from([1, 3, 7]), st.integers(1, 2), threads)
-@example((2, 2, 1), 600, 290, 1, 1, 2)
+@given(shapes, channels, filters, st.sampled_from([1, 3, 7]), st.integers(1, 2), threads)
+@example((2, 2, 1), 600, 304, 1, 1, 2)
 @example((4, 13, 13), 16, 16, 1, 1, 2)
 def test_any_convolution(call, shape, inputs, outputs, size, stride, threads):
     check_convolution(call, shape, inputs, outputs, size, stride, threads, half=False)
@@ -93,13 +63,18 @@ widths = st.sampled_from([16, 32, 48, 64, 128])
 
 
 @given(
-    st.tuples(st.integers(4, 9), st.integers(7, 14), st.integers(7, 14)), widths, widths, threads
+    st.tuples(st.integers(4, 9), st.integers(7, 14), st.integers(7, 14)),
+    widths,
+    widths,
+    threads,
+    st.booleans(),
 )
-def test_winograd_convolution(call, shape, inputs, outputs, threads):
-    check_convolution(call, shape, inputs, outputs, 3, 1, threads, half=False)
+def test_winograd_convolution(call, shape, inputs, outputs, threads, half):
+    # In bfloat16 the transformed operands are rounded too.
+    check_convolution(call, shape, inputs, outputs, 3, 1, threads, half, 4e-2 if half else 3e-5)
 
 
-@given(shapes, channels, channels, st.sampled_from([(1, 1), (1, 2), (3, 2), (7, 2)]), threads)
+@given(shapes, channels, filters, st.sampled_from([(1, 1), (1, 2), (3, 2), (7, 2)]), threads)
 def test_bfloat16_rounds_the_operands_and_nothing_else(
     call, shape, inputs, outputs, window, threads
 ):
@@ -115,7 +90,7 @@ def test_batch_norm(call, shape, relu, add, offset, threads):
     deviation = np.sqrt(x.var(axes) + 1e-5)
     unit = (x - x.mean(axes)) / deviation
     y = unit * gamma + beta + add * shortcut
-    inputs = x, gamma, beta, mean, variance, shortcut, [relu, add]
+    inputs = x, gamma, beta, mean, variance, shortcut, np.array([relu, add, 1e-5])
     out = call("Normalize", inputs, [x.shape, (4, 32), 32, 32], threads)
     assert_close(out[0], np.maximum(y, 0) if relu else y)
     assert_close(out[2], 0.9 * mean + 0.1 * x.mean(axes))
@@ -123,7 +98,7 @@ def test_batch_norm(call, shape, relu, add, offset, threads):
 
     passed = dy * (out[0] > 0) if relu else dy
     dx = gamma / deviation * (passed - passed.mean(axes) - unit * (passed * unit).mean(axes))
-    inputs = dy, x, out[0], out[1], shortcut, [relu, add]
+    inputs = dy, x, out[0], out[1], shortcut, np.array([relu, add, 1e-5])
     out = call("NormalizeGradient", inputs, [x.shape, 32, 32, x.shape], threads)
     assert_close(out[0], dx, 1e-3)
     assert_close(out[1], (passed * unit).sum(axes), 1e-3)
@@ -134,7 +109,7 @@ def test_batch_norm(call, shape, relu, add, offset, threads):
 def test_a_nan_gets_through_relu_and_pooling(call):
     x, ones = np.ones((1, 2, 2, 16)), np.ones(16)
     x[0, 0, 0] = np.nan
-    inputs = x, ones, ones, ones, ones, x, [1, 0]
+    inputs = x, ones, ones, ones, ones, x, np.array([1, 0, 1e-5])
     assert np.isnan(call("NormalizeInference", inputs, [x.shape], 1)[0][0, 0, 0]).all()
     assert np.isnan(call("MaxPool", (x, [3, 2]), [(1, 1, 1, 16)], 1)[0]).all()
 
@@ -156,3 +131,12 @@ def test_without_a_compiler_one_line_says_why(monkeypatch, caplog):
         assert build.library.__wrapped__() is None
     (line,) = caplog.messages
     assert "standard operators" in line and "no-such-compiler" in line
+
+
+@pytest.mark.parametrize(
+    ("machine", "flags", "named"),
+    [("x86_64", "avx512f amx_bf16", "AMX"), ("aarch64", "asimd", "ARM"), ("x86_64", "avx2", None)],
+)
+def test_a_processor_that_they_do_not_use_in_full_is_named(machine, flags, named):
+    unused = processor.unused_by_kernels(machine, f"flags : {flags}")
+    assert named in unused if named else unused is None

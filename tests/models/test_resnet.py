@@ -68,9 +68,12 @@ def test_bfloat16_on_standard_cpu_operators_is_refused():
         choose_layers("standard", "bfloat16")
 
 
-def run(design, layers, size):
+def run(design, layers, size, fused=False, frozen=0):
     network = ResNet(design, 7, layers).set_train()
     initialize(network, seed=3)
+    network.freeze(frozen)
+    if fused:
+        network.fuse(layers)
     images = Tensor(np.random.default_rng(0).normal(size=(6, size, size + 3, 3)), ms.float32)
     criterion = SmoothedCrossEntropy(0.1)
 
@@ -95,9 +98,11 @@ def run(design, layers, size):
     ("design", "size"),
     [(Design(BasicBlock, (1, 1, 1), True), 9), (Design(Bottleneck, (1,) * 3), 22)],
 )
+@pytest.mark.parametrize(("fused", "frozen"), [(False, 0), (True, 0), (True, 2)])
 @pytest.mark.cpu_only
-def test_both_paths_give_the_same_parameters_outputs_and_gradients(design, size):
-    standard, tuned = run(design, Layers(), size), run(design, TunedLayers(), size)
+def test_all_paths_give_the_same_parameters_outputs_and_gradients(design, size, fused, frozen):
+    standard = run(design, Layers(), size, frozen=frozen)
+    tuned = run(design, TunedLayers(), size, fused, frozen)
     assert list(standard) == list(tuned)
     for name, expected in standard.items():
         if expected.any():

@@ -12,7 +12,7 @@ from thorflow.training.step import TrainStep
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 
 RATE, ROWS, BLOCK = 0.2, 100, 100  # `hidden` has a slab of 100 rows and one of 50
-OPTIONS = MuonSettings(rows=ROWS, block_size=BLOCK)
+OPTIONS = MuonSettings(trust_ratio=0.25, damping=0.6, rows=ROWS, block_size=BLOCK)
 HIDDEN = "first.weight", "second.weight", "hidden.weight"
 
 
@@ -81,5 +81,5 @@ def test_weights_that_start_at_zero_grow_and_those_without_a_gradient_stay(tuned
     before = weights_of(network)
     step(*map(Tensor, batch(0)))
     after = weights_of(network)
-    assert np.linalg.norm(after["second.weight"]) == pytest.approx(RATE * 0.25 * 0.05 * 32**0.5)
+    assert np.linalg.norm(after["second.weight"]) == pytest.approx(RATE * 0.19 * 0.05 * 32**0.5)
     assert_close(after["first.weight"], before["first.weight"], 1e-6)

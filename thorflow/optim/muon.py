@@ -5,10 +5,11 @@ from typing import Any
 from mindspore import nn
 
 from thorflow.optim.capture import hidden_weights
+from thorflow.optim.refresh import refreshing
 from thorflow.optim.schedules import Schedule
 from thorflow.optim.sgd import Sgd
 from thorflow.optim.thor import Thor
-from thorflow.settings import MuonOptions, MuonSettings, ThorOptions
+from thorflow.settings import MuonOptions, MuonSettings
 
 
 class Muon(Sgd):
@@ -31,8 +32,7 @@ class Muon(Sgd):
 class ThorMuon(Thor):
     """Muon on inputs that THOR's factor A has whitened, and THOR itself for the last layer.
 
-    Such heavy damping needs few refreshes: about 15 in a run of 1,000 steps. The keywords are
-    those of `Thor`.
+    The keywords are those of `Thor`.
     """
 
     def __init__(
@@ -42,13 +42,5 @@ class ThorMuon(Thor):
         options: MuonSettings = MuonSettings(),
         **thor: Any,
     ) -> None:
-        refreshing = ThorOptions(
-            block_size=options.block_size,
-            interval=10,
-            interval_growth=1.25,
-            invert_above=0,
-            running_average=0.3,
-            factor_patches=4096,
-            relative_damping=(options.damping, options.damping),
-        )
-        super().__init__(network, rate, options.head_damping, refreshing, muon=options, **thor)
+        damping = options.head_damping
+        super().__init__(network, rate, damping, refreshing(options), muon=options, **thor)

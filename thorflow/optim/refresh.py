@@ -2,6 +2,21 @@
 
 import numpy as np
 
+from thorflow.settings import MuonSettings, ThorOptions
+
+
+def refreshing(muon: MuonSettings) -> ThorOptions:
+    """How `thor_muon` refreshes. Its heavy damping needs only about 15 in a run of 1,000 steps."""
+    return ThorOptions(
+        block_size=muon.block_size,
+        interval=10,
+        interval_growth=1.25,
+        invert_above=0,
+        running_average=0.3,
+        factor_patches=4096,
+        relative_damping=(muon.damping, muon.damping),
+    )
+
 
 class RefreshClock:
     """A fixed or growing interval. A refresh that a non-finite step missed stays due."""

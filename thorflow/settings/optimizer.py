@@ -87,7 +87,7 @@ class ThorSettings(ThorOptions):
 
 
 class MuonOptions(Section):
-    trust_ratio: Positive = 0.25
+    trust_ratio: Positive = 0.19
     """A hidden layer's step is the rate times this share of its weights' length."""
     momentum: float = Field(0.7, ge=0, lt=1)
     """Nesterov's momentum of the hidden layers."""
@@ -96,7 +96,7 @@ class MuonOptions(Section):
 
 
 class MuonSettings(MuonOptions):
-    damping: Positive = 0.6
+    damping: Positive = 1.0
     """`thor_muon` damps a hidden layer's A by this share of its mean eigenvalue."""
     head_damping: Positive = 0.3
     """`thor_muon` gives the last layer to THOR, with this damping λ."""

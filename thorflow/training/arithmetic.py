@@ -5,6 +5,7 @@ import logging
 import mindspore as ms
 
 from thorflow.layers.kernels.build import has_bfloat16
+from thorflow.layers.kernels.processor import warning_of_slower_kernels
 from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
 from thorflow.training.step import TrainStep
@@ -20,6 +21,11 @@ def describe_arithmetic(settings: Settings, step: TrainStep) -> str:
     device = ms.get_current_device().device_target
     mode = settings.cluster.mode
     return f"{world()[1]} {device} rank(s) with {kernels} in {precision}, in {mode} mode"
+
+
+def tell_of_slower_kernels(step: TrainStep) -> None:
+    if step.optimizer.tuned and (warning := warning_of_slower_kernels()):
+        log.info(warning)
 
 
 def warn_of_other_arithmetic(before: str | None, now: str) -> None:

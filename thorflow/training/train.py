@@ -25,7 +25,11 @@ from thorflow.storage.document import sha256
 from thorflow.storage.folder import Folder
 from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.user_source import Sources, require_sources, sources_of
-from thorflow.training.arithmetic import describe_arithmetic, warn_of_other_arithmetic
+from thorflow.training.arithmetic import (
+    describe_arithmetic,
+    tell_of_slower_kernels,
+    warn_of_other_arithmetic,
+)
 from thorflow.training.feeding import as_tensors, sink_batches
 from thorflow.training.graphs import reused_graphs
 from thorflow.training.inherit import inherit
@@ -82,6 +86,7 @@ def _run(
     step = objective.build(length)
     checkpoints = Checkpoints(folder / "checkpoints", saving.keep, BestEpochs(folder))
     arithmetic = describe_arithmetic(settings, step)
+    tell_of_slower_kernels(step)
     saver = Saver(step, checkpoints, objective.model, arithmetic)
     intervals = [saving.every_steps, *([length.steps_per_epoch] if saving.each_epoch else [])]
     loop = Loop(

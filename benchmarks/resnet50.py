@@ -1,0 +1,40 @@
+"""ResNet-50 on CIFAR-10 at 32 px: the settings of each optimizer in the race for fewer steps."""
+
+from typing import Any
+
+Overrides = dict[str, Any]
+
+SGD_EPOCHS = 2
+NETWORK = {"model.name": "resnet50", "model.zero_init_residual": True}
+SGD = NETWORK | {"train.epochs": SGD_EPOCHS, "optimizer.rate.peak": 0.1}
+PRESET_EPOCHS = (0.8, 1.14)
+_PUBLISHED_EPOCHS = 45
+
+
+def preset(epochs: float) -> Overrides:
+    """`cifar10-thor`, with no tuning for this network."""
+    return NETWORK | {"train.epochs": epochs}
+
+
+def published_thor() -> Overrides:
+    """The optimizer of `imagenet-thor`, with its 45 epochs shrunk to SGD's."""
+    epoch = SGD_EPOCHS / _PUBLISHED_EPOCHS
+    return NETWORK | {
+        "train.epochs": SGD_EPOCHS,
+        "optimizer.name": "thor",
+        "optimizer.nesterov": False,
+        "optimizer.rate": {
+            "peak": 0.045,
+            "warmup_share": 0,
+            "power": 6,
+            "zero_at_epoch": 70 * epoch,
+            "halve_at_epochs": [39 * epoch, 40 * epoch],
+        },
+        "optimizer.thor": {
+            "damping": {"initial": 0.03, "decay": 0.87, "decay_epochs": 10 * epoch},
+            "block_size": 128,
+            "interval": 65,  # six times an epoch
+            "invert_above": 0,
+            "average": "inverses",
+        },
+    }
