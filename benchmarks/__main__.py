@@ -59,7 +59,8 @@ def slow_measurements(cifar: Path, work: Path) -> Iterator[Measurement]:
         yield f"race-sgd-{seed}", partial(ours, "cifar10-sgd", {"seed": seed}, curve)
     yield "race-muon-1", partial(ours, "cifar10-thor", MUON | {"seed": SEEDS[0]}, True)
     yield "race-compiled-1", partial(torch, SEEDS[0], compiled=True)
-    yield "resnet50-sgd", partial(ours, "cifar10-sgd", resnet50.SGD, False)
+    for rate in resnet50.SGD_RATES:
+        yield f"resnet50-sgd-{rate}", partial(ours, "cifar10-sgd", resnet50.sgd(rate), False)
     for epochs in resnet50.PRESET_EPOCHS:
         preset = resnet50.preset(epochs)
         yield f"resnet50-preset-{epochs}", partial(ours, "cifar10-thor", preset, False)

@@ -119,8 +119,10 @@ def _resnet50(results: Results) -> Iterator[Row]:
     runs = {key: run for key, run in results.items() if key.startswith("resnet50-")}
     for key, run in runs.items():
         measured = f"{run['top1']:.1%} top-1 after {run['steps']} steps"
-        yield f"ResNet-50 at 32 px, {key.split('-')[1]}", measured, f"{run['seconds']:.0f} s", ""
-    if sgd := runs.get("resnet50-sgd"):
+        name = " ".join(key.split("-")[1:])
+        yield f"ResNet-50 at 32 px, {name}", measured, f"{run['seconds']:.0f} s", ""
+    if baselines := [run for key, run in runs.items() if "sgd" in key]:
+        sgd = max(baselines, key=lambda run: run["top1"])
         measure = "Steps to SGD's top-1, SGD against the preset"
         presets = [run for key, run in runs.items() if "preset" in key]
         if steps := [run["steps"] for run in presets if run["top1"] >= sgd["top1"]]:

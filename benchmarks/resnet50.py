@@ -4,11 +4,15 @@ from typing import Any
 
 Overrides = dict[str, Any]
 
-SGD_EPOCHS = 2
+SGD_EPOCHS = 1
+SGD_RATES = (0.1, 0.03, 0.3)
+PRESET_EPOCHS = (0.4, 0.57)
 NETWORK = {"model.name": "resnet50", "model.zero_init_residual": True}
-SGD = NETWORK | {"train.epochs": SGD_EPOCHS, "optimizer.rate.peak": 0.1}
-PRESET_EPOCHS = (0.8, 1.14)
 _PUBLISHED_EPOCHS = 45
+
+
+def sgd(rate: float) -> Overrides:
+    return NETWORK | {"train.epochs": SGD_EPOCHS, "optimizer.rate.peak": rate}
 
 
 def preset(epochs: float) -> Overrides:

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.support import device, is_alive, wait_for
+from thorflow.cluster import calls
 from thorflow.cluster.launch import Ranks, call_on_ranks
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import InputError, RankError
@@ -117,3 +118,16 @@ def test_no_process_outlives_its_supervisor(tmp_path, pytestconfig, ranks, stop)
         wait_for(lambda: not any(map(is_alive, family)), seconds=30)
     finally:
         supervisor.kill()
+
+
+def test_ranks_that_start_early_serve_the_later_jobs():
+    def children():
+        return {child.pid for child in psutil.Process().children()}
+
+    plan, before = ClusterPlan(device="CPU", ranks=1), children()
+    with calls.started_early(plan):
+        early = children() - before
+        with calls.keep_ranks():
+            assert calls.probe(plan) == 1
+            assert children() - before == early != set()
+    assert children() == before

@@ -53,7 +53,9 @@ def test_the_batch_still_fits_after_a_lost_node():
 
 def test_a_plan_that_cannot_work_is_warned_of(photos):
     store, fingerprint = photos
-    settings = load_settings("cifar10-thor", {"store": store, "train.batch_size": 100})
+    settings = load_settings(
+        "cifar10-thor", {"store": store, "train.batch_size": 100, "optimizer.name": "thor"}
+    )
     plan = plan_training(settings, fingerprint, ONE_CPU)
     assert "resnet20 at 32 px, from new weights, with THOR" in plan.description
     assert "2 steps of 100 images" in plan.description

@@ -1,5 +1,6 @@
 """The commands that need Prefect, which is imported only once the arguments are sound."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
 from thorflow.cli.classic import ClassicFlags
@@ -9,6 +10,7 @@ from thorflow.cli.serve import serve_until_interrupted
 from thorflow.cli.server import prefect_api
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
+from thorflow.cluster.calls import started_early
 from thorflow.data.builtin import absolute_source
 from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
@@ -38,16 +40,19 @@ def run(
             terminal=terminal,
             verbose=verbose,
         )
+    ranks: AbstractContextManager[None] = nullcontext()
     if not settings.run_id:  # A run that has begun has settings of its own.
         require_source(settings)
-        plan_run(settings)
+        plan = plan_run(settings)
+        if not settings.credentials:  # A rank gets those only when it starts.
+            ranks = started_early(plan)
     flow_runs: list[str] = []
 
     def note_start(flow: object, flow_run: Any, state: object) -> None:
         flow_runs.append(str(flow_run.id))
 
     try:
-        with prefect_api(verbose=verbose) as wait_for_api:
+        with prefect_api(verbose=verbose) as wait_for_api, ranks:
             from thorflow.flows.train import train
             from thorflow.tasks import progress
 

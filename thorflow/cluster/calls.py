@@ -11,6 +11,19 @@ from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import RankError
 
 _kept: ContextVar[Callable[[ClusterPlan], Ranks] | None] = ContextVar("kept", default=None)
+_early: ContextVar[tuple[ClusterPlan, Ranks] | None] = ContextVar("early", default=None)
+
+
+@contextlib.contextmanager
+def started_early(plan: ClusterPlan) -> Iterator[None]:
+    """Starts ranks now, for a `keep_ranks` inside that has jobs with this plan."""
+    with contextlib.closing(Ranks(plan)) as ranks:
+        ranks.start_early()
+        token = _early.set((plan, ranks))
+        try:
+            yield
+        finally:
+            _early.reset(token)
 
 
 @contextlib.contextmanager
@@ -20,9 +33,14 @@ def keep_ranks(check: Callable[[], None] = lambda: None) -> Iterator[None]:
     `check` is called while they work, and stops them by raising.
     """
     kept: dict[str, Ranks] = {}
-    token = _kept.set(
-        lambda plan: kept.setdefault(plan.model_dump_json(), Ranks(plan, check=check))
-    )
+
+    def ranks_for(plan: ClusterPlan) -> Ranks:
+        early = _early.get()
+        ranks = early[1] if early and early[0] == plan else Ranks(plan)
+        ranks.check = check
+        return kept.setdefault(plan.model_dump_json(), ranks)
+
+    token = _kept.set(ranks_for)
     try:
         yield
     finally:

@@ -50,13 +50,22 @@ class Ranks:
         check: Callable[[], None] = lambda: None,
     ) -> None:
         """`check` is called while they work, and stops them by raising."""
-        self._check = check
+        self.check = check
         self._plan = plan
         self._env = env or {}
         self._import_path = import_path
         self._running = False
         self._released_at = 0.0
         self._cleanup = contextlib.ExitStack()
+        self._early: LocalNode | None = None
+
+    def start_early(self) -> None:
+        """Lets CPU ranks import, build their kernels and connect while the caller does other work.
+
+        Accelerators and other nodes are not held before they are needed.
+        """
+        if self._plan.device == "CPU" and not (self._plan.nodes.count or self._running):
+            self._early = self._early or self._start_here()
 
     def call(
         self, function: str, argument: dict[str, Any], report: Callable[[Any], None] | None = None
@@ -72,7 +81,7 @@ class Ranks:
                 "reports_progress": report is not None,
                 "import_path": self._import_path,
             }
-            return self._supervisor.results(request, report, self._check)
+            return self._supervisor.results(request, report, self.check)
         except BaseException as error:
             told_to_stop = isinstance(error, DeadlineError) or not isinstance(error, Exception)
             try:
@@ -92,21 +101,27 @@ class Ranks:
 
     def _start(self) -> None:
         while time.monotonic() < self._released_at:
-            self._check()
+            self.check()
             time.sleep(0.1)
         plan, verbose = self._plan, rank_output.isEnabledFor(logging.DEBUG)
         nodes: Sequence[Node]
         if plan.nodes.count:
             links = self._cleanup.enter_context(links_to_nodes(plan))
-            nodes = start_nodes(plan, links, self._check, verbose)
+            nodes = start_nodes(plan, links, self.check, verbose)
         else:
-            env = {"GLOG_v": "2", **self._env} if verbose else self._env
-            nodes = [local := LocalNode(plan, Place(port=free_port()), env)]
-            self._cleanup.callback(local.kill)
+            nodes = [self._early or self._start_here()]
         self._supervisor = Supervisor(nodes, plan)
         self._running = True
 
+    def _start_here(self) -> LocalNode:
+        verbose = rank_output.isEnabledFor(logging.DEBUG)
+        env = {"GLOG_v": "2", **self._env} if verbose else self._env
+        node = LocalNode(self._plan, Place(port=free_port()), env)
+        self._cleanup.callback(node.kill)
+        return node
+
     def _kill(self) -> None:
+        self._early = None
         held_devices, self._running = self._running and self._plan.device != "CPU", False
         self._cleanup.close()
         if held_devices:
