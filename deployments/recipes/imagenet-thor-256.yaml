@@ -5,10 +5,15 @@ name: imagenet-thor
 seed: 1
 data:
   preprocessing: {size: 224, crop_share: 0.875}
-  augmentation: {random_resized_crop: true, flip: true, color_jitter: 0.4}
+  augmentation: {random_resized_crop: true, flip: true}
+  decoder: turbo
 model:
   name: resnet50
   outputs: 1001
+  initialization: kaiming
+  zero_init_residual: true
+  batch_norm_epsilon: 0.0001
+  head_bias: false
 optimizer:
   name: thor
   rate:
@@ -31,6 +36,7 @@ train:
   label_smoothing: 0.1
   precision: float16
   float32_batch_norm: false
+  share_statistics: false
   loss_scale: {initial: 128, dynamic: true} # OURS: dynamic
 cluster:
   device: Ascend

@@ -3,10 +3,15 @@ name: imagenet-thor
 seed: 1
 data:
   preprocessing: {size: 224, crop_share: 0.875}
-  augmentation: {random_resized_crop: true, flip: true, color_jitter: 0.4}
+  augmentation: {random_resized_crop: true, flip: true}
+  decoder: turbo
 model:
   name: resnet50
   outputs: 1001
+  initialization: kaiming
+  zero_init_residual: true
+  batch_norm_epsilon: 0.0001
+  head_bias: false
 optimizer:
   name: thor
   rate: {peak: 0.045, power: 6, zero_at_epoch: 70, halve_at_epochs: [39, 40]}
@@ -25,6 +30,7 @@ train:
   label_smoothing: 0.1
   precision: float16
   float32_batch_norm: false
+  share_statistics: false
   loss_scale: {initial: 128}
 cluster:
   gradient_fusion: {split: [107]}

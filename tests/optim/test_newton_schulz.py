@@ -5,8 +5,8 @@ import pytest
 from mindspore import Tensor, nn, ops
 from sklearn.datasets import load_digits
 
-from thorflow.optim.inversion import by_cholesky
-from thorflow.optim.newton_schulz import by_products
+from thorflow.optim.inversion import Factor, invert
+from thorflow.optim.places import Device, Host
 from thorflow.optim.thor import Thor
 from thorflow.settings import ThorOptions
 from thorflow.training.loss import SmoothedCrossEntropy
@@ -29,7 +29,9 @@ def blocks(mindspore_here):
     for weight in network.trainable_params():
         spread = np.prod(weight.shape[1:]) ** -0.5
         weight.set_data(Tensor(random.normal(0, spread, weight.shape).astype(np.float32)))
-    thor = Thor(network, 0.01, 0.03, ThorOptions(running_average=0.5), tuned=False)
+    thor = Thor(
+        network, 0.01, 0.03, ThorOptions(running_average=0.5, inversion="cholesky"), tuned=False
+    )
     images, labels = digits.images[:32, None].astype(np.float32), digits.target[:32]
     TrainStep(network, SmoothedCrossEntropy(), thor)(Tensor(images), Tensor(np.int32(labels)))
     sides = thor.curvature.a, thor.curvature.g
@@ -42,12 +44,17 @@ def test_it_is_as_accurate_as_cholesky(blocks, share):
     damped = [np.float64(b) + d * np.eye(len(b)) for b, d in zip(blocks, dampings, strict=True)]
     assert max(map(np.linalg.cond, damped)) > 0.9 / share
 
-    def errors(method):
-        pairs = zip(method(blocks, dampings), map(np.linalg.inv, damped), strict=True)
+    def errors(place):
+        factors = [
+            Factor(place.take(Tensor(b[None])), len(b), d, "")
+            for b, d in zip(blocks, dampings, strict=True)
+        ]
+        inverses = [Tensor(each).asnumpy()[0] for each in invert(factors, place)]
+        pairs = zip(inverses, map(np.linalg.inv, damped), strict=True)
         return np.array(
             [np.linalg.norm(ours - true) / np.linalg.norm(true) for ours, true in pairs]
         )
 
-    products, cholesky = errors(by_products), errors(by_cholesky)
+    products, cholesky = errors(Device()), errors(Host())
     assert products.max() <= 1.5 * cholesky.max()
     assert (products <= 3 * cholesky + 1e-6).all()

@@ -5,13 +5,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mindspore import Tensor
 
 from tests.reference import assert_close, from_blocks
-from thorflow.optim.inversion import Factor, assign_to_ranks, by_cholesky, invert
-from thorflow.optim.newton_schulz import by_products
+from thorflow.optim.inversion import Factor, assign_to_ranks, invert
+from thorflow.optim.places import Device, Host
 from thorflow.optim.refresh import RefreshClock, TraceRule
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
+
+
+def inverted(place, blocks, *about):
+    (inverse,) = invert([Factor(place.take(Tensor(blocks)), *about)], place)
+    return Tensor(inverse).asnumpy()
 
 
 def refresh_steps(clock, steps, skipped=()):
@@ -62,25 +68,25 @@ def test_zero_thresholds_mean_no_rule():
     assert [rule.should_invert(0, 90, 0.5) for _ in range(3)] == [True] * 3
 
 
-@pytest.mark.parametrize("method", [by_cholesky, by_products])
+@pytest.mark.parametrize("place", [Host(), Device()])
 @given(st.integers(1, 40), st.integers(1, 16), st.floats(1e-3, 10))
-def test_inverses_of_padded_blocks(method, dimension, width, damping):
+def test_inverses_of_padded_blocks(place, dimension, width, damping):
     count = -(-dimension // width)
     rows = np.random.default_rng(0).normal(size=(5, count * width))
     rows[:, dimension:] = 0
     rows = rows.reshape(5, count, width)
     blocks = np.einsum("nbi,nbj->bij", rows, rows).astype(np.float32) / 5
     expected = np.linalg.inv(from_blocks(blocks, dimension) + damping * np.eye(dimension))
-    (inverse,) = invert([Factor(blocks, dimension, damping, "A")], method)
+    inverse = inverted(place, blocks, dimension, damping, "A")
     assert_close(from_blocks(inverse, dimension), expected, 2e-3)
 
 
-@pytest.mark.parametrize("method", [by_cholesky, by_products])
-def test_a_block_that_will_not_invert_gets_more_damping_and_a_log_line(caplog, method):
+@pytest.mark.parametrize("place", [Host(), Device()])
+def test_a_block_that_will_not_invert_gets_more_damping_and_a_log_line(caplog, place):
     # In float32, 1e9 + 0.01 is 1e9: the second block stays singular.
     blocks = np.stack([np.eye(4), np.full((4, 4), 2.0**30)]).astype(np.float32)
     with caplog.at_level(logging.WARNING):
-        (inverses,) = invert([Factor(blocks, 8, 0.01, "factor A of fc.weight")], method)
+        inverses = inverted(place, blocks, 8, 0.01, "factor A of fc.weight")
     assert_close(inverses[0], np.eye(4) / 1.01)
     assert np.isfinite(inverses).all() and np.diag(inverses[1]).min() > 0
     (line,) = caplog.messages

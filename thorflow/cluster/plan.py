@@ -11,6 +11,7 @@ from thorflow.errors import InputError
 from thorflow.settings import ClusterSettings, Device, NodeSettings, Precision, Section
 
 STANDARD_OPERATORS_VARIABLE = "THORFLOW_STANDARD_OPERATORS"
+RANKS_HERE_VARIABLE = "THORFLOW_RANKS_HERE"
 GRAPHS_VARIABLE = "THORFLOW_GRAPHS"
 
 _DEVICES_IN_A_NODE = 8
@@ -89,6 +90,7 @@ def rank_environment(plan: ClusterPlan) -> dict[str, str]:
     malloc = "glibc.malloc.tcache_count=4000:glibc.malloc.mxfast=0:glibc.malloc.hugetlb=1"
     environment = {
         "GLOG_v": "3",
+        RANKS_HERE_VARIABLE: str(plan.ranks_each),
         "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", malloc),
     }
     if plan.device == "CPU":
@@ -106,6 +108,8 @@ def rank_environment(plan: ClusterPlan) -> dict[str, str]:
             "HCCL_EXEC_TIMEOUT": seconds,
         }
         environment |= {name: os.environ.get(name, str(value)) for name, value in timeouts.items()}
+        # In the other mode an overflow gives the largest number, and would pass as finite.
+        environment["MS_ASCEND_CHECK_OVERFLOW_MODE"] = "INFNAN_MODE"
     return environment
 
 

@@ -3,6 +3,7 @@
 import fnmatch
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -20,6 +21,21 @@ FINGERPRINT_VERSION = 1
 INDEX_COLUMNS = ("label", "shard", "offset", "length", "height", "width", "raw")
 
 
+class Location(NamedTuple):
+    file: str
+    offset: int
+    length: int
+    height: int
+    width: int
+    raw: int
+
+
+def as_picture(data: bytes, height: int, width: int, raw: int) -> Picture:
+    if raw:
+        return np.frombuffer(data, np.uint8).reshape(height, width, 3)
+    return Encoded(data, height, width)
+
+
 class Split:
     def __init__(
         self, index: dict[str, np.ndarray], checksums: Sequence[str], shards: Shards
@@ -35,10 +51,15 @@ class Split:
     def image(self, position: int) -> Picture:
         """Any thread may call this."""
         shard, offset, length, height, width, raw = self._places[position].tolist()
-        data = self._shards.read(self._checksums[shard], offset, length)
-        if raw:
-            return np.frombuffer(data, np.uint8).reshape(height, width, 3)
-        return Encoded(data, height, width)
+        return as_picture(
+            self._shards.read(self._checksums[shard], offset, length), height, width, raw
+        )
+
+    def locations(self, positions: np.ndarray) -> list[Location]:
+        """For another process to read. The cache may evict a file before it does."""
+        places = self._places[positions].tolist()
+        files = {n: str(self._shards.fetch(self._checksums[n])) for n in {p[0] for p in places}}
+        return [Location(files[shard], *place) for shard, *place in places]
 
     def pixels(self, position: int) -> np.ndarray:
         """One image as read-only uint8 of shape (height, width, 3)."""

@@ -24,6 +24,7 @@ Picture = np.ndarray | Image.Image | Encoded
 
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 256 * 2**20
+_STORED_QUALITY = 90
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
 
 # A phone's photo also holds small copies and depth maps, which nothing here reads.
@@ -69,6 +70,19 @@ def decode_image(data: bytes, shrink: int = 1) -> Image.Image:
         raise UnreadableImage(f"more than the limit of {MAX_PIXELS:,} pixels") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise UnreadableImage(str(error)) from error
+
+
+def shrunk_to_jpeg(pixels: np.ndarray, shorter_side: int) -> Encoded:
+    height, width = (round(n * shorter_side / min(pixels.shape[:2])) for n in pixels.shape[:2])
+    small = Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC)
+    file = io.BytesIO()
+    small.save(file, "JPEG", quality=_STORED_QUALITY)
+    return Encoded(file.getvalue(), height, width)
+
+
+def is_upright(jpeg: bytes) -> bool:
+    with Image.open(io.BytesIO(jpeg), formats=["JPEG"]) as image:
+        return _turn_upright(image) is None
 
 
 def read_image(url: str) -> np.ndarray:

@@ -35,7 +35,8 @@ def write_dataset(
     splits = {split: _summary(listing, journal, split) for split in listing.splits}
     mean = listing.layout.mean
     contents = {name: split.fingerprint for name, split in splits.items()}
-    fingerprint = digest([FINGERPRINT_VERSION, classes, mean, contents])
+    bound = [listing.stored_side] if listing.stored_side else []
+    fingerprint = digest([FINGERPRINT_VERSION, classes, mean, contents, *bound])
     if not is_whole(store.url, fingerprint):  # A running job may be reading the one that is there.
         files = (
             file

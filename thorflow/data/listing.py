@@ -34,7 +34,8 @@ class Listing:
     """In `samples`, `key` changes when the file does, and `name_digest` is a random number for
     each image that follows from its class and name alone."""
 
-    def __init__(self, catalog: Source, store: Folder) -> None:
+    def __init__(self, catalog: Source, store: Folder, stored_side: int | None = None) -> None:
+        self.stored_side = stored_side
         self.catalog, self.database, self.source = catalog, catalog.database, catalog.location
         self.splits = ("val",) if catalog.validation_only else ("train", "val")
         self.layout = recognise(catalog)
@@ -56,6 +57,8 @@ class Listing:
             hold_out(self.database, store, self.source, catalog.settings)
             held = counted(self.count("split = 'val'"), "image")
             catalog.notes.decide(f"There is no validation split, so it holds out {held}.")
+        if stored_side:
+            self._mark_as_bounded(stored_side)
 
     def count(self, where: str) -> int:
         return self.database.execute(f"SELECT count(*) FROM samples WHERE {where}").fetchone()[0]
@@ -79,6 +82,18 @@ class Listing:
         return sorted(
             names[self.splits[0]],
             key=lambda name: (given.get(name, len(given)), len(name) * numbered, name),
+        )
+
+    def _mark_as_bounded(self, side: int) -> None:
+        """A file that is stored at another size is another file. Validation keeps the originals."""
+
+        def bounded(key: bytes) -> bytes:
+            return hashlib.sha256(key + str(side).encode()).digest()[:KEY_BYTES]
+
+        self.database.create_function("bounded", 1, bounded)
+        self.database.execute("UPDATE samples SET key = bounded(key) WHERE split = 'train'")
+        self.catalog.notes.decide(
+            f"Training images are stored with a shorter side of at most {side} px."
         )
 
     def _classes(self, split: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Prepares batches on other threads, ahead of the step that needs them."""
+"""Prepares batches in other threads or processes, ahead of the step that needs them."""
 
 import itertools
 from collections import deque
@@ -12,7 +12,8 @@ from thorflow.cluster.heartbeat import heart
 from thorflow.cluster.plan import usable_cores
 from thorflow.data.dataset import Split
 from thorflow.data.order import SampleOrder
-from thorflow.data.transforms import training_batch
+from thorflow.data.transforms import normalized, training_pixels
+from thorflow.data.workers import Workers
 from thorflow.settings import DataSettings
 
 Key = TypeVar("Key")
@@ -24,9 +25,11 @@ _USUAL_SECONDS = 2
 _DOWNLOADS = 4
 
 
-def prefetch(make: Callable[[Key], Value], keys: Iterable[Key]) -> Generator[Value, None, None]:
+def prefetch(
+    make: Callable[[Key], Value], keys: Iterable[Key], workers: int = 0
+) -> Generator[Value, None, None]:
     """`make` of each key, in order, with a bounded number made in advance."""
-    workers = min(MOST_WORKERS, usable_cores())
+    workers = workers or min(MOST_WORKERS, usable_cores())
     remaining = iter(keys)
     with ThreadPoolExecutor(workers) as pool:
         pending = deque(pool.submit(make, key) for key in itertools.islice(remaining, workers))
@@ -46,25 +49,39 @@ def training_batches(
     rank: int,
     ranks: int,
     micro_batches: int = 1,
+    *,
+    processes: int = 0,
+    as_bytes: bool = False,
 ) -> Generator[Batch, None, None]:
-    """`micro_batches` of them to a step. `steps` must end where the run does."""
+    """`micro_batches` of them to a step. `steps` must end where the run does.
+
+    With `as_bytes` the images are not normalised. The number of `processes` changes no pixel.
+    """
     sizes = (*data.augmentation.earlier_sizes, data.preprocessing.size)
 
     calls = range(steps.start * micro_batches, steps.stop * micro_batches)
+
+    most_bytes = order.batch_size // (ranks * micro_batches) * max(sizes) ** 2 * 3
+    workers = Workers(processes, data, most_bytes) if processes else None
 
     def make(call: int) -> Batch:
         step, micro_batch = divmod(call, micro_batches)
         indices, draws = order.take(step, rank * micro_batches + micro_batch, ranks * micro_batches)
         size = sizes[step * len(sizes) // steps.stop]
         preprocessing = data.preprocessing.model_copy(update={"size": size})
-        images = map(split.image, indices.tolist())
-        return training_batch(images, draws, preprocessing, data.augmentation), split.labels[
-            indices
-        ]
+        pixels: np.ndarray | list[np.ndarray]
+        if workers:
+            pixels = workers.pixels(split, indices, draws, size)
+        else:
+            images = map(split.image, indices.tolist())
+            pixels = training_pixels(images, draws, preprocessing, data.augmentation, data.decoder)
+        inputs = np.asarray(pixels) if as_bytes else normalized(pixels, preprocessing)
+        return inputs, split.labels[indices]
 
+    batches = prefetch(make, calls, processes)
     downloads, fetched = ThreadPoolExecutor(_DOWNLOADS), -1
     try:
-        for call, batch in zip(calls, prefetch(make, calls), strict=True):
+        for call, batch in zip(calls, batches, strict=True):
             step = call // micro_batches
             if order.samples > order.window and (coming := order.next_window(step))[0] != fetched:
                 fetched = coming[0]
@@ -73,3 +90,6 @@ def training_batches(
             yield batch
     finally:
         downloads.shutdown(wait=False, cancel_futures=True)
+        batches.close()
+        if workers:
+            workers.close()

@@ -40,6 +40,7 @@ def prepare(
     validation_only: bool = False,
     settings: SourceSettings = SourceSettings(),
     report: Callable[[int, int], None] = lambda done, total: None,
+    stored_side: int | None = None,
 ) -> Preparation:
     """Prepare the source, unless it is as it was the last time."""
     root = Folder(store)
@@ -47,6 +48,9 @@ def prepare(
         source_url(source, root),
         settings.model_dump(include={*SourceSettings.model_fields}),
     )
+    stored_side = None if validation_only else stored_side
+    if stored_side:
+        options["stored_side"] = stored_side
     record = f"{digest([FINGERPRINT_VERSION, _READER_VERSION, url, validation_only, options])}.json"
     with contextlib.ExitStack() as cleanup:
         catalog = Source(cleanup, url, settings, validation_only, hidden=root.url)
@@ -54,7 +58,7 @@ def prepare(
             log.info("The data is unchanged since it was prepared.")
             _log_notes(data.decisions, data.unused, data.warnings)
         else:
-            listing = Listing(catalog, root)
+            listing = Listing(catalog, root, stored_side)
             notes = catalog.notes
             _log_notes(notes.decisions(), notes.unused(url), notes.warnings())
             # Before any image is read, and again when it is known which ones can be.

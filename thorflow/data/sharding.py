@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from thorflow.cluster.plan import usable_cores
-from thorflow.data.images import UnreadableImage, check_file_size, decode_rgb
+from thorflow.data.images import UnreadableImage, check_file_size, decode_rgb, shrunk_to_jpeg
 from thorflow.data.journal import Journal
 from thorflow.data.listing import Listing
 from thorflow.data.shards import add_shard
@@ -50,10 +50,9 @@ def pack(
     remote = any(isinstance(each, Files) and not each.is_local for each in catalog.volumes)
     # Threads suffice: Pillow, hashing and reading all release the interpreter's lock.
     with ThreadPoolExecutor(_REMOTE_REQUESTS if remote else min(usable_cores(), 32)) as pool:
-        for group in _shard_groups(database.execute("SELECT * FROM new ORDER BY rowid")):
-            images = dict(
-                zip(group, pool.map(partial(_check, catalog), group.values()), strict=True)
-            )
+        for split, group in _shard_groups(database.execute("SELECT * FROM new ORDER BY rowid")):
+            check = partial(check_image, catalog, listing.stored_side if split == "train" else None)
+            images = dict(zip(group, pool.map(check, group.values()), strict=True))
             _store_shard({k: i for k, i in images.items() if isinstance(i, _Image)}, journal, store)
             reasons = [
                 (k, printable(reason)) for k, reason in images.items() if isinstance(reason, str)
@@ -70,17 +69,17 @@ def pack(
     return new
 
 
-def _shard_groups(rows: Iterator[tuple[Any, ...]]) -> Iterator[dict[bytes, FileNode]]:
+def _shard_groups(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[str, dict[bytes, FileNode]]]:
     group: dict[bytes, FileNode] = {}
-    size, last_split = 0, None
+    size, last_split = 0, ""
     for split, key, *place in rows:
         if group and (split != last_split or size >= SHARD_BYTES or len(group) == SHARD_IMAGES):
-            yield group
+            yield last_split, group
             group, size = {}, 0
         group[key] = to_node(tuple(place))
         size, last_split = size + group[key].size, split
     if group:
-        yield group
+        yield last_split, group
 
 
 def _store_shard(images: dict[bytes, _Image], journal: Journal, store: Folder) -> None:
@@ -102,7 +101,7 @@ def _store_shard(images: dict[bytes, _Image], journal: Journal, store: Folder) -
         journal.add(add_shard(store, b"".join(image.stored for image in images.values())), rows)
 
 
-def _check(catalog: Catalog, node: FileNode) -> _Image | str:
+def check_image(catalog: Catalog, stored_side: int | None, node: FileNode) -> _Image | str:
     """The image, or the reason why it can't be used."""
     try:
         check_file_size(node.size)
@@ -114,7 +113,10 @@ def _check(catalog: Catalog, node: FileNode) -> _Image | str:
         return MISSING
     except PermissionError:
         return FORBIDDEN
+    checksum = hashlib.sha256(data).digest()
+    if stored_side and min(pixels.shape[:2]) > stored_side:
+        data, height, width = shrunk_to_jpeg(pixels, stored_side)
+        return _Image(data, height, width, False, checksum)
     height, width, _ = pixels.shape
     raw = max(height, width) <= RAW_SIDE
-    stored = pixels.tobytes() if raw else data
-    return _Image(stored, height, width, raw, hashlib.sha256(data).digest())
+    return _Image(pixels.tobytes() if raw else data, height, width, raw, checksum)

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from PIL import Image
 
+from thorflow.data import jpeg
 from thorflow.data.images import Encoded, Picture, decode_image
 from thorflow.data.trivial_augment import GREY, trivial_augment
 from thorflow.records.model import ImageInput
 from thorflow.settings import Augmentation, Preprocessing
 
-Box = tuple[float, float, float, float]
+Box = jpeg.Box
 Input = Preprocessing | ImageInput
 _LUMA = np.array([0.299, 0.587, 0.114])
 
@@ -29,7 +30,7 @@ _POLICY = 31
 
 def evaluation_batch(images: Iterable[Picture], settings: Input) -> np.ndarray:
     crops = [np.asarray(_resized(each, _centre(each, settings), settings.size)) for each in images]
-    return _normalized(crops, settings)
+    return normalized(crops, settings)
 
 
 def training_batch(
@@ -38,10 +39,20 @@ def training_batch(
     settings: Preprocessing,
     augmentation: Augmentation,
 ) -> np.ndarray:
+    return normalized(training_pixels(images, draws, settings, augmentation), settings)
+
+
+def training_pixels(
+    images: Iterable[Picture],
+    draws: np.ndarray,
+    settings: Preprocessing,
+    augmentation: Augmentation,
+    decoder: str = "pillow",
+) -> list[np.ndarray]:
     """`draws` has a row of uniform numbers for each image, and is the only source of chance."""
     size, shift = settings.size, augmentation.shift
     crops = [
-        np.asarray(_augmented(image, row, settings, augmentation))
+        np.asarray(_augmented(image, row, settings, augmentation, decoder))
         for image, row in zip(images, draws, strict=True)
     ]
     if shift:
@@ -49,18 +60,20 @@ def training_batch(
         corners = (draws[:, _SHIFT] * (2 * shift + 1)).astype(int)
         for index, (top, left) in enumerate(corners.tolist()):
             crops[index] = padded[index, top : top + size, left : left + size]
-    return _normalized(crops, settings)
+    return crops
 
 
 def _augmented(
-    image: Picture, draws: np.ndarray, settings: Preprocessing, augmentation: Augmentation
+    image: Picture,
+    draws: np.ndarray,
+    settings: Preprocessing,
+    augmentation: Augmentation,
+    decoder: str,
 ) -> Picture:
     box = None
     if augmentation.random_resized_crop:
         box = _random_box(image, draws, augmentation.least_area, settings.fit)
-    crop = _resized(
-        *_coarsest(image, box or _centre(image, settings), settings.size), settings.size
-    )
+    crop = _part(image, box or _centre(image, settings), settings.size, decoder)
     if augmentation.color_jitter:
         crop = _jittered(_pillow(crop), 1 + augmentation.color_jitter * (2 * draws[_JITTER] - 1))
     if augmentation.flip and draws[_FLIP] < 0.5:
@@ -88,8 +101,8 @@ def _random_box(image: Picture, draws: np.ndarray, least_area: float, fit: str) 
     """Its aspect is 3:4 to 4:3 of a square's, or of a squashed image's. None if no try fits."""
     height, width = shape_of(image)
     usual_stretch = math.sqrt(width / height) if fit == "squash" else 1
-    from_left, from_top = draws[_BOX_PLACE]
-    for area, aspect in draws[_BOX_TRIES].reshape(-1, 2):
+    from_left, from_top = draws[_BOX_PLACE].tolist()
+    for area, aspect in draws[_BOX_TRIES].reshape(-1, 2).tolist():
         side = math.sqrt((least_area + (1 - least_area) * area) * height * width)
         stretch = usual_stretch * (4 / 3) ** (aspect - 0.5)
         across, down = side * stretch, side / stretch
@@ -97,6 +110,14 @@ def _random_box(image: Picture, draws: np.ndarray, least_area: float, fit: str) 
             left, top = from_left * (width - across), from_top * (height - down)
             return left, top, min(width, left + across), min(height, top + down)
     return None
+
+
+def _part(image: Picture, box: Box, size: int, decoder: str) -> Picture:
+    if decoder == "turbo" and isinstance(image, Encoded):
+        pixels = jpeg.resized_part(image, box, size)
+        if pixels is not None:
+            return pixels
+    return _resized(*_coarsest(image, box, size), size)
 
 
 def _coarsest(image: Picture, box: Box, size: int) -> tuple[Picture, Box]:
@@ -127,7 +148,7 @@ def _jittered(image: Image.Image, factors: np.ndarray) -> Image.Image:
 
 def _mirrored(image: Picture) -> Picture:
     if isinstance(image, np.ndarray):
-        return image[:, ::-1]
+        return jpeg.mirrored(image)
     return _pillow(image).transpose(Image.Transpose.FLIP_LEFT_RIGHT)
 
 
@@ -141,7 +162,7 @@ def shape_of(image: Picture) -> tuple[int, ...]:
     return image.shape[:2] if isinstance(image, np.ndarray) else (image.height, image.width)
 
 
-def _normalized(images: Sequence[np.ndarray], settings: Input) -> np.ndarray:
+def normalized(images: Sequence[np.ndarray] | np.ndarray, settings: Input) -> np.ndarray:
     # A row of pixels at a time: NumPy is slow to broadcast over an axis of three.
     size = settings.size
     mean, std = (

@@ -36,7 +36,8 @@ class Layers:
 
     def __init__(self, dtype: Any = ms.float32, float32_batch_norm: bool = True) -> None:
         self.dtype = dtype
-        self.norm_dtype = ms.float32 if float32_batch_norm else dtype
+        # MindSpore's batch norm takes no bfloat16.
+        self.norm_dtype = dtype if dtype == ms.float16 and not float32_batch_norm else ms.float32
 
     def entry(self) -> nn.Cell:
         return ChannelsFirst(self.dtype)
@@ -61,8 +62,8 @@ class Layers:
     def mean_pool(self) -> nn.Cell:
         return MeanPool()
 
-    def dense(self, inputs: int, outputs: int) -> nn.Cell:
-        return Dense(inputs, outputs, weight_init="zeros", bias_init="zeros")
+    def dense(self, inputs: int, outputs: int, bias: bool = True) -> nn.Cell:
+        return Dense(inputs, outputs, weight_init="zeros", bias_init="zeros", has_bias=bias)
 
     def fuse(self, blocks: Sequence[Residual], first: bool) -> nn.Cell | None:
         """A faster cell that does the same, if there is one. `first` needs no input gradient."""
@@ -89,7 +90,8 @@ class Dense(nn.Dense):
     """Keeps float32 weights, and computes in its input's type."""
 
     def construct(self, x: Tensor) -> Tensor:
-        return self.matmul(x, cast(self.weight, x.dtype)) + cast(self.bias, x.dtype)
+        y = self.matmul(x, cast(self.weight, x.dtype))
+        return y + cast(self.bias, x.dtype) if self.has_bias else y
 
 
 class Norm(nn.Cell):

@@ -8,4 +8,6 @@ from thorflow.settings import ModelSettings
 
 
 def build_network(model: ModelSettings | Network, classes: int, layers: Layers) -> ResNet:
-    return ResNet(DESIGNS[model.name], count_outputs(model, classes), layers, model.shortcut)
+    layers.epsilon = model.batch_norm_epsilon
+    outputs = count_outputs(model, classes)
+    return ResNet(DESIGNS[model.name], outputs, layers, model.shortcut, model.head_bias)

@@ -117,6 +117,8 @@ def _identity(model: ModelRef, sources: Sources) -> str:
         described["sources"] = sources
     else:
         del described["model"]["args"]
+    for key in ("initialization", "batch_norm_epsilon", "head_bias"):  # An import sets none.
+        del described["model"][key]
     if model.preprocessing.fit == "crop":
         del described["preprocessing"]["fit"]
     return to_json(described).decode()

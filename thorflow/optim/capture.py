@@ -24,6 +24,7 @@ from thorflow.optim.moments import (
     TunedMoments,
     VectorMoments,
 )
+from thorflow.optim.places import Array
 
 DENSE = (nn.Dense, mint.nn.Linear)
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -83,8 +84,8 @@ class Capturing(nn.Cell):
 
 
 class Factors(NamedTuple):
-    a: np.ndarray
-    g: np.ndarray
+    a: Array
+    g: Array
     positions: float
     """T: the layer's output vectors for each sample, over all its calls."""
     calls: int
@@ -116,7 +117,7 @@ class Layer:
             capture.active = active
 
     def factors(
-        self, a: np.ndarray, g: np.ndarray, counts: np.ndarray, loss_scale: float, batch_size: int
+        self, a: Array, g: Array, counts: np.ndarray, loss_scale: float, batch_size: int
     ) -> Factors:
         """From the probes' gradients.
 
@@ -125,9 +126,9 @@ class Layer:
         calls, vectors = counts.tolist()
         if not calls:
             return Factors(a, g, positions=1, calls=0)
-        of_inputs = np.float32(1 / calls)
+        of_inputs = 1 / calls
         # G is of each sample's own gradient: the loss's scale and its mean are undone.
-        of_gradients = np.float32((batch_size / loss_scale) ** 2 / calls)
+        of_gradients = (batch_size / loss_scale) ** 2 / calls
         of_a, of_g = (of_gradients, of_inputs) if self.transposed else (of_inputs, of_gradients)
         return Factors(a * of_a, g * of_g, vectors / batch_size, round(calls))
 

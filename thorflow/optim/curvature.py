@@ -1,6 +1,7 @@
 """A refresh: from each rank's captured factors to the same inverses on all ranks.
 
-It runs between a refresh step's backward pass and its update, on the host but for `by_products`.
+It runs between a refresh step's backward pass and its update. The host decides; the factors stay
+in their `Place`.
 """
 
 import math
@@ -10,65 +11,75 @@ import mindspore as ms
 import numpy as np
 
 from thorflow.optim.capture import Layer
-from thorflow.optim.inversion import Factor, Method, assign_to_ranks, by_cholesky, invert
-from thorflow.optim.newton_schulz import by_products
+from thorflow.optim.inversion import Factor, assign_to_ranks, invert
+from thorflow.optim.places import Array, Device, Host, Place
 from thorflow.optim.refresh import TraceRule
 from thorflow.parallel.collectives import buffer_ranges, sum_arrays, sum_group, world
 from thorflow.settings import Fusion, ThorOptions
+from thorflow.tensors.parameters import overwrite
 
-ByLayer = dict[int, np.ndarray]
+ByLayer = dict[int, Array]
 
 
 class FactorSet:
     """The A factors of all layers, or the G factors."""
 
     def __init__(
-        self, name: str, layers: Sequence[Layer], fusion: Fusion, running_average: float
+        self,
+        name: str,
+        layers: Sequence[Layer],
+        fusion: Fusion,
+        running_average: float,
+        place: Place,
     ) -> None:
+        self.place = place
         self.names = [f"factor {name.upper()} of {layer.weight.name}" for layer in layers]
         self.blocks = [getattr(layer, name) for layer in layers]
         self.ranges = buffer_ranges([math.prod(blocks.shape) for blocks in self.blocks], fusion)
         self.maxima_ranges = buffer_ranges([1] * len(layers), fusion)
         self.maxima = np.zeros(len(layers), np.float32)
         self.running_average = running_average
-        self.averages = (
-            [np.zeros(b.shape, np.float32) for b in self.blocks] if running_average else []
-        )
+        self.averages = [
+            place.zeros(blocks.shape, title)
+            for blocks, title in zip(self.blocks, self.names, strict=True)
+            if running_average
+        ]
 
     def mean_over_ranks(self, factors: ByLayer) -> ByLayer:
-        ranks = np.float32(world()[1])
-        return {layer: total / ranks for layer, total in sum_group(factors, self.ranges).items()}
+        if (ranks := world()[1]) == 1:
+            return factors
+        sums = sum_group(factors, self.ranges, self.place.sum_over_ranks)
+        return {layer: total / ranks for layer, total in sums.items()}
 
     def mean_over_time(self, factors: ByLayer, first: bool) -> ByLayer:
-        if not self.running_average:
-            return factors
-        share = np.float32(1 if first else 1 - self.running_average)
+        share = 1.0 if first else 1 - self.running_average
         for layer, factor in factors.items():
-            self.averages[layer] += share * (factor - self.averages[layer])
+            average = self.averages[layer]
+            overwrite(average, average + (factor - average) * share)
         return {layer: self.averages[layer] for layer in factors}
 
     def inverses(
-        self,
-        factors: ByLayer,
-        dampings: dict[int, float],
-        own: set[int],
-        contributors: int,
-        method: Method,
+        self, factors: ByLayer, dampings: dict[int, float], own: set[int], contributors: int
     ) -> ByLayer:
         """The mean of the contributing ranks' inverses, each divided by its largest entry."""
+        if not dampings:
+            return {}
         chosen = {
             layer: Factor(factors[layer], self.blocks[layer].dimension, damping, self.names[layer])
             for layer, damping in dampings.items()
             if layer in own
         }
-        inverses = {layer: np.zeros_like(factors[layer]) for layer in dampings}
-        inverses.update(zip(chosen, invert(list(chosen.values()), method), strict=True))
+        mine = dict(zip(chosen, invert(list(chosen.values()), self.place), strict=True))
+        inverses = {
+            layer: mine[layer] if layer in own else factors[layer] * 0 for layer in dampings
+        }
         # A positive definite matrix has its largest entry on the diagonal.
-        maxima = {layer: inverse.max().reshape(1) for layer, inverse in inverses.items()}
+        largest = self.place.diagonals(list(inverses.values()))[:, 1:]
+        maxima = dict(zip(inverses, largest, strict=True))
         for layer, total in sum_group(maxima, self.maxima_ranges).items():
             self.maxima[layer] = total[0] / contributors
-            inverses[layer] /= total[0]
-        return sum_group(inverses, self.ranges)
+            inverses[layer] = inverses[layer] / float(total[0])
+        return sum_group(inverses, self.ranges, self.place.sum_over_ranks)
 
 
 class Curvature:
@@ -77,10 +88,10 @@ class Curvature:
         self.averages_factors = options.average == "factors"
         usual = "cholesky" if ms.get_current_device().device_target == "CPU" else "products"
         name = usual if options.inversion == "auto" else options.inversion
-        self.method: Method = by_cholesky if name == "cholesky" else by_products
+        self.place: Place = Host() if name == "cholesky" else Device()
         self.relative_damping = options.relative_damping
-        self.a = FactorSet("a", layers, fusion, options.running_average)
-        self.g = FactorSet("g", layers, fusion, options.running_average)
+        self.a = FactorSet("a", layers, fusion, options.running_average, self.place)
+        self.g = FactorSet("g", layers, fusion, options.running_average, self.place)
         self.positions = np.ones(len(layers))
         self.rule = TraceRule(
             [layer.weight.size for layer in layers], options.invert_above, options.freeze_below
@@ -109,15 +120,15 @@ class Curvature:
                 for_a[layer], for_g[layer] = self._dampings(layer, trace_a, trace_g, damping)
         own, contributors = self._share_out(list(for_a))
         return (
-            self.a.inverses(a, for_a, own, contributors, self.method),
-            self.g.inverses(g, for_g, own, contributors, self.method),
+            self.a.inverses(a, for_a, own, contributors),
+            self.g.inverses(g, for_g, own, contributors),
         )
 
     def scales(self) -> np.ndarray:
         """What each layer's product with the normalised inverses must be multiplied by."""
         return (self.a.maxima / self.positions * self.g.maxima).astype(np.float32)
 
-    def state(self) -> dict[str, np.ndarray]:
+    def state(self) -> dict[str, Array]:
         state = {"traces": self.rule.traces, "frozen": self.rule.frozen}
         for name, side in (("a", self.a), ("g", self.g)):
             state[f"{name}_maxima"] = side.maxima
@@ -151,7 +162,8 @@ class Curvature:
 
     def _traces(self, a: ByLayer, g: ByLayer) -> np.ndarray:
         """The same on all ranks, or they would disagree on which collectives to run."""
-        traces = np.array([[np.einsum("bii->", side[layer]) for side in (a, g)] for layer in a])
+        factors = [side[layer] for layer in a for side in (a, g)]
+        traces = self.place.diagonals(factors)[:, 0].reshape(-1, 2)
         return traces if self.averages_factors else sum_arrays([traces])[0] / world()[1]
 
     def _share_out(self, layers: list[int]) -> tuple[set[int], int]:

@@ -1,13 +1,13 @@
 """An optimizer's passes over all parameters, in standard operators or one CPU kernel each."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import mindspore as ms
 from mindspore import ParameterTuple, Tensor, nn, ops
 
 from thorflow.layers.kernels import operators
-from thorflow.tensors.flat_buffer import Tensors
-from thorflow.tensors.primitives import assign
+from thorflow.tensors.flat_buffer import FlatBuffer, Picker, Tensors
 
 
 class InnerProduct(nn.Cell):
@@ -15,13 +15,15 @@ class InnerProduct(nn.Cell):
         super().__init__()
         self.kernel = operators.inner_product() if tuned else None
         self.each = ops.HyperMap()
-        self.multiply = ops.Mul()
-        self.total = ops.ReduceSum()
+        self.reshape = ops.Reshape()
 
     def construct(self, left: Tensors, right: Tensors) -> Tensor:
         if self.kernel is not None:
             return self.kernel(*(left + right)).reshape(())
-        return ops.stack(self.each(self.total, self.each(self.multiply, left, right))).sum()
+        return (self._packed(left) * self._packed(right)).sum()
+
+    def _packed(self, tensors: Tensors) -> Tensor:
+        return ops.concat(self.each(self.reshape, tensors, ((-1,),) * len(tensors)))
 
 
 class Descent(nn.Cell):
@@ -45,15 +47,17 @@ class Descent(nn.Cell):
         self.velocities = weights.clone("velocity", "zeros")
         self.intake = 1.0 - dampening
         decays = [self.intake * decay for decay in decays]
-        self.decays = tuple(Tensor(decay, ms.float32) for decay in decays)
-        self.factors = tuple(Tensor(factor, ms.float32) for factor in rate_factors)
         self.by_weight = Tensor([*decays, *rate_factors], ms.float32)
         self.momentum = Tensor(momentum, ms.float32)
-        self.nesterov = nesterov
         self.nesterov_flag = Tensor(float(nesterov), ms.float32)
         self.kernel = operators.descend() if tuned else None
-        self.each = ops.HyperMap()
-        self.apply_momentum = ops.ApplyMomentum()
+        alike = defaultdict(list)
+        for place, options in enumerate(zip(decays, rate_factors, strict=True)):
+            alike[options].append(place)
+        self.groups = tuple(
+            _Group(weights, places, decay, factor, nesterov)
+            for (decay, factor), places in ({} if tuned else alike).items()
+        )
 
     def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Tensor:
         taken = finite.to(ms.float32)
@@ -64,27 +68,54 @@ class Descent(nn.Cell):
             return self.kernel(settings, self.by_weight, *tensors).reshape(()) > 0
         # A skipped step has a rate of 0 and a momentum of 1, which change nothing.
         momentum = taken * self.momentum + (1 - taken)
-        step = ops.partial(self._step, scale, taken * rate, momentum, ~finite)
-        self.each(step, self.weights, self.velocities, directions, self.decays, self.factors)
+        for group in self.groups:
+            group(self.weights, self.velocities, directions, scale, taken * rate, momentum, finite)
         return finite
 
-    def _step(
+
+class _Group(nn.Cell):
+    """Weights with the same decay and rate, as one vector. Only writing is done one by one."""
+
+    def __init__(
         self,
+        weights: ParameterTuple,
+        places: list[int],
+        decay: float,
+        factor: float,
+        nesterov: bool,
+    ) -> None:
+        super().__init__()
+        self.pick = Picker(places)
+        self.layout = FlatBuffer([weights[place].shape for place in places])
+        self.decay = Tensor(decay, ms.float32)
+        self.factor = Tensor(factor, ms.float32)
+        self.nesterov = nesterov
+        self.each = ops.HyperMap()
+        self.assign = ops.Assign()
+        self.apply_momentum = ops.ApplyMomentum()
+
+    def construct(
+        self,
+        weights: Tensors,
+        velocities: Tensors,
+        directions: Tensors,
         scale: Tensor,
         rate: Tensor,
         momentum: Tensor,
-        skip: Tensor,
-        weight: Tensor,
-        velocity: Tensor,
-        direction: Tensor,
-        decay: Tensor,
-        factor: Tensor,
-    ) -> Tensor:
-        rate = ops.mul(rate, factor)
-        gradient = ops.add(ops.mul(direction, scale), ops.mul(weight, decay)).masked_fill(skip, 0.0)
+        finite: Tensor,
+    ) -> Tensors:
+        weights = self.pick(weights)
+        velocities = self.pick(velocities)
+        rate = rate * self.factor
+        weight = self.layout.pack(weights)
+        gradient = self.layout.pack(self.pick(directions)) * scale + weight * self.decay
+        gradient = gradient.masked_fill(~finite, 0.0)
         if self.nesterov:  # by hand: ApplyMomentum's own option does nothing on CPU
-            new_velocity = ops.add(ops.mul(velocity, momentum), gradient)
-            assign(velocity, new_velocity)
-            lookahead = ops.add(ops.mul(new_velocity, momentum), gradient)
-            return assign(weight, ops.sub(weight, ops.mul(lookahead, rate)))
-        return self.apply_momentum(weight, velocity, rate, gradient, momentum)
+            velocity = self.layout.pack(velocities) * momentum + gradient
+            moved = weight - (velocity * momentum + gradient) * rate
+            values = self.layout.unpack(velocity) + self.layout.unpack(moved)
+            return self.each(self.assign, velocities + weights, values)
+        count = len(weights)
+        gradients = self.layout.unpack(gradient)
+        rates, momenta = (rate,) * count, (momentum,) * count
+        return self.each(self.apply_momentum, weights, velocities, rates, gradients, momenta)

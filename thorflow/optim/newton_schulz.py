@@ -1,8 +1,6 @@
 """Inverses from batched matrix products alone, which is what an accelerator is good at."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 from mindspore import Tensor, ops
@@ -14,17 +12,30 @@ _LARGEST_SCALE = 1.98
 _FINAL_STEPS = 2
 
 
-def by_products(blocks: Sequence[np.ndarray], dampings: Sequence[float]) -> list[np.ndarray | None]:
-    """Blocks of one width, from all layers, make one batch."""
-    by_width = defaultdict(list)
-    results = dict[int, np.ndarray | None]()
-    for index, block in enumerate(blocks):
-        by_width[len(block)].append(index)
-    for indices in by_width.values():
-        batch = np.stack([blocks[index] for index in indices])
-        own = np.array([dampings[index] for index in indices], np.float32)
-        results.update(zip(indices, _invert(batch, own), strict=True))
-    return [results[index] for index in range(len(blocks))]
+def invert(blocks: Tensor, used: np.ndarray, dampings: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    """(block + damping·I)⁻¹ for the first `used` rows of each, and whether that worked."""
+    is_used = np.arange(blocks.shape[-1]) < used[:, None]
+    added = Tensor(np.where(is_used, dampings[:, None], 1).astype(np.float32))
+    matrices, scaling, least = scaled(blocks, added)
+    inverses = ops.broadcast_to(_identity(blocks.shape[-1]), blocks.shape)
+    for scale in _scales(max(float(np.nanmin([*least.asnumpy(), 1])), _LEAST_EIGENVALUE)):
+        inverses = step(matrices, inverses, scale)
+    inverses, errors = finished(matrices, inverses, scaling, Tensor(is_used.astype(np.float32)))
+    return inverses, errors.asnumpy() < 0.5
+
+
+def diagonal(blocks: Tensor) -> Tensor:
+    return (blocks * _identity(blocks.shape[-1])).sum(2)
+
+
+def scaled(blocks: Tensor, added: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The damped blocks with eigenvalues of at most 1, their scaling, and a bound below those."""
+    damped = blocks + added.unsqueeze(2) * _identity(blocks.shape[-1])
+    # A unit diagonal, so that the error doesn't depend on the features' scales, as in Cholesky.
+    roots = 1 / ops.sqrt(diagonal(damped))
+    scaling = roots.unsqueeze(2) * roots.unsqueeze(1)
+    scaling = scaling / ops.amax(ops.abs(damped * scaling).sum(2), 1).reshape(-1, 1, 1)
+    return damped * scaling, scaling, ops.amin(added * diagonal(scaling), 1)
 
 
 def step(matrices: Tensor, inverses: Tensor, scale: float) -> Tensor:
@@ -32,30 +43,20 @@ def step(matrices: Tensor, inverses: Tensor, scale: float) -> Tensor:
     return inverses * (2 * scale) - ops.bmm(ops.bmm(inverses, matrices), inverses) * scale**2
 
 
-def residuals(matrices: Tensor, inverses: Tensor, identity: Tensor) -> Tensor:
-    return ops.amax(ops.abs(ops.bmm(inverses, matrices) - identity), (1, 2))
+def finished(
+    matrices: Tensor, inverses: Tensor, scaling: Tensor, is_used: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The inverses of the blocks themselves, and each one's largest error."""
+    residuals = ops.bmm(inverses, matrices) - _identity(matrices.shape[-1])
+    inverses = inverses * scaling * is_used.unsqueeze(2)
+    # A maximum may pass over a NaN, but a sum does not.
+    errors = ops.amax(ops.abs(residuals), (1, 2)) + ((residuals + inverses) * 0).sum((1, 2))
+    return (inverses + inverses.transpose(0, 2, 1)) / 2, errors
 
 
-def _invert(blocks: np.ndarray, dampings: np.ndarray) -> list[np.ndarray | None]:
-    identity = np.eye(blocks.shape[-1], dtype=np.float32)
-    with np.errstate(all="ignore"):
-        damped = blocks + dampings[:, None, None] * identity
-        # A unit diagonal, so that the error doesn't depend on the features' scales, as in Cholesky.
-        roots = np.einsum("bii->bi", damped) ** -0.5
-        scaling = roots[:, :, None] * roots[:, None, :]
-        scaling /= np.abs(damped * scaling).sum(2).max(1)[:, None, None]
-        # Every eigenvalue now lies between this bound and 1.
-        least = np.nanmin([*(dampings * np.einsum("bii->bi", scaling).min(1)), 1])
-        matrices = Tensor(damped * scaling)
-    inverses = Tensor(np.broadcast_to(identity, blocks.shape).copy())
-    for scale in _scales(max(float(least), _LEAST_EIGENVALUE)):
-        inverses = step(matrices, inverses, scale)
-    errors = residuals(matrices, inverses, Tensor(identity)).asnumpy()
-    with np.errstate(all="ignore"):
-        results = inverses.asnumpy() * scaling
-        results = (results + results.transpose(0, 2, 1)) / 2
-    sound = (errors < 0.5) & np.isfinite(results).all((1, 2))
-    return [result if good else None for result, good in zip(results, sound, strict=True)]
+@ops.constexpr
+def _identity(width: int) -> Tensor:
+    return Tensor(np.eye(width, dtype=np.float32))
 
 
 def _scales(least: float) -> list[float]:

@@ -1,6 +1,7 @@
 """Applies the block inverses to the gradients of all layers."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,16 +12,15 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 from thorflow.layers.kernels import operators
 from thorflow.optim.capture import Layer
 from thorflow.optim.moments import Blocks, pad_last_axis
-from thorflow.tensors.flat_buffer import Tensors
-from thorflow.tensors.primitives import unstack
+from thorflow.tensors.flat_buffer import Picker, Tensors
 
 
 class Preconditioner(nn.Cell):
     """∇W → scale · G⁻¹ · ∇W · A⁻¹. Each inverse is kept divided by its largest entry, which lets
     half precision hold it; the float32 `scales` carry those entries and 1/T.
 
-    Neighbouring layers of one shape share their products. One-sided layers come first, and their
-    gradients pass unchanged.
+    Layers whose blocks are equally wide share their products. One-sided layers come first, and
+    their gradients pass unchanged.
     """
 
     def __init__(self, layers: Sequence[Layer], dtype: Any, tuned: bool) -> None:
@@ -39,8 +39,12 @@ class Preconditioner(nn.Cell):
         rest = layers[self.passed :]
         has_kernel = rest and tuned and dtype == ms.float32
         self.kernel = operators.precondition(len(rest)) if has_kernel else None
-        runs = [len(list(run)) for _, run in itertools.groupby(x.weight.shape for x in rest)]
-        self.groups = tuple(itertools.pairwise(itertools.accumulate(runs, initial=self.passed)))
+        alike = defaultdict(list)
+        for place, layer in enumerate([] if has_kernel else rest, self.passed):
+            alike[layer.g.width, layer.a.width].append(place)
+        self.groups = tuple(_Tiles(layers, places) for places in alike.values())
+        grouped = [*range(self.passed), *itertools.chain(*alike.values())]
+        self.in_order = Picker(np.argsort(grouped).tolist()) if alike else None
 
     def construct(self, gradients: Tensors) -> Tensors:
         first = self.passed
@@ -48,27 +52,77 @@ class Preconditioner(nn.Cell):
         if self.kernel is not None:
             tensors = gradients[first:] + self.a_inverses[first:] + self.g_inverses[first:]
             return results + tuple(self.kernel(self.scales[first:], *tensors))
-        for start, stop in self.groups:
-            products = _two_sided(
-                ops.stack(gradients[start:stop]),
-                ops.concat(self.a_inverses[start:stop]),
-                ops.concat(self.g_inverses[start:stop]),
-                self.scales[start:stop],
-            )
-            results = results + tuple(unstack(products))
-        return results
+        for group in self.groups:
+            results = results + group(gradients, self.a_inverses, self.g_inverses, self.scales)
+        return results if self.in_order is None else self.in_order(results)
 
 
-def _two_sided(gradients: Tensor, a: Tensor, g: Tensor, scales: Tensor) -> Tensor:
-    """Two batched products for all layers of one shape."""
-    matrices = gradients.reshape(gradients.shape[0], gradients.shape[1], -1)
-    peaks = ops.ones_like(scales)
-    if a.dtype != ms.float32:  # brought to [-1, 1], so that half precision can't overflow
-        peaks = ops.amax(ops.abs(matrices), (1, 2)) + 1e-30
-        matrices = (matrices / peaks.reshape(-1, 1, 1)).to(a.dtype)
-    products = times_blocks_transposed(times_blocks_transposed(matrices, a), g)
-    scaled = products.to(ms.float32) * (scales * peaks).reshape(-1, 1, 1)
-    return scaled.reshape(gradients.shape)
+class _Tiles(nn.Cell):
+    """Block-diagonal factors act on each tile of a gradient alone. So the tiles of all layers make
+    one batch, and two products serve them. Tiles are gathered by whole rows, which is fast."""
+
+    def __init__(self, all_layers: Sequence[Layer], chosen: list[int]) -> None:
+        super().__init__()
+        layers = [all_layers[place] for place in chosen]
+        height, self.width = layers[0].g.width, layers[0].a.width
+        self.pick = Picker(chosen)
+        self.paddings = tuple(layer.a.padding for layer in layers)
+        self.sizes = tuple(layer.g.dimension * layer.a.count for layer in layers)
+        rows, owners, a_blocks, g_blocks = [], [], [], []
+        first_row = first_a = first_g = 0
+        for owner, layer in enumerate(layers):
+            for down, across in itertools.product(range(layer.g.count), range(layer.a.count)):
+                outputs = np.arange(down * height, (down + 1) * height)
+                places = first_row + outputs * layer.a.count + across
+                rows.append(np.where(outputs < layer.g.dimension, places, -1))
+                owners.append(chosen[owner])
+                a_blocks.append(first_a + across)
+                g_blocks.append(first_g + down)
+            first_row += self.sizes[owner]
+            first_a += layer.a.count
+            first_g += layer.g.count
+        places = np.stack(rows)
+        # The inverses are 0 where a tile reaches past its matrix, so any of its rows will do there.
+        self.into_tiles = _indices(np.where(places < 0, places[:, :1], places))
+        self.out_of_tiles = _indices(np.argsort(places.ravel())[-first_row:])
+        self.owners = _indices(np.reshape(owners, (-1, 1, 1)))
+        self.a_blocks = _indices(a_blocks)
+        self.g_blocks = _indices(g_blocks)
+        self.each = ops.HyperMap()
+        self.split = ops.auto_generate.SplitWithSize()
+
+    def construct(self, gradients: Tensors, a: Tensors, g: Tensors, scales: Tensor) -> Tensors:
+        gradients = self.pick(gradients)
+        a = ops.concat(self.pick(a))
+        g = ops.concat(self.pick(g))
+        rows = ops.concat(self.each(self._as_rows, gradients, self.paddings))
+        tiles = ops.gather(rows, self.into_tiles, 0)
+        factors = ops.gather(scales, self.owners, 0)
+        if a.dtype != ms.float32:  # brought to [-1, 1], so that half precision can't overflow
+            peaks = ops.amax(ops.abs(tiles), (1, 2), True) + 1e-30
+            tiles = (tiles / peaks).to(a.dtype)
+            factors = factors * peaks
+        tiles = ops.bmm(tiles, ops.gather(a, self.a_blocks, 0))
+        tiles = ops.bmm(ops.gather(g, self.g_blocks, 0), tiles)
+        rows = (tiles.to(ms.float32) * factors).reshape(-1, self.width)
+        parts = self.split(ops.gather(rows, self.out_of_tiles, 0), self.sizes, 0)
+        return tuple(self.each(_as_weight, parts, gradients, self.paddings))
+
+    def _as_rows(self, gradient: Tensor, padding: int) -> Tensor:
+        if padding:
+            gradient = ops.Pad(((0, 0), (0, padding)))(gradient.reshape(gradient.shape[0], -1))
+        return gradient.reshape(-1, self.width)
+
+
+def _as_weight(rows: Tensor, like: Tensor, padding: int) -> Tensor:
+    if padding:
+        matrix = rows.reshape(like.shape[0], -1)
+        rows = ops.slice(matrix, (0, 0), (like.shape[0], matrix.shape[1] - padding))
+    return rows.reshape(like.shape)
+
+
+def _indices(values: Any) -> Tensor:
+    return Tensor(np.asarray(values, np.int32))
 
 
 def times_blocks_transposed(matrices: Tensor, blocks: Tensor) -> Tensor:

@@ -120,10 +120,11 @@ class Thor(Sgd):
         g = {}
         positions = {}
         never_called = []
+        counts = ops.stack(observations[2::3]).asnumpy()
         for index in self.curvature.rule.live():
             layer = self.curvature.layers[index]
-            columns, rows, counts = (t.asnumpy() for t in observations[3 * index : 3 * index + 3])
-            factors = layer.factors(columns, rows, counts, loss_scale, batch_size)
+            columns, rows = map(self.curvature.place.take, observations[3 * index : 3 * index + 2])
+            factors = layer.factors(columns, rows, counts[index], loss_scale, batch_size)
             a[index] = factors.a
             g[index] = factors.g
             positions[index] = factors.positions

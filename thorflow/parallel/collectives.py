@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import mindspore as ms
 import numpy as np
@@ -132,14 +133,25 @@ def sum_arrays(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     return _unflatten(ops.AllReduce()(_flatten(arrays)), arrays)
 
 
+def sum_tensors(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The same for tensors, which stay on the device."""
+    if world()[1] == 1:
+        return list(tensors)
+    total = ops.AllReduce()(ops.concat([tensor.reshape(-1) for tensor in tensors]))
+    parts = ops.split(total, [tensor.size for tensor in tensors])
+    return [part.reshape(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
+
+
 def sum_group(
-    arrays: dict[int, np.ndarray], ranges: Sequence[tuple[int, int]]
-) -> dict[int, np.ndarray]:
+    arrays: dict[int, Any],
+    ranges: Sequence[tuple[int, int]],
+    add_up: Callable[[Sequence[Any]], list[Any]] = sum_arrays,
+) -> dict[int, Any]:
     """Sums those of a group's arrays that are given, by index, one collective to a buffer."""
-    sums: dict[int, np.ndarray] = {}
+    sums: dict[int, Any] = {}
     for start, stop in ranges:
         if indices := [index for index in range(start, stop) if index in arrays]:
-            sums.update(zip(indices, sum_arrays([arrays[i] for i in indices]), strict=True))
+            sums.update(zip(indices, add_up([arrays[i] for i in indices]), strict=True))
     return sums
 
 

@@ -57,10 +57,7 @@ class Variable:
         return self.storage if isinstance(self.storage, np.ndarray) else self.storage.asnumpy()
 
     def write(self, values: np.ndarray) -> None:
-        if isinstance(self.storage, np.ndarray):
-            self.storage[...] = values
-        else:
-            overwrite(self.storage, values)
+        overwrite(self.storage, values)
 
     def read_whole(self) -> np.ndarray:
         """With the rows of all ranks, which must ask together."""

@@ -10,7 +10,7 @@ from thorflow.models.importer import fetch_once
 from thorflow.recipes.load import with_values
 from thorflow.records.run import Parent
 from thorflow.registry.lineage import named_parent
-from thorflow.settings import Settings
+from thorflow.settings import ModelSettings, Settings
 from thorflow.settings.code import names_function
 from thorflow.settings.hub import hub_name
 from thorflow.workloads.catalog import workload_of
@@ -36,6 +36,9 @@ def settle_network(settings: Settings) -> Settings:
     }
     if "model.name" in settings.automatic:
         values["model.name"] = _network_of(parent)
+        epsilon = parent.model.model.batch_norm_epsilon if parent else None
+        if settings.model.batch_norm_epsilon == ModelSettings().batch_norm_epsilon != epsilon:
+            settings = with_values(settings, {"model.batch_norm_epsilon": epsilon})
     return _settled(settings, values)
 
 

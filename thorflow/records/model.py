@@ -23,6 +23,9 @@ class Network(Record):
     shortcut: str
     wide_deep: WideDeepShape
     args: dict[str, Any] = Field(default_factory=dict)
+    initialization: str = "uniform"
+    batch_norm_epsilon: float = 1e-5
+    head_bias: bool = True
 
 
 class ImageInput(Record):

@@ -103,6 +103,9 @@ class ClusterSettings(Execution):
     """Path or URL of HCCL's rank table, which is optional. By default `RANK_TABLE_FILE`."""
     sink_data: bool = False
     """Send batches ahead to a queue on the accelerator. CPU has none."""
+    decoding_processes: int | None = Field(None, ge=0, le=64)
+    """Processes that decode images for each rank. With 0, its own threads do. By default there
+    are none on CPU, and otherwise as many as the rank's share of the cores, up to 16."""
     profile: ProfileSettings = ProfileSettings()
     kernels: Literal["auto", "standard"] = "auto"
     """`auto` takes the tuned CPU kernels where they can be built."""

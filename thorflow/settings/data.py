@@ -72,6 +72,11 @@ class DataSettings(SourceSettings):
     """Images that are shuffled together. Their shards must fit in the cache."""
     balanced_sampling: Share = 0
     """At 1, an epoch draws every class equally often. At 0.5, by the square root of its size."""
+    decoder: Literal["pillow", "turbo"] = "pillow"
+    """For training's JPEG files. `turbo` is faster: it stops below the crop, and resizes without
+    antialiasing. Evaluation always uses Pillow."""
+    stored_side: int | None = Field(None, ge=65, le=8192)
+    """Store larger training images as JPEG files whose shorter side has this many pixels."""
     preprocessing: Preprocessing = Preprocessing()
     augmentation: Augmentation = Augmentation()
     table: TableSettings = TableSettings()

@@ -35,6 +35,12 @@ class ModelSettings(Section):
     """Width of the last layer, if it is to be wider than the number of classes."""
     zero_init_residual: bool = False
     """Start each residual branch at zero, so that a deep network begins as a shallow one."""
+    initialization: Literal["uniform", "kaiming"] = "uniform"
+    """A convolution's first weights: uniform in ±1/√fan-in, or normal with variance 2/fan-out."""
+    batch_norm_epsilon: float = Field(1e-5, ge=1e-5, le=0.1)
+    """Batch norm adds it to the variance."""
+    head_bias: bool = True
+    """Whether the last layer has a bias."""
     shortcut: Literal["A", "B", "C"] = "B"
     """Where the shape changes, A pads with zeros and B projects. C projects everywhere."""
     wide_deep: WideDeepSettings = WideDeepSettings()

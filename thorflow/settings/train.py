@@ -34,6 +34,9 @@ class TrainSettings(Section):
     """Stop after this many epochs without a better `promotion.metric`."""
     sync_batch_norm: bool = False
     """Take batch norm's statistics over all ranks."""
+    share_statistics: bool = True
+    """Average batch norm's running statistics over the ranks at each step. If false, and without
+    `optimizer.ema`, each rank keeps its own and the model gets those of rank 0."""
     recompute: bool = False
     """Compute each block's activations again in the backward pass, to save memory."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
@@ -50,7 +53,7 @@ class TrainSettings(Section):
     precision: Precision = "auto"
     """`auto` is bfloat16 on a CPU with instructions for it, and otherwise float32."""
     float32_batch_norm: bool = True
-    """Keep batch norm in float32 when the precision is float16."""
+    """Keep batch norm in float32 when the precision is float16. In bfloat16 it always is."""
     loss_scale: LossScaleSettings = LossScaleSettings()
     start_from: str | None = None
     """First weights: hf:OWNER/MODEL from the Hugging Face hub, `champion` or `latest` of this name,

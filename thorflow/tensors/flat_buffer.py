@@ -27,3 +27,19 @@ class FlatBuffer(nn.Cell):
 
     def unpack(self, vector: Tensor) -> Tensors:
         return tuple(self.each(self.reshape, self.split(vector, self.sizes, 0), self.shapes))
+
+
+class Picker(nn.Cell):
+    """Some of a tuple's tensors."""
+
+    def __init__(self, places: Sequence[int]) -> None:
+        super().__init__()
+        self.places = tuple(places)
+        self.first = self.places[0]
+        self.stop = self.places[-1] + 1
+        self.are_neighbours = self.places == tuple(range(self.first, self.stop))
+
+    def construct(self, tensors: Tensors) -> Tensors:
+        if self.are_neighbours:  # This compiles much sooner.
+            return tensors[self.first : self.stop]
+        return tuple([tensors[place] for place in self.places])

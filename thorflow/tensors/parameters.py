@@ -5,11 +5,15 @@ import numpy as np
 from mindspore import Parameter, Tensor
 
 
-def overwrite(parameter: Parameter, values: np.ndarray) -> None:
+def overwrite(parameter: Parameter | np.ndarray, values: np.ndarray | Tensor) -> None:
     """In place. After `set_data`, a graph that has already run goes on reading the old values."""
-    if values.shape != parameter.shape:
+    if isinstance(parameter, np.ndarray):
+        parameter[...] = values
+    elif values.shape != parameter.shape:
         raise ValueError(f"{parameter.name} has shape {parameter.shape}, not {values.shape}")
-    if ms.get_current_device().device_target == "CPU":
+    elif isinstance(values, Tensor):
+        parameter.copy_(values.to(parameter.dtype))
+    elif ms.get_current_device().device_target == "CPU":
         parameter.asnumpy()[...] = values  # the same memory, without an operator's overhead
     else:
         parameter.copy_(Tensor(values, parameter.dtype))

@@ -69,6 +69,7 @@ def step_parts(
         "average": AveragedWeights(network, ema.decay, ema.warmup) if ema.decay else None,
         "strategy": _strategy(settings, network, optimizer, routes, length),
         "loss_scale": settings.train.loss_scale,
+        "share_statistics": settings.train.share_statistics,
         "fusion": settings.cluster.gradient_fusion,
         "execution": settings.cluster,
     }

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 import mindspore as ms
+import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from thorflow.parallel.state import Role, Variable, parameter_variables
+from thorflow.parallel.collectives import gather
+from thorflow.parallel.state import Role, State, Variable, parameter_variables
 from thorflow.settings import LossScaleSettings
 from thorflow.tensors.flat_buffer import FlatBuffer
+from thorflow.tensors.parameters import overwrite
 from thorflow.tensors.primitives import assign
 
 LARGEST_SCALE = 2.0**24
@@ -65,3 +68,45 @@ class Statistics(nn.Cell):
         kept = ops.select(ops.logical_and(finite, ops.isfinite(new)), new, old)
         self.each(self.assign, self.values, self.layout.unpack(kept))
         return finite
+
+
+class OwnStatistics:
+    """Running statistics that stay on their rank, and so cost a step no operator.
+
+    Training does not read them. One that is no longer finite gets its last finite value back.
+    """
+
+    STEPS_BETWEEN_CHECKS = 100
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self._parameters = tuple(parameters)
+        self._ends = np.cumsum([parameter.size for parameter in parameters])
+        self._last_finite = np.zeros(self._ends[-1], np.float32)
+
+    def before_step(self, steps: int) -> None:
+        if steps % self.STEPS_BETWEEN_CHECKS:
+            return
+        values = self._read()
+        self._last_finite[...] = self._mended(values)
+        if not np.isfinite(values).all():
+            for parameter, part in zip(
+                self._parameters, self._split(self._last_finite), strict=True
+            ):
+                overwrite(parameter, part)
+
+    def of_first_rank(self) -> State:
+        """All ranks must ask together."""
+        parts = self._split(gather(self._mended(self._read()))[0])
+        return {each.name: part for each, part in zip(self._parameters, parts, strict=True)}
+
+    def variables(self) -> list[Variable]:
+        return [Variable("statistics.last_finite", self._last_finite)]
+
+    def _read(self) -> np.ndarray:
+        return ops.concat(self._parameters).asnumpy()
+
+    def _mended(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(values), values, self._last_finite)
+
+    def _split(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, self._ends[:-1])

@@ -30,6 +30,8 @@ def inherit(
     own = step.weights()
     theirs = stored_weights(parent)
     head = set(objective.head)
+    if not parent.model.head_bias:
+        own.pop("fc.bias", None)
     taken = {
         name: _fitted(name, array, theirs, rows if name in head else None)
         for name, array in own.items()

@@ -1,7 +1,7 @@
 """One data-parallel training step, the same for every network, optimizer and device."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mindspore as ms
 import numpy as np
@@ -17,7 +17,7 @@ from thorflow.settings import Execution, Fusion, LossScaleSettings
 from thorflow.tensors.flat_buffer import Tensors
 from thorflow.training import passes
 from thorflow.training.forward import Forward
-from thorflow.training.guard import LossScale, Statistics
+from thorflow.training.guard import LossScale, OwnStatistics, Statistics
 from thorflow.training.runtime import compiled, prefer_fast_cpu_paths
 
 
@@ -58,6 +58,7 @@ class TrainStep:
         strategy: Strategy | None = None,
         micro_batches: int = 1,
         sparse_parameters: Sequence[Parameter] = (),
+        share_statistics: bool = True,
     ) -> None:
         prefer_fast_cpu_paths()
         self.network = network.set_train()
@@ -75,9 +76,11 @@ class TrainStep:
 
         forward = Forward(network, loss, metric, network_inputs, self.loss_scale.value)
         self.scalar_names = forward.scalar_names
-        statistics = Statistics(
-            [p for p in network.untrainable_params() if p.dtype == ms.float32 and p.ndim == 1]
-        )
+        running = [p for p in network.untrainable_params() if p.dtype == ms.float32 and p.ndim == 1]
+        # An average of the weights takes in the statistics of every step, so those must be sound.
+        stay = bool(running) and not share_statistics and average is None
+        self._own_statistics = OwnStatistics(running) if stay else None
+        statistics = Statistics([] if stay else running)
         ranks = 1 if self.strategy.trains_alone else world()[1]
         weights = (*optimizer.weights, *sparse_parameters)
         dtypes = [self.strategy.exchange_dtypes.get(w.name, "float32") for w in optimizer.weights]
@@ -106,13 +109,12 @@ class TrainStep:
     def __call__(self, *batch: Tensor) -> Tensor | None:
         if self.steps == self._micro_batch == 0:
             self._start()
+        if self._own_statistics and self._micro_batch == 0:
+            self._own_statistics.before_step(self.steps)
         probing = self.optimizer.wants_probes(self.steps)
-        gradients = self._probing if probing else self._plain
-        self.optimizer.set_probing(probing)
-        try:
-            old_statistics, observations, results = gradients(*batch)
-        finally:
-            self.optimizer.set_probing(False)
+        old_statistics, observations, results = (
+            self._probe(batch) if probing else self._plain(*batch)
+        )
         if self._micro_batch == 0:
             self._old_statistics = old_statistics
         if self.micro_batches > 1:
@@ -135,12 +137,16 @@ class TrainStep:
         parts: list[Stateful] = [self.optimizer, self.loss_scale, self.strategy]
         if self.average is not None:
             parts.append(self.average)
+        if self._own_statistics:
+            parts.append(self._own_statistics)
         weights = parameter_variables(self._network_parameters(), Role.WEIGHT)
         return weights + [variable for part in parts for variable in part.variables()]
 
     def weights(self) -> State:
         """The model to evaluate and publish, so the average if there is one. All ranks must ask."""
         weights = self._whole(Role.WEIGHT)
+        if self._own_statistics:
+            weights |= self._own_statistics.of_first_rank()
         if self.average is not None and self.steps:
             weights |= self.average.by_weight_name()
         return weights
@@ -166,6 +172,13 @@ class TrainStep:
             if variable.placement is Placement.REPLICATED or variable.name in state:
                 variable.write_whole(state[variable.name])
         self.steps = int(state["steps"])
+
+    def _probe(self, batch: Tensors) -> Any:
+        self.optimizer.set_probing(True)
+        try:
+            return self._probing(*batch)
+        finally:
+            self.optimizer.set_probing(False)
 
     def _start(self) -> None:
         self.strategy.start()

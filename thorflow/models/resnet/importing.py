@@ -24,6 +24,9 @@ def import_weights(job: ImportJob) -> int:
     if "fc.weight" not in weights or weights["fc.weight"].ndim != 2:
         raise InputError(f"{job.origin} has no last layer called fc, end_point or classifier.")
     outputs = len(weights["fc.weight"])
+    if "fc.bias" not in weights:
+        log.info("Its last layer has no bias, so it gets one of zeros.")
+        weights["fc.bias"] = np.zeros(outputs, np.float32)
     network = ResNet(DESIGNS[job.model.name], outputs, Layers())
     shapes = {parameter.name: parameter.shape for parameter in network.get_parameters()}
     # A deeper network has all that a shallower one has.

@@ -89,7 +89,9 @@ DESIGNS = {
 class ResNet(nn.Cell):
     """Maps channels-last images to logits."""
 
-    def __init__(self, design: Design, outputs: int, layers: Layers, shortcut: str = "B") -> None:
+    def __init__(
+        self, design: Design, outputs: int, layers: Layers, shortcut: str = "B", bias: bool = True
+    ) -> None:
         super().__init__()
         first, size, stride = (16, 3, 1) if design.for_small_images else (64, 7, 2)
         self.entry = layers.entry()
@@ -107,7 +109,7 @@ class ResNet(nn.Cell):
         self.has_fourth_stage = len(design.depths) == 4
         self.frozen_stages = 0
         self.avgpool = layers.mean_pool()
-        self.fc = layers.dense(channels, outputs)
+        self.fc = layers.dense(channels, outputs, bias)
         self.is_fused = False
         self.can_fuse = shortcut != "A"
 
@@ -168,11 +170,16 @@ class ResNet(nn.Cell):
                     cell.frozen = True
 
 
-def initialize(network: ResNet, seed: int, zero_residual: bool = False) -> None:
+def initialize(
+    network: ResNet, seed: int, zero_residual: bool = False, kaiming: bool = False
+) -> None:
     """Draws the weights with NumPy, so that a seed gives the same network on every device."""
     random = np.random.default_rng(seed)
     for weight in network.trainable_params():
-        if weight.ndim > 1:
+        if kaiming and weight.ndim == 4:
+            spread = math.sqrt(2 * weight.shape[1] / weight.size)
+            overwrite(weight, random.standard_normal(weight.shape, np.float32) * np.float32(spread))
+        elif weight.ndim > 1:
             values = random.random(weight.shape, np.float32) * 2 - 1
             overwrite(weight, values / np.float32(math.sqrt(math.prod(weight.shape[1:]))))
     if zero_residual:

@@ -16,9 +16,11 @@ INPUT, OUTPUT = "images", "logits"
 Weights = Mapping[str, np.ndarray]
 
 
-def to_onnx(weights: Weights, size: int, metadata: Mapping[str, str]) -> ModelProto:
+def to_onnx(
+    weights: Weights, size: int, metadata: Mapping[str, str], epsilon: float = 1e-5
+) -> ModelProto:
     """From normalised, channels-first images to logits."""
-    nodes = _Builder(weights).resnet()
+    nodes = _Builder(weights, epsilon).resnet()
     describe = helper.make_tensor_value_info
     graph = helper.make_graph(
         nodes,
@@ -38,8 +40,9 @@ def to_onnx(weights: Weights, size: int, metadata: Mapping[str, str]) -> ModelPr
 class _Builder:
     """Its methods take and return the names of the graph's values."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, epsilon: float) -> None:
         self._weights = weights
+        self._epsilon = epsilon
         self._nodes: list[NodeProto] = []
 
     def resnet(self) -> list[NodeProto]:
@@ -50,7 +53,8 @@ class _Builder:
         for block, stride in self._blocks():
             x = self._block(x, block, stride)
         x = self._add("Flatten", self._add("GlobalAveragePool", x))
-        self._add("Gemm", x, "fc.weight", "fc.bias", transB=1)
+        bias = ["fc.bias"] if "fc.bias" in self._weights else []
+        self._add("Gemm", x, "fc.weight", *bias, transB=1)
         self._nodes[-1].output[0] = OUTPUT
         return self._nodes
 
@@ -88,7 +92,7 @@ class _Builder:
         pads = [self._weights[f"{conv}.weight"].shape[-1] // 2] * 4
         x = self._add("Conv", x, f"{conv}.weight", strides=[stride] * 2, pads=pads)
         parts = (f"{norm}.{part}" for part in ("weight", "bias", "running_mean", "running_var"))
-        return self._add("BatchNormalization", x, *parts, epsilon=1e-5)
+        return self._add("BatchNormalization", x, *parts, epsilon=self._epsilon)
 
     def _add(self, kind: str, *inputs: str, **attributes: Any) -> str:
         output = f"{kind}_{len(self._nodes)}"

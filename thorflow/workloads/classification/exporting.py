@@ -68,7 +68,9 @@ def _mindir(model: ModelRef, weights: Weights, file: str, images: np.ndarray) ->
 
 
 def _onnx(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
-    graph = to_onnx(weights, model.preprocessing.size, _metadata(model))
+    graph = to_onnx(
+        weights, model.preprocessing.size, _metadata(model), model.model.batch_norm_epsilon
+    )
     Path(file).write_bytes(graph.SerializeToString())
     return onnx_session(Path(file).read_bytes(), threads=1).run(None, {INPUT: images})[0]
 

@@ -40,7 +40,7 @@ def training_network(
         return FromChannelsLast(own), tuned
     layers.synchronized = train.sync_batch_norm and world()[1] > 1
     network = build_network(model, classes, layers)
-    initialize(network, settings.seed, model.zero_init_residual)
+    initialize(network, settings.seed, model.zero_init_residual, model.initialization == "kaiming")
     network.freeze(train.frozen_stages)
     if train.recompute:
         network.recompute_blocks()

@@ -36,7 +36,9 @@ class ImageClassifier(ImagePredictor):
 class OnnxResNet:
     def __init__(self, model: ModelRef) -> None:
         size = model.preprocessing.size
-        graph = to_onnx(stored_weights(model), size, {}).SerializeToString()
+        graph = to_onnx(
+            stored_weights(model), size, {}, model.model.batch_norm_epsilon
+        ).SerializeToString()
         self._session = onnx_session(graph, usable_cores())
         # A few at a time keep their activations in the processor's cache.
         self._at_once = max(1, _PIXELS_AT_ONCE // size**2)

@@ -1,5 +1,6 @@
 """From settings and prepared images to a training step and its batches."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -23,8 +24,11 @@ from thorflow.training.loss import Accuracy
 from thorflow.training.objective import Objective
 from thorflow.training.step import TrainStep
 from thorflow.workloads.classification.balance import Emphasis, emphasis, sampling_weights
+from thorflow.workloads.classification.inputs import FromBytes, decoding_processes, sends_bytes
 from thorflow.workloads.classification.mixing import MixedAccuracy, mixed_batches
 from thorflow.workloads.classification.networks import mixes, training_loss, training_network
+
+log = logging.getLogger(__name__)
 
 
 def build_step(
@@ -36,6 +40,8 @@ def build_step(
     emphasis: Emphasis | None = None,
 ) -> TrainStep:
     network, tuned = training_network(settings, classes, noise)
+    if sends_bytes(settings):
+        network = FromBytes(network, settings.data.preprocessing)
     chosen = settings.optimizer
     routes = route([w.name for w in network.trainable_params()], chosen.routes, chosen.name)
     parts = step_parts(settings, network, routes, length, tuned)
@@ -67,9 +73,8 @@ class Images(Objective):
     def build(self, length: RunLength) -> TrainStep:
         micro_batches = count_micro_batches(self._settings)
         classes = len(self.model.classes)
-        return build_step(
-            self._settings, classes, length, micro_batches, self._noise, self._emphasis
-        )
+        settings = self._settings.model_copy(update={"data": self._data})
+        return build_step(settings, classes, length, micro_batches, self._noise, self._emphasis)
 
     def graph(self) -> bytes | None:
         model = self._settings.model
@@ -88,6 +93,12 @@ class Images(Objective):
             self._noise.start_step(self._settings.seed, step, world()[0])
 
     def check_parent(self, parent: ModelRef) -> None:
+        for key in ("batch_norm_epsilon", "head_bias"):
+            before, now = getattr(parent.model, key), getattr(self.model.model, key)
+            if before != now:
+                log.info(
+                    "The first weights were trained with model.%s %s, not %s", key, before, now
+                )
         same_head = parent.classes == self.model.classes and not self._settings.train.new_head
         if self._other_axes and not same_head:
             raise InputError(
@@ -100,7 +111,17 @@ class Images(Objective):
         if balance := settings.data.balanced_sampling:
             order = replace(order, weights=sampling_weights(self._split.labels, balance))
         each_step = count_micro_batches(settings)
-        batches = training_batches(self._split, order, self._data, steps, rank, ranks, each_step)
+        batches = training_batches(
+            self._split,
+            order,
+            self._data,
+            steps,
+            rank,
+            ranks,
+            each_step,
+            processes=decoding_processes(settings),
+            as_bytes=sends_bytes(settings),
+        )
         if not mixes(settings):
             return batches
         outputs, first = settings.model.outputs or len(self.model.classes), steps.start * each_step

@@ -52,7 +52,12 @@ class Classification(Workload):
     ) -> Preparation:
         only_val = model is not None
         return prepare(
-            source, store, validation_only=only_val, settings=settings, report=watcher.progress
+            source,
+            store,
+            validation_only=only_val,
+            settings=settings,
+            report=watcher.progress,
+            stored_side=settings.stored_side,
         )
 
     def check(self, settings: Settings) -> None:
@@ -60,6 +65,9 @@ class Classification(Workload):
         model, train = settings.model, settings.train
         for_resnets = {
             "model.zero_init_residual": model.zero_init_residual,
+            "model.initialization": model.initialization != "uniform",
+            "model.batch_norm_epsilon": model.batch_norm_epsilon != 1e-5,
+            "model.head_bias": not model.head_bias,
             "model.shortcut": model.shortcut != "B",
             "train.frozen_stages": train.frozen_stages,
             "train.recompute": train.recompute,
