@@ -17,7 +17,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image
 
 from thorflow.cluster.plan import usable_cores
 from thorflow.data.dataset import PreparedDataset
@@ -27,6 +27,7 @@ from thorflow.data.prepare import prepare
 from thorflow.recipes.load import load_settings
 
 CLASSES, BATCH, STEPS, ROUNDS = 100, 32, 24, 3
+STORED_SIDE = 256
 
 
 def write_images(root: Path, count: int) -> None:
@@ -68,8 +69,8 @@ def growth() -> dict[str, object]:
     return {"by_images": results, "ratios": ratios}
 
 
-def torchvision_s_way(file: Path, jitter: float):
-    """What RandomResizedCrop, RandomHorizontalFlip, ColorJitter, ToTensor and Normalize do."""
+def torchvision_s_way(file: Path):
+    """What RandomResizedCrop, RandomHorizontalFlip, ToTensor and Normalize do."""
     import torch
 
     image = Image.open(file).convert("RGB")
@@ -87,21 +88,19 @@ def torchvision_s_way(file: Path, jitter: float):
     image = image.resize((224, 224), Image.Resampling.BILINEAR)
     if random.random() < 0.5:
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    for enhancer in (
-        (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color) if jitter else ()
-    ):
-        image = enhancer(image).enhance(random.uniform(1 - jitter, 1 + jitter))
     tensor = torch.from_numpy(np.array(image)).permute(2, 0, 1).contiguous().float().div_(255)
     return tensor.sub_(torch.full((3, 1, 1), 0.45)).div_(torch.full((3, 1, 1), 0.225))
 
 
-def _stacked(files: list[Path], jitter: float):
+def _stacked(files: list[Path]):
     import torch
 
-    return torch.stack([torchvision_s_way(file, jitter) for file in files])
+    return torch.stack([torchvision_s_way(file) for file in files])
 
 
 def rate(batches: Iterator[object]) -> float:
+    """From the second batch on, when the processes have started."""
+    next(batches)
     began = time.perf_counter()
     return BATCH * sum(1 for _ in batches) / (time.perf_counter() - began)
 
@@ -117,23 +116,25 @@ def decoding(images: Path) -> dict[str, object]:
             )
             os.symlink(file, folder / file.name)
         store = f"{work}/store"
-        split = PreparedDataset(store, prepare(f"{work}/source", store).fingerprint).split("train")
-        order = SampleOrder(len(split), BATCH, seed=1)
-        for jitter in (0.4, 0):
-            data = load_settings("imagenet-thor", {"data.augmentation.color_jitter": jitter}).data
-            loader = DataLoader(
-                [files[1 + index % (len(files) - 1)] for index in range(BATCH * STEPS)],
-                BATCH,
-                collate_fn=partial(_stacked, jitter=jitter),
-                num_workers=usable_cores(),
-                persistent_workers=True,
-            )
+        data, cores = load_settings("imagenet-thor").data, usable_cores()
+        loader = DataLoader(
+            [files[1 + index % (len(files) - 1)] for index in range(BATCH * STEPS)],
+            BATCH,
+            collate_fn=_stacked,
+            num_workers=cores,
+            persistent_workers=True,
+        )
+        for name, side in (("original", None), ("bounded", STORED_SIDE)):
+            fingerprint = prepare(f"{work}/source", store, stored_side=side).fingerprint
+            split = PreparedDataset(store, fingerprint).split("train")
+            order = SampleOrder(len(split), BATCH, seed=1)
+            load = partial(training_batches, split, order, data, range(STEPS), 0, 1)
             rounds = [
-                (rate(training_batches(split, order, data, range(STEPS), 0, 1)), rate(iter(loader)))
+                (rate(load(processes=cores, as_bytes=True)), rate(iter(loader)))
                 for _ in range(ROUNDS)
             ]
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-            results[f"jitter {jitter}"] = {"ours": ours, "torch": theirs, "ratio": ours / theirs}
+            results[name] = {"ours": ours, "torch": theirs, "ratio": ours / theirs}
     return results
 
 

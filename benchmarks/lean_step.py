@@ -59,7 +59,11 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
     with mock.patch.object(step.optimizer, "wants_probes", return_value=False):
         plain = compiled_by(lambda: step(*batch))
     loss, network = SmoothedCrossEntropy(0.1), step.network
-    gradients = ms.grad(lambda x, y: loss(network(x), y), None, network.trainable_params())
+
+    def forward(images: Tensor, labels: Tensor) -> Tensor:
+        return loss(network(images), labels)
+
+    gradients = ms.grad(forward, None, network.trainable_params())
     bare = compiled_by(lambda: ms.jit(gradients)(*batch))
     extra = plain - bare
     result = {

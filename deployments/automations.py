@@ -6,7 +6,7 @@ from uuid import UUID
 
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.events.schemas.automations import AutomationCore
+from prefect.events.schemas.automations import Automation, AutomationCore
 from prefect.exceptions import ObjectNotFound
 
 from thorflow.errors import InputError
@@ -14,7 +14,8 @@ from thorflow.tasks.publish_model import REFUSED_EVENT
 
 SILENT_WHILE_RUNNING = timedelta(seconds=90)
 """Three heartbeats."""
-SILENT_WHILE_STARTING = timedelta(minutes=5)
+SILENT_WHILE_STARTING = timedelta(minutes=30)
+"""A machine's first pull of a CANN image takes much of that."""
 PAUSE_BEFORE_RESUMING = timedelta(seconds=10)
 """In it, a run that has crashed too often is given up instead."""
 MOST_CRASHES_A_DAY = 20
@@ -33,7 +34,7 @@ def install(notify: str | None = None, notify_after_hours: float = 26) -> Json:
         wanted = _recovery()
         if notify:
             wanted |= _notifications(notification_block(client, notify), notify_after_hours)
-        present = {a.name: a for a in client.read_automations() if a.name.startswith(_PREFIX)}
+        present = {a.name: a for a in _all_automations(client) if a.name.startswith(_PREFIX)}
         for name, (trigger, action) in wanted.items():
             automation = AutomationCore.model_validate(
                 {"name": _PREFIX + name, "trigger": trigger, "actions": [action]}
@@ -47,6 +48,14 @@ def install(notify: str | None = None, notify_after_hours: float = 26) -> Json:
         for old in present.values():
             client.delete_automation(old.id)
     return {}
+
+
+def _all_automations(client: SyncPrefectClient) -> list[Automation]:
+    """The client's own `read_automations` gives only the first page."""
+    found: list[Automation] = []
+    while page := client.request("POST", "/automations/filter", json={"offset": len(found)}).json():
+        found += map(Automation.model_validate, page)
+    return found
 
 
 def notification_block(client: SyncPrefectClient, block: str) -> UUID:

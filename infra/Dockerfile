@@ -17,5 +17,6 @@ RUN pip install --no-cache-dir --no-deps /src
 RUN useradd --create-home thorflow
 USER thorflow
 WORKDIR /home/thorflow
-ENTRYPOINT ["thorflow"]
+# A work pool gives a whole command, `prefect flow-run execute`. All else is for `thorflow`.
+ENTRYPOINT ["sh", "-c", "[ \"$1\" = prefect ] || set -- thorflow \"$@\"; exec \"$@\"", "sh"]
 CMD ["--help"]

@@ -9,7 +9,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends g++ iproute2 openssh-client \
     && rm -rf /var/lib/apt/lists/*
 
-# Into the image's own Python, which has CANN's packages.
+# Into the image's own Python. The locked versions include what CANN's compiler imports.
 COPY requirements.txt /src/
 RUN python3 -m pip install --no-cache-dir -r /src/requirements.txt
 COPY . /src

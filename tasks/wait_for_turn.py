@@ -1,9 +1,12 @@
+from functools import partial
+
 from prefect.runtime import flow_run
 
 from thorflow.registry.runs import Run
-from thorflow.registry.turns import Turns
+from thorflow.registry.turns import Turn, Turns
 from thorflow.settings import Settings
-from thorflow.tasks.attempt import current_attempt
+from thorflow.tasks.attempt import Attempt, current_attempt
+from thorflow.tasks.referee import through_prefect
 from thorflow.tasks.stage import log, stage
 
 
@@ -13,8 +16,20 @@ def wait_for_turn(settings: Settings) -> bool:
     attempt, run = current_attempt(), Run.of(settings)
     if settings.restart_from not in ("scratch", "prepare"):
         run.check(settings)  # A refusal should not have to wait.
-    attempt.turn = attempt.turn or Turns(settings.store, settings.name).take(run.id, attempt.check)
+    attempt.turn = attempt.turn or _take_turn(settings, run.id, attempt)
     if settings.restart_from and run.restart(settings.restart_from, str(flow_run.id)):
         log.info("Restarting from %s.", settings.restart_from)
     run.check(settings)
     return run.start() is not None
+
+
+def _take_turn(settings: Settings, run_id: str, attempt: Attempt) -> Turn:
+    turns = Turns(settings.store, settings.name)
+    if turns.folder.is_exclusive:
+        return turns.take(run_id, attempt.check)
+    log.info(
+        "%s has no exclusive create, so it is in single-writer mode: runs take turns through "
+        "Prefect, and must all use one Prefect server.",
+        settings.store,
+    )
+    return turns.take(run_id, attempt.check, partial(through_prefect, turns.folder.url))

@@ -5,25 +5,43 @@ import numpy as np
 from mindspore import Tensor
 
 from thorflow.layers.choice import choose_layers
+from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
 from thorflow.models.resnet import network as resnet
 from thorflow.optim import newton_schulz
 from thorflow.optim.schedules import RunLength
 from thorflow.settings import Settings
+from thorflow.workloads.classification import networks
+from thorflow.workloads.classification.balance import emphasis
 from thorflow.workloads.classification.training import build_step
 
+IMAGES, LABELS = np.ones((2, 16, 16, 3), np.uint8), np.arange(2, dtype=np.int32)
 
-def compile_all(job):
-    # ResNet-50's kinds of layer, with fewer of each.
-    resnet.DESIGNS["resnet50"] = resnet.Design(resnet.Bottleneck, (1, 1, 1))
-    images, labels = Tensor(np.ones((2, 16, 16, 3), np.float32)), Tensor(np.ones(2, np.int32))
+
+def compile_steps(job):
+    # Each network's kinds of layer, with fewer of each.
+    for name, design in resnet.DESIGNS.items():
+        resnet.DESIGNS[name] = resnet.Design(resnet.BasicBlock, (1, 1, 1), design.for_small_images)
+    # The CPU would refuse bfloat16 before MindSpore has inferred a type.
+    networks.choose_layers = lambda _, precision, norm: Layers(getattr(ms, precision), norm)
     for content in job["settings"]:
         settings = Settings.model_validate(content)
-        step = build_step(settings, 3, RunLength(10, 10))
-        for _ in range(2):
-            step(images, labels)
-    network = build_network(settings.model, 3, choose_layers("standard", "float32"))
-    ms.jit(network.set_train(False))(images)
-    blocks = Tensor(np.ones((2, 4, 4), np.float32))
+        weighing = emphasis(settings, ("a", "b"), LABELS)
+        step = build_step(settings, 2, RunLength(10, 10), emphasis=weighing)
+        try:
+            step(Tensor(IMAGES), Tensor(LABELS))  # A refresh has all of a plain step's operators.
+        except (TypeError, RuntimeError) as error:
+            lacks_cpu_kernel = "Select CPU operator" in str(error)
+            if not (lacks_cpu_kernel and settings.train.precision == "bfloat16"):
+                raise
+
+
+def compile_the_rest(job):
+    compile_steps(job)
+    model = Settings.model_validate(job["settings"][0]).model
+    network = build_network(model, 3, choose_layers("standard", "float32"))
+    ms.jit(network.set_train(False))(Tensor(IMAGES, ms.float32))
+    blocks, rows = Tensor(np.ones((2, 4, 4), np.float32)), Tensor(np.ones((2, 4), np.float32))
+    ms.jit(newton_schulz.scaled)(blocks, rows)
     ms.jit(newton_schulz.step)(blocks, blocks, 1.5)
-    ms.jit(newton_schulz.residuals)(blocks, blocks, blocks)
+    ms.jit(newton_schulz.finished)(blocks, blocks, blocks, rows)

@@ -9,56 +9,73 @@ import mindspore as ms
 import pytest
 
 import thorflow
-from thorflow.cluster.launch import call_on_ranks
+from tests.ascend.declared import faults_of, is_declared, operators_of
 from thorflow.recipes.load import load_settings
+from thorflow.workloads.catalog import workload_of
 
-INSTALLED = Path(ms.__file__).parent
-# They order a graph or arrange its values, and are no kernels.
-STRUCTURE = {"Depend", "Load", "MakeTuple", "TupleGetItem", "UpdateState", "make_list"}
+RECIPES = sorted(
+    file.stem for file in (Path(thorflow.__file__).parent / "deployments/recipes").glob("*.yaml")
+)
 # These run outside graphs.
 EAGER = {"AllGather", "AlltoAll", "Broadcast", "InplaceCopy"}
 
 
-@functools.cache
-def with_kernels():
-    """By an aclnn kernel in the Ascend library, or an adapter to one of CANN's own operators."""
-    library = (INSTALLED / "lib/plugin/libmindspore_ops_ascend.so").read_bytes()
-    headers = (INSTALLED / "include").glob("**/ascend/res_manager/op_adapter/op_declare/*.h")
-    adapters = re.findall(r"DECLARE_OP_ADAPTER\((\w+)\)", "".join(map(Path.read_text, headers)))
-    return {*map(bytes.decode, re.findall(rb"\d([A-Z][A-Za-z0-9]*?)Ascend", library)), *adapters}
+def on_a_device(recipe, precision):
+    changes = {
+        "cluster": {"gradient_fusion.split": [], "second_order_fusion.split": []},
+        "cluster.decoding_processes": 1,
+        "optimizer.thor.inversion": "products",
+        "train.precision": precision,
+    }
+    return load_settings(recipe, changes)
 
 
-def is_declared(name):
-    """Where MindSpore's manual lists platforms, it has the last word."""
-    for public in (getattr(ms.ops, spelling, None) for spelling in (name, name.lower())):
-        if platforms := re.search(r"Supported Platforms:\s*(``.*)", public.__doc__ or ""):
-            return "Ascend" in platforms[1]
-    return name in with_kernels()
+def options_of(settings):
+    """Recipes that agree in these have the same operators."""
+    thor, train = settings.optimizer.thor, settings.train
+    chosen = thor.kl_clip, thor.trust_ratio, thor.factor_patches, train.loss_scale.dynamic
+    chosen += train.frozen_stages, train.balanced_loss, train.sync_batch_norm
+    return settings.optimizer.name, settings.optimizer.nesterov, *map(bool, chosen)
 
 
 @pytest.mark.cpu_only
-def test_every_operator_is_declared_for_ascend(tmp_path):
-    unsplit = {"gradient_fusion": {"split": []}, "second_order_fusion": {"split": []}}
-    # The options that the recipe lacks add operators, and take only ApplyMomentum away.
-    options = {
-        "optimizer.nesterov": True,
-        "optimizer.thor": {"kl_clip": 0.1, "trust_ratio": 0.1, "factor_patches": 8},
-        "train": {"loss_scale": {"dynamic": True}, "float32_batch_norm": True},
+def test_each_classifier_s_recipe_suits_ascend_in_float16(tmp_path):
+    recipes = [on_a_device(recipe, "float16") for recipe in RECIPES]
+    distinct = {
+        options_of(s): s.model_dump() for s in recipes if workload_of(s).name == "classification"
     }
-    runs = [options, {"optimizer.name": "sgd"}]
+    used = operators_of(
+        "tests.ascend.graphs:compile_the_rest", {"settings": [*distinct.values()]}, 1, tmp_path
+    )
+    assert {name for name, *_ in used} >= {"ApplyMomentum", "BatchMatMul", "Conv2DBackpropFilter"}
+    assert any(name == "Conv2D" and takes[0][0] == "Float16" for name, takes, _ in used)
+    assert faults_of(used) == []
+    assert all(map(is_declared, EAGER))
+
+
+@pytest.mark.cpu_only
+def test_the_imagenet_recipes_suit_ascend_in_bfloat16_on_two_ranks(tmp_path):
     settings = [
-        load_settings("imagenet-thor", {"cluster": unsplit}, run).model_dump() for run in runs
+        on_a_device(r, "bfloat16").model_dump()
+        for r in ("imagenet-thor", "imagenet-sgd-large-batch")
     ]
-    saving = {
-        "MS_DEV_SAVE_GRAPHS": "1",
-        "MS_DEV_SAVE_GRAPHS_PATH": str(tmp_path),
-        "MS_DEV_DUMP_IR_PASSES": "validate",
-    }
-    call_on_ranks("tests.ascend.graphs:compile_all", {"settings": settings}, 2, saving)
-    text = "".join(map(Path.read_text, tmp_path.glob("rank_0/*validate*.ir")))
-    used = set(re.findall(r"^ *%\d+\(.*?\) = (?:PrimFunc_)?(\w+)", text, re.MULTILINE)) - STRUCTURE
-    assert used >= {"AllReduce", "ApplyMomentum", "BatchMatMul", "Conv2DBackpropFilter", "Gather"}
-    assert sorted(name for name in used | EAGER if not is_declared(name)) == []
+    used = operators_of("tests.ascend.graphs:compile_steps", {"settings": settings}, 2, tmp_path)
+    assert {name for name, *_ in used} >= {"AllReduce", "BatchNorm"}
+    assert any(name == "Conv2D" and takes[0][0] == "BFloat16" for name, takes, _ in used)
+    assert faults_of(used) == []
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [
+        ("Add", (("Float64", "2"),), ()),
+        ("Add", (), (("Float32", "-1, 4"),)),
+        ("MatMul", (("Float16", "2, 2"), ("Float32", "2, 2")), ()),
+        ("BatchNorm", (("BFloat16", "2, 2, 2, 2"), ("Float32", "2")), ()),
+    ],
+)
+def test_the_check_finds_a_wrong_type_or_shape(operator):
+    assert len(faults_of([operator])) == 1
 
 
 @pytest.mark.parametrize("name", ["Cholesky", "CholeskyInverse", "PyExecute"])

@@ -11,13 +11,26 @@ from thorflow.doctor.setup import check_machine
 
 def test_training_is_checked_and_reported(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    small = ["model.name=resnet20", "optimizer.name=sgd", "train.batch_size=4", "cluster.ranks=2"]
+    small = ["model.name=resnet20", "optimizer.name=sgd", "train.batch_size=8", "cluster.ranks=2"]
     changes = [f"--set={change}" for change in (*small, f"cluster.device={device()}")]
     assert main(["doctor", "--train", *changes]) == 0
     assert "All is well" in capsys.readouterr().out
     report = json.loads((tmp_path / "thorflow-doctor.json").read_text())["content"]
     passed = {finding["name"] for finding in report["findings"] if finding["outcome"] == "ok"}
-    assert passed >= {"Store", "Prefect", "Ranks", "Collectives", "THOR", "Resume", "Step time"}
+    assert passed >= {
+        "Store",
+        "Prefect",
+        "Ranks",
+        "Collectives",
+        "Overflow",
+        "THOR",
+        "Resume",
+        "Step time",
+    }
+    assert (
+        "20.4 ms" in report["findings"][-1]["detail"]
+        and "limits it" in report["findings"][-1]["detail"]
+    )
     assert list((tmp_path / "thorflow-store").iterdir()) == []
 
 

@@ -203,6 +203,10 @@ def environment(plan: ClusterPlan, place: Place, extra: Mapping[str, str | None]
     }
     if plan.node_counts[0] > 1:
         variables["MS_WORKER_IP"] = place.address
+        # Left alone, HCCL takes the first interface by name, which other nodes may not reach.
+        is_chosen = variables.get("HCCL_IF_IP") or variables.get("HCCL_SOCKET_IFNAME")
+        if plan.device == "Ascend" and not is_chosen:
+            variables["HCCL_IF_IP"] = place.address
     if plan.rank_table:
         devices = plan.rank_table.servers[place.index].devices
         variables[ASCEND_VISIBLE] = ",".join(str(number) for number, _ in devices)

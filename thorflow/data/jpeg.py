@@ -42,9 +42,7 @@ def resized_part(image: Encoded, box: Box, size: int) -> np.ndarray | None:
     except ValueError:  # Pillow takes more kinds of damage, and it has read this file before.
         return None
     down, across = len(pixels) / height, pixels.shape[1] / image.width
-    rows = slice(int(top * down), math.ceil(bottom * down))
-    columns = slice(int(left * across), math.ceil(right * across))
-    part = pixels[rows, columns]
+    part = pixels[_between(top * down, bottom * down), _between(left * across, right * across)]
     # Bilinear sampling would skip pixels from here on.
     method = cv2.INTER_AREA if min(part.shape[:2]) > 2 * size else cv2.INTER_LINEAR
     return cv2.resize(part, (size, size), interpolation=method)
@@ -53,6 +51,11 @@ def resized_part(image: Encoded, box: Box, size: int) -> np.ndarray | None:
 def mirrored(pixels: np.ndarray) -> np.ndarray:
     """NumPy is slow to copy three bytes at a time."""
     return cv2.flip(pixels, 1)
+
+
+def _between(start: float, stop: float) -> slice:
+    end = max(1, round(stop))
+    return slice(min(round(start), end - 1), end)
 
 
 def _frame_header(data: bytes) -> int | None:

@@ -24,7 +24,9 @@ from thorflow.workloads.on_ranks import runtime_of
 Json = dict[str, Any]
 
 _TIMED_NUMBERS = 2**22
+_WARM_STEPS = 2
 _TIMED_STEPS = 5
+_FEW_SAMPLES = 2
 
 
 class _Small(nn.Cell):
@@ -87,26 +89,48 @@ def thor_and_resume(job: Json) -> Json:
 
 def step_time(job: Json) -> Json | None:
     settings = Settings.model_validate(job["settings"])
-    sample = runtime_of(workload_of(settings)).sample_step(settings, job["images"])
+    runtime = runtime_of(workload_of(settings))
+    sample = runtime.sample_step(settings, job["images"])
     if sample is None:
         return None
     step, made_up = sample
-    count = 2 + _TIMED_STEPS
+    began = time.perf_counter()
+    seconds = _seconds_of_a_step(step, made_up, job["sink"])
+    compiling = time.perf_counter() - began - _TIMED_STEPS * seconds
+    answer = {"skipped": int(read(step.loss_scale.skipped)), "steps": step.steps}
+    # With hardly any arithmetic left, what remains is launching operators, and the exchange.
+    few = tuple(array[:_FEW_SAMPLES] for array in made_up)
+    is_fewer = job["images"] >= 2 * _FEW_SAMPLES
+    return answer | {
+        "compiling": compiling,
+        "seconds": seconds,
+        "host_seconds": _seconds_of_a_step(step, few, False) if is_fewer else None,
+        "input_seconds": runtime.input_seconds(settings, job["images"]),
+    }
+
+
+def _seconds_of_a_step(step: TrainStep, arrays: tuple[np.ndarray, ...], sink: bool) -> float:
+    """As in training, the host does not wait for the device between steps."""
+    count = _WARM_STEPS + _TIMED_STEPS
 
     def load() -> Batches:
-        return (made_up for _ in range(count))
+        return (arrays for _ in range(count))
 
-    ends = [time.perf_counter()]
-    for batch in sink_batches(load, count) if job["sink"] else as_tensors(load()):
-        read(step(*batch))
-        ends.append(time.perf_counter())
+    for index, batch in enumerate(sink_batches(load, count) if sink else as_tensors(load()), 1):
         heart.expect_delay()
-    return {
-        "compiling": ends[2] - ends[0],
-        "seconds": float(np.median(np.diff(ends[2:]))),
-        "skipped": int(read(step.loss_scale.skipped)),
-        "steps": count,
-    }
+        loss = step(*batch)
+        if index in (_WARM_STEPS, count):
+            read(loss)
+            ended = time.perf_counter()
+        if index == _WARM_STEPS:
+            began = ended
+    return (ended - began) / _TIMED_STEPS
+
+
+def overflow(job: Json) -> bool:
+    """Whether a product too large for float16 shows as not finite."""
+    large = Tensor(np.full((16, 16), 60_000, np.float16))
+    return not ops.isfinite(ops.matmul(large, large).to(ms.float32).sum()).asnumpy()
 
 
 def _error(actual: list[np.ndarray], expected: list[np.ndarray]) -> float:

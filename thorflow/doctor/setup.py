@@ -17,6 +17,7 @@ from thorflow.doctor.patterns import has_patterns
 from thorflow.errors import InputError, StoreError
 from thorflow.settings import Settings
 from thorflow.settings.stored import functions_of
+from thorflow.storage.exclusive import REMEDY as ONE_WRITER
 from thorflow.storage.folder import Folder
 from thorflow.storage.user_cache import REMEDY, cache_root
 from thorflow.workloads.jobs import plan_run, rehearse
@@ -33,16 +34,19 @@ def check_store(url: str) -> Iterator[Finding]:
         folder.create(name, data)
         try:
             if folder.create(name, b"another"):
-                raise StoreError("It let two writers create one file, so runs could collide.")
+                raise StoreError(
+                    f"It let two writers create one file, so runs could collide. {ONE_WRITER}"
+                )
             if folder.read(name) != data or name not in folder.children():
                 raise StoreError("A file that was just written is missing or different.")
         finally:
             folder.delete(name)
         if folder.read(name) is not None:
             raise StoreError("A deleted file is still there.")
-        return f"{folder.url} writes, reads, lists and deletes"
+        mode = "" if folder.is_exclusive else ", in single-writer mode"
+        return f"{folder.url} writes, reads, lists and deletes{mode}"
 
-    remedy = "Check the URL, the credentials and their rights. S3 must support If-None-Match."
+    remedy = "Check the URL, the credentials and their rights."
     return trying("Store", remedy, write_read_delete)
 
 
@@ -128,6 +132,14 @@ def check_machine(machine: Machine, for_ascend: bool) -> Iterator[Finding]:
             if machine.toolkit is None
             else machine.toolkit or "unknown",
             f"Install one of {', '.join(TOOLKITS)} with its kernels, and source its set_env.sh.",
+        )
+        missing = ", ".join(machine.missing_for_cann)
+        detail = f"{missing} can't be imported" if missing else "all that its compiler imports"
+        yield judge(
+            "CANN's packages",
+            not missing,
+            detail,
+            'Run scripts/install, or pip install ".[ascend]".',
         )
 
 

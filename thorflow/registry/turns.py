@@ -5,12 +5,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
 from thorflow.errors import InputError, StoppedError
 from thorflow.records.registry import Beat, TurnRecord
 from thorflow.storage.document import age, timestamp
 from thorflow.storage.entries import Entries, entry_name
+from thorflow.storage.exclusive import REMEDY
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import BEAT, TURN
 from thorflow.storage.leases import ABANDONED
@@ -22,6 +24,9 @@ STALE_SECONDS = 60.0
 
 _KEPT_TURNS = 8
 
+Referee = Callable[[int], AbstractContextManager[bool]]
+"""Of all who ask for a number at one time, it says yes to one."""
+
 log = logging.getLogger(__name__)
 
 
@@ -31,20 +36,33 @@ class Turns:
         self.folder = Folder(store) / "turns" / name
         self.entries = Entries(self.folder, TURN)
 
-    def take(self, run_id: str, check: Callable[[], None] = lambda: None) -> "Turn":
-        """Waits until the last turn has ended. `check` can end the wait by raising."""
+    def take(
+        self,
+        run_id: str,
+        check: Callable[[], None] = lambda: None,
+        referee: Referee = lambda number: contextlib.nullcontext(True),
+    ) -> "Turn":
+        """Waits until the last turn has ended. `check` can end the wait by raising.
+
+        A store without an exclusive create needs a `referee`.
+        """
         entry = TurnRecord(run_id=run_id, **dict(this_process()))
+        refused = 0
         while True:
-            number = self.entries.last_number() + 1
+            # Whoever was given a number may have died before writing its entry.
+            number = max(self.entries.last_number(), refused) + 1
             if number > 1:
                 self._wait_for_end(number - 1, check)
+            with referee(number) as granted:
+                is_ours = granted and self.entries.create(number, entry)
             # After a long sleep, the number may be free only because old turns are removed.
-            if self.entries.create(number, entry) and self.entries.last_number() == number:
+            if is_ours and self.entries.last_number() == number:
                 break
+            refused = 0 if granted else number
         if self.entries.create(number, entry):
             raise InputError(
                 f"{self.folder.url} lets two writers create the same file, so runs could overwrite "
-                "each other. An S3 server must honour If-None-Match."
+                f"each other: its server ignores If-None-Match. {REMEDY}"
             )
         self._remove_up_to(number - _KEPT_TURNS)
         return Turn(self, number)

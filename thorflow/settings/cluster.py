@@ -40,6 +40,10 @@ class KubernetesSettings(Section):
     resource: str | None = None
     """Each rank asks for one of these. By default `huawei.com/Ascend910`, `nvidia.com/gpu` or
     `cpu`, according to the device."""
+    cores: int = Field(6, ge=1, le=256)
+    """Cores that a pod requests for each accelerator, mostly to decode images."""
+    gigabytes: int = Field(8, ge=1, le=4096)
+    """Memory that a pod requests for each rank."""
     labels: dict[str, str] = Field(default_factory=dict)
     """Labels for the job and its pods."""
     node_selector: dict[str, str] = Field(default_factory=dict)

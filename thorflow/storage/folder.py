@@ -5,15 +5,20 @@ import errno
 import os
 import posixpath
 import re
+import time
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from thorflow.errors import InputError, StoreError
+from thorflow.storage.exclusive import REMEDY, has_exclusive_create, protocols_of
 from thorflow.storage.urls import is_local, locate
 
 _PARTIAL = ".partial-"
+_ONLY_SOURCES = {"sftp", "http", "https"}
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP)
+_PAUSES_AFTER_A_CONFLICT = (0.1, 0.2, 0.5, 1, 2)
 
 
 def is_partial(path: str) -> bool:
@@ -34,6 +39,10 @@ class Folder:
 
     def __repr__(self) -> str:
         return f"Folder({self.url!r})"
+
+    @property
+    def is_exclusive(self) -> bool:
+        return has_exclusive_create(self.filesystem)
 
     def url_of(self, name: str) -> str:
         # In a chained URL, such as zip://images::archive.zip, the first link holds the path.
@@ -98,12 +107,20 @@ class Folder:
             self._upload(name, data, "overwrite")
 
     def create(self, name: str, data: bytes) -> bool:
-        """Write a file unless it exists. Of several writers, one gets True."""
+        """Write a file unless it exists. Of several writers, one gets True.
+
+        Without `is_exclusive` that holds only if they take turns.
+        """
+        if not self.is_exclusive:
+            is_new = not self.filesystem.isfile(f"{self.path}/{name}")
+            if is_new:
+                self.write(name, data)
+            return is_new
         try:
             if self.is_local:
-                self._write_to_disk(name, data, os.link)
+                self._write_to_disk(name, data, self._link)
             else:
-                self._upload(name, data, "create")
+                self._upload_if_new(name, data)
         except FileExistsError:
             return False
         return True
@@ -127,16 +144,40 @@ class Folder:
                     os.rmdir(path)
 
     def _upload(self, name: str, data: bytes, mode: str) -> None:
+        if protocols_of(self.filesystem) & _ONLY_SOURCES:
+            raise InputError(
+                f"{self.url} can be a source of data, but no store. Use a folder or S3."
+            )
         try:
             self.filesystem.pipe_file(f"{self.path}/{name}", data, mode=mode)
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"Can't write to {self.url}: {error}") from error
+
+    def _upload_if_new(self, name: str, data: bytes) -> None:
+        for pause in _PAUSES_AFTER_A_CONFLICT:
+            try:
+                return self._upload(name, data, "create")
+            except OSError as error:
+                # s3fs knows a refusal only by a field that some servers leave out.
+                code = _s3_code(error)
+                if code == "PreconditionFailed":
+                    raise FileExistsError(self.url_of(name)) from error
+                if code == "NotImplemented":
+                    raise InputError(f"{self.url} has no conditional write. {REMEDY}") from error
+                if code != "ConditionalRequestConflict":  # The other writer may yet fail.
+                    raise
+            time.sleep(pause)
+        raise StoreError(f"Another writer keeps {self.url_of(name)} busy.")
+
+    def _link(self, partial: Path, target: Path) -> None:
+        try:
+            os.link(partial, target)
         except OSError as error:
-            # s3fs knows a refused exclusive create only by a field that some servers leave out.
-            response = getattr(error.__cause__, "response", None)
-            if isinstance(response, dict) and response["Error"].get("Code") == "PreconditionFailed":
-                raise FileExistsError(self.url_of(name)) from error
-            raise
+            if error.errno not in _NO_HARD_LINKS:
+                raise
+            raise InputError(
+                f"{self.url} has no hard links, as is usual on FUSE and SMB mounts. {REMEDY}"
+            ) from error
 
     def _write_to_disk(self, name: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
         try:
@@ -166,3 +207,8 @@ class Folder:
             place(partial, target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _s3_code(error: OSError) -> str | None:
+    response = getattr(error.__cause__, "response", None)
+    return response["Error"].get("Code") if isinstance(response, dict) else None

@@ -30,11 +30,20 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
         local = LocalFileSystem()
         return local, local._strip_protocol(url) or "/"
     refuse_credentials(url)
+    # Other processes write to the store, so a cached listing would be stale. SFTP caches none, and
+    # would hand the option to SSH.
+    over_ssh = url.startswith(("sftp://", "ssh://"))
+    options = {} if over_ssh else {"use_listings_cache": False}
     try:
-        # Other processes write to the store, so a cached listing would be stale.
-        filesystem, path = fsspec.core.url_to_fs(url, use_listings_cache=False)
+        filesystem, path = fsspec.core.url_to_fs(url, **options)
     except (ImportError, ValueError, FileNotFoundError) as error:
         raise InputError(f"Can't open {url}: {error}") from error
+    except Exception as error:
+        if type(error).__module__.startswith("paramiko"):  # It comes only with the sftp extra.
+            raise InputError(
+                f"Can't log in to {url}: {str(error).rstrip('.')}. Check your SSH key."
+            ) from error
+        raise
     return filesystem, path
 
 

@@ -44,6 +44,11 @@ def sink_batches(batches: Callable[[], Batches], count: int) -> Generator[Tensor
             yield take()
     except RuntimeError as error:
         raise next(iter(faults), error) from None
+    finally:
+        # `data_sink` sends for ever. `Model.train` ends its own queue like this.
+        if sender := getattr(dataset, "__transfer_dataset__", None):
+            sender.stop_send()
+            sender.release()
 
 
 def _unchanged(*batch: Tensor) -> Tensors:

@@ -34,6 +34,10 @@ class Runtime(ABC):
         """A step and a made-up batch, for `doctor` to time. None if they depend on the data."""
         return None
 
+    def input_seconds(self, settings: Settings, samples: int) -> float | None:
+        """How long a rank takes to load that many, for `doctor`. None if only data can tell."""
+        return None
+
     def export(self, job: ExportJob) -> float:
         """Returns how far the exported model's outputs are from ours."""
         model = job.model

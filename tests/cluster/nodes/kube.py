@@ -83,7 +83,7 @@ class Kube:
             for content in yaml.safe_load_all(file.read_text()):
                 self.create(content)
         wait_for(lambda: self._answers(JOBS))
-        self.config = self._write_config()
+        self.config = self.write_config("thorflow")
 
     def create(self, content, **parameters):
         version, space = content["apiVersion"], content["metadata"].get("namespace")
@@ -151,9 +151,9 @@ class Kube:
         with contextlib.suppress(httpx.TransportError):
             return self.api.get(path).is_success
 
-    def _write_config(self):
-        """With the rights that infra/kubernetes/access.yaml gives, and no more."""
-        token = self.api.post(f"{SPACE}/serviceaccounts/thorflow/token", json={}).json()["status"][
+    def write_config(self, account):
+        """With the rights that infra/kubernetes gives that account, and no more."""
+        token = self.api.post(f"{SPACE}/serviceaccounts/{account}/token", json={}).json()["status"][
             "token"
         ]
         authority = str(self._network.folder / "certificates/apiserver.crt")
@@ -164,7 +164,7 @@ class Kube:
             "contexts": [{"name": "one", "context": {"cluster": "one", "user": "one"}}],
             "current-context": "one",
         }
-        (file := self._network.folder / "kubeconfig").write_text(json.dumps(config))
+        (file := self._network.folder / f"{account}.kubeconfig").write_text(json.dumps(config))
         return str(file)
 
 

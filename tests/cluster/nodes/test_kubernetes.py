@@ -1,9 +1,10 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
-from prefect.utilities.templating import apply_values
 
 from tests.cluster.nodes.kube import Kube, pods_of
 from tests.cluster.nodes.network import NODES, ROOT, Flow
@@ -61,16 +62,6 @@ def test_the_objects_pass_their_schemas_and_faults_are_named(kube, tmp_path, mon
     assert container["resources"]["limits"] == {"huawei.com/Ascend910": "8"}
     assert (job["spec"]["tasks"][0]["replicas"], job["spec"]["minAvailable"]) == (32, 16)
 
-    pool = json.loads((ROOT / "infra/kubernetes/work-pool.json").read_text())
-    values = {name: kind.get("default") for name, kind in pool["variables"]["properties"].items()}
-    values |= {
-        "name": "run",
-        "labels": {},
-        "env": [],
-        "command": ["prefect", "flow-run", "execute"],
-    }
-    kube.create(apply_values(pool["job_configuration"]["job_manifest"], values), dryRun="All")
-
     with pytest.raises(InputError, match=r"forbidden.*access\.yaml"):
         check_nodes(plan(namespace="default"))
     with pytest.raises(InputError, match=r"spec\.queue"):
@@ -92,3 +83,21 @@ def test_the_objects_pass_their_schemas_and_faults_are_named(kube, tmp_path, mon
     with kube.controller(lack_the_image), pytest.raises(InputError, match="No such image"):
         calls.probe(plan())
     assert not kube.jobs()
+
+
+def test_prefect_s_worker_makes_a_job_from_the_work_pool(network, kube):
+    script = [sys.executable, "-m", "tests.cluster.nodes.prefect_worker"]
+    variables = {
+        "KUBECONFIG": kube.write_config("thorflow-worker"),
+        "PREFECT_HOME": str(network.folder / "prefect"),
+        "PREFECT_INTEGRATIONS_KUBERNETES_CLUSTER_UID": "thorflow",
+        "PREFECT_INTEGRATIONS_KUBERNETES_OBSERVER_ENABLED": "false",
+    }
+    ours = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_API", "KUBERNETES_"))}
+    subprocess.run(script, cwd=ROOT, env=ours | variables, check=True, timeout=300)
+    (job,) = kube.api.get("/apis/batch/v1/namespaces/thorflow/jobs").json()["items"]
+    pod = job["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    assert container["args"] == ["prefect", "flow-run", "execute"]
+    assert (container["image"], pod["serviceAccountName"]) == ("thorflow:ascend", "thorflow")
+    assert container["resources"]["requests"] == {"cpu": "8", "memory": "8Gi"}

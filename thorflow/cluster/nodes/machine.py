@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 from thorflow.cluster.plan import free_port, most_ranks
@@ -12,6 +13,10 @@ from thorflow.storage.provenance import provenance
 
 ADDRESS_VARIABLE = "THORFLOW_NODE_ADDRESS"
 ROOT = Path("/")
+CANN_IMPORTS = (
+    "absl", "attr", "cffi", "decorator", "ml_dtypes", "psutil", "requests",
+    "scipy", "sympy", "tornado",
+)  # fmt: skip
 
 
 class Machine(Section):
@@ -27,6 +32,7 @@ class Machine(Section):
     driver: str | None
     device_addresses: dict[int, str]
     has_ip_command: bool
+    missing_for_cann: tuple[str, ...] = ()
 
 
 def this_machine() -> Machine:
@@ -45,6 +51,7 @@ def this_machine() -> Machine:
         driver=_version(ROOT / "usr/local/Ascend/driver/version.info") or None,
         device_addresses={int(number): address for number, address in network},
         has_ip_command=shutil.which("ip") is not None,
+        missing_for_cann=tuple(name for name in CANN_IMPORTS if find_spec(name) is None),
     )
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from thorflow.cluster.nodes.machine import ADDRESS_VARIABLE
-from thorflow.cluster.nodes.remote import agent_command, passed_variables
+from thorflow.cluster.nodes.remote import agent_command, variables_for_pods
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import InputError
 from thorflow.storage.folder import Folder
@@ -67,7 +67,7 @@ def secret(created_job: Json) -> Json:
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": about["name"], "ownerReferences": [owner]},
-        "stringData": passed_variables(),
+        "stringData": variables_for_pods(),
     }
 
 
@@ -85,6 +85,10 @@ def _pod(name: str, plan: ClusterPlan) -> Json:
             "or set cluster.nodes.kubernetes.store_claim."
         )
     devices = {chosen.resource or _RESOURCES[plan.device]: str(plan.ranks_each)}
+    on_the_host = {
+        "cpu": str(chosen.cores * plan.ranks_each),
+        "memory": f"{chosen.gigabytes * plan.ranks_each}G",
+    }
     # Kubernetes would expand $(NAME) in a user's text.
     command = [part.replace("$", "$$") for part in [*agent_command(plan, "python3"), mail.url]]
     own = {"POD_NAME": "metadata.name", ADDRESS_VARIABLE: "status.podIP"}
@@ -94,7 +98,7 @@ def _pod(name: str, plan: ClusterPlan) -> Json:
         "command": [*command, "$(POD_NAME)"],
         "env": [{"name": n, "valueFrom": {"fieldRef": {"fieldPath": f}}} for n, f in own.items()],
         "envFrom": [{"secretRef": {"name": name}}],
-        "resources": {"requests": devices, "limits": devices},
+        "resources": {"requests": on_the_host | devices, "limits": devices},
         "volumeMounts": [{"name": v["name"], "mountPath": path} for path, v in volumes.items()],
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }

@@ -41,6 +41,7 @@ DAMAGE = (
     EOFError,
 )
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_ANY_SIZE = 2**32
 _COLUMNS = "volume, path, size, stamp, offset, content"
 
 
@@ -137,8 +138,10 @@ class Catalog:
         elif isinstance(volume, Members):
             whole = volume.span
             span = Span(whole.files, whole.path, whole.start + node.offset, node.size)
-        else:
+        elif node.size or cast(Files, volume).is_local:
             span = Span(cast(Files, volume), node.path, 0, node.size)
+        else:  # A web server that gives no size can only be read from start to end.
+            span = self._spooled(cast(Files, volume).filesystem.open(node.path), url, _ANY_SIZE)
         for magic, unpack in _UNPACKERS.items():
             if node.name.lower().endswith(("gz", "bz2", "xz", "tar")) and span.read(
                 0, 6
@@ -221,7 +224,7 @@ class Catalog:
 
     def _locate(self, url: str) -> tuple[int, str]:
         files, path = Files(url), locate(url)[1]
-        key = type(files.filesystem).__name__, files.chain
+        key = type(files.filesystem).__name__, files.server + files.chain
         if key not in self._file_systems:
             self._file_systems[key] = self.add(files)
         return self._file_systems[key], path.rstrip("/") or path

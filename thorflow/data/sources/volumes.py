@@ -15,7 +15,16 @@ from thorflow.storage.urls import is_local, locate
 
 FOLDER = -1
 _JUNK = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
-_CHANGE_MARKS = ("ETag", "etag", "md5Hash", "CRC", "mtime", "LastModified", "created")
+_CHANGE_MARKS = (
+    "ETag",
+    "etag",
+    "md5Hash",
+    "CRC",
+    "mtime",
+    "LastModified",
+    "Last-Modified",
+    "created",
+)
 
 
 class FileNode(NamedTuple):
@@ -57,12 +66,16 @@ class Files:
         self.filesystem = locate(url)[0]
         self.is_local = is_local(self.filesystem)
         self.chain = "" if self.is_local else "".join(re.findall("::.*", url))
+        # These file systems leave the machine's name out of their paths.
+        self.server = "".join(re.findall("^(?:sftp|ssh|ftp|smb)://[^/]*", url))
         # Object stores take many requests at once. Others, such as a tar file, have one position.
         parallel = self.is_local or self.filesystem.async_impl
         self._lock = contextlib.nullcontext() if parallel else threading.Lock()
 
     def url(self, path: str) -> str:
-        return path if self.is_local else self.filesystem.unstrip_protocol(path) + self.chain
+        if self.is_local or self.server:
+            return self.server + path
+        return self.filesystem.unstrip_protocol(path) + self.chain
 
     def read(self, node: FileNode) -> bytes:
         # A named pipe has no size either, and reading it would never end.
@@ -77,7 +90,8 @@ class Files:
     def describe(self, path: str) -> tuple[int, str] | None:
         """The size and stamp, or None if there is nothing."""
         try:
-            return _facts(self.filesystem.info(path)) if path else (FOLDER, "")
+            with self._lock:
+                return _facts(self.filesystem.info(path)) if path else (FOLDER, "")
         except (FileNotFoundError, NotADirectoryError):
             return None
 

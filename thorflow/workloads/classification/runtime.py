@@ -15,6 +15,7 @@ from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.step import TrainStep
 from thorflow.workloads.classification.evaluate import image_evaluator
+from thorflow.workloads.classification.inputs import seconds_to_decode, sends_bytes
 from thorflow.workloads.classification.networks import mixes
 from thorflow.workloads.classification.predict import predict_images
 from thorflow.workloads.classification.rehearsal import CLASSES, rehearse_loss, rehearse_network
@@ -56,10 +57,15 @@ class ClassificationRuntime(Runtime):
     ) -> tuple[TrainStep, tuple[np.ndarray, ...]]:
         size, random = settings.data.preprocessing.size, np.random.default_rng(world()[0])
         images = random.standard_normal((samples, size, size, 3), np.float32)
+        if sends_bytes(settings):
+            images = random.integers(0, 256, images.shape, np.uint8)
         labels = random.integers(0, 2, samples, np.int32)
         if mixes(settings):
             labels = np.eye(settings.model.outputs or 2, dtype=np.float32)[labels]
         return build_step(settings, 2, _ANY_LENGTH), (images, labels)
+
+    def input_seconds(self, settings: Settings, samples: int) -> float:
+        return seconds_to_decode(settings, samples)
 
     def export(self, job: ExportJob) -> float:
         from thorflow.workloads.classification.exporting import export  # Few jobs need it.

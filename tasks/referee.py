@@ -1,0 +1,27 @@
+"""Where a store can't choose among writers, Prefect's database does, by a variable's name."""
+
+import contextlib
+from collections.abc import Iterator
+
+from prefect import get_client
+from prefect.client.schemas.actions import VariableCreate
+from prefect.exceptions import ObjectAlreadyExists
+
+from thorflow.storage.document import digest
+
+
+@contextlib.contextmanager
+def through_prefect(turns_url: str, number: int) -> Iterator[bool]:
+    """A concurrency limit would not do: a server forgets its leases when it stops, and the server
+    of a `thorflow run` stops with the command."""
+    name = f"thorflow_turn_{digest(turns_url)[:16]}_{number}"
+    with get_client(sync_client=True) as client:
+        try:
+            client.create_variable(VariableCreate(name=name, value=number))
+        except ObjectAlreadyExists:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            client.delete_variable_by_name(name)
