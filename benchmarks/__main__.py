@@ -57,7 +57,6 @@ def slow_measurements(cifar: Path, work: Path) -> Iterator[Measurement]:
         yield f"race-thor-{seed}", partial(ours, "cifar10-thor", {"seed": seed}, curve)
         yield f"race-torch-{seed}", partial(torch, seed)
         yield f"race-sgd-{seed}", partial(ours, "cifar10-sgd", {"seed": seed}, curve)
-    yield "race-muon-1", partial(ours, "cifar10-thor", MUON | {"seed": SEEDS[0]}, True)
     yield "race-compiled-1", partial(torch, SEEDS[0], compiled=True)
     for rate in resnet50.SGD_RATES:
         yield f"resnet50-sgd-{rate}", partial(ours, "cifar10-sgd", resnet50.sgd(rate), False)

@@ -16,7 +16,6 @@ RACERS = {
     "thor": "Thorflow, THOR with Muon",
     "torch": "PyTorch, Muon",
     "compiled": "PyTorch, Muon, compiled",
-    "muon": "Thorflow, Muon",
     "sgd": "Thorflow, SGD",
 }
 STEP_TARGETS = {("20", "bfloat16"): 1.6, ("50", "bfloat16"): 1.3}

@@ -5,8 +5,8 @@ from typing import Any
 Overrides = dict[str, Any]
 
 SGD_EPOCHS = 1
-SGD_RATES = (0.1, 0.03, 0.3)
-PRESET_EPOCHS = (0.4, 0.57)
+SGD_RATES = (0.03, 0.1, 0.3, 0.9)
+PRESET_EPOCHS = (0.4,)
 NETWORK = {"model.name": "resnet50", "model.zero_init_residual": True}
 _PUBLISHED_EPOCHS = 45
 

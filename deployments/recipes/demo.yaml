@@ -27,4 +27,4 @@ train:
 cluster:
   ranks: 2
 checkpoint:
-  every_steps: 25
+  every_steps: 40

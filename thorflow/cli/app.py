@@ -168,19 +168,24 @@ def predict(
     ],
     output: Annotated[
         str | None,
-        Option(metavar="URL", help="A new .csv or .jsonl file to write to."),
+        Option(
+            metavar="URL", help="A new .csv or .jsonl file to write to. For boxes, .json is COCO's."
+        ),
+    ] = None,
+    draw: Annotated[
+        str | None, Option(metavar="URL", help="A new folder for pictures of the boxes found.")
     ] = None,
     store: Store = DEFAULT_STORE,
     device: Device = "auto",
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> Invocation:
-    """Label images, or a table's rows."""
+    """Label images or a table's rows, or find objects."""
     from thorflow.cli import predict, summaries
 
     screen = None if as_json else sys.stdout
     return Invocation(
-        lambda _: predict.predict(model, inputs, store, device, output, screen),
+        lambda _: predict.predict(model, inputs, store, device, output, screen, draw),
         summaries.predict,
         as_json,
         verbose,

@@ -85,6 +85,7 @@ def _export(version: ModelVersion, url: str, batch_size: int) -> Result:
         job = {"format": kind, "batch_size": batch_size, "output": str(output)}
         difference = jobs.export(ExportJob.model_validate({"model": version.ref, **job}))
         described = version.ref.model_dump(include={"model", "classes", "preprocessing"})
+        described |= {"signature": version.ref.signature} if version.ref.signature else {}
         folder.write(f"{name}.json", json.dumps(described, indent=1).encode())
         folder.write(name, output.read_bytes())
     return {"model": str(version), "format": kind, "url": url, "difference": difference}

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import TextIO
 
 from thorflow.cli.parameters import Device
@@ -29,6 +28,7 @@ def predict(
     device: Device,
     output: str | None = None,
     screen: TextIO | None = None,
+    draw: str | None = None,
 ) -> Result:
     """Predictions go to `output`, or else to `screen`, as they come, or else into the result."""
     for url in urls:
@@ -37,11 +37,12 @@ def predict(
         check_output(output)
     with load_predictor(model, store, device) as predictor:
         workload, omissions = workload_named(predictor.model.workload), _Omissions(urls)
+        if draw is not None:
+            predictor.draw_into(draw)
         predictions = predictor.stream(urls, omissions=omissions)
         result: Result = {"model": predictor.name, "workload": workload.name}
         if output is not None:
-            csv_row = partial(workload.predictions.csv_row, classes=predictor.classes)
-            with prediction_file(output, csv_row) as write:
+            with prediction_file(output, workload.predictions, predictor.classes) as write:
                 count = _deliver(predictions, write, omissions, output)
             result["output"] = absolute(output)
         elif screen is not None:

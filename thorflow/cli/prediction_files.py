@@ -1,19 +1,20 @@
-"""Writes predictions to `--output` as they come, as CSV or JSON lines."""
+"""Writes predictions to `--output` as they come, as CSV, JSON lines or the workload's own JSON."""
 
 import contextlib
 import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from thorflow.errors import InputError
 from thorflow.storage.urls import absolute, is_local, locate
-from thorflow.workloads.predictions import Json
+from thorflow.workloads.predictions import Json, Predictions, Writer
 
-_ENDINGS = (".csv", ".jsonl", ".ndjson")
+_ENDINGS = (".csv", ".jsonl", ".ndjson", ".json")
 # What starts a formula, also in its full-width form, and the mark itself, so that it can be undone.
 _NEEDS_MARK = re.compile(r"\s*[=+\-@＝＋－＠]|['\t\r\n]")
 
@@ -27,14 +28,22 @@ def check_output(url: str) -> None:
 
 
 @contextlib.contextmanager
-def prediction_file(url: str, csv_row: Callable[[Json], Json]) -> Iterator[Callable[[Json], None]]:
+def prediction_file(url: str, shown: Predictions, classes: Sequence[str]) -> Iterator[Writer]:
     """Yields a function that writes one. After bad input, no file is left."""
+    name = url.partition("::")[0].lower()
+    if name.endswith(".json") and not shown.has_json:
+        raise InputError(
+            f"--output is {url}, but for this model must end in {', '.join(_ENDINGS[:-1])}."
+        )
     file = _create(url)
     try:
         # A file's name need not be UTF-8.
         with io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="") as text:
-            if url.partition("::")[0].lower().endswith(".csv"):
-                yield _CsvWriter(text, csv_row).write
+            if name.endswith(".csv"):
+                yield _CsvWriter(text, partial(shown.csv_rows, classes=classes)).write
+            elif name.endswith(".json"):
+                with shown.json_writer(text, classes) as write:
+                    yield write
             else:
                 yield lambda prediction: print(json.dumps(prediction), file=text)
     except InputError:
@@ -44,18 +53,18 @@ def prediction_file(url: str, csv_row: Callable[[Json], Json]) -> Iterator[Calla
 
 
 class _CsvWriter:
-    def __init__(self, text: IO[str], csv_row: Callable[[Json], Json]) -> None:
+    def __init__(self, text: IO[str], csv_rows: Callable[[Json], list[Json]]) -> None:
         # Quoted, a name with a semicolon or a tab is one cell whichever a spreadsheet splits at.
         self._writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-        self._csv_row = csv_row
+        self._csv_rows = csv_rows
         self._columns: list[str] = []
 
     def write(self, prediction: Json) -> None:
-        row = self._csv_row(prediction)
-        if not self._columns:
-            self._columns = list(row)
-            self._writer.writerow(map(_inert, self._columns))
-        self._writer.writerow(_inert(row[column]) for column in self._columns)
+        for row in self._csv_rows(prediction):
+            if not self._columns:
+                self._columns = list(row)
+                self._writer.writerow(map(_inert, self._columns))
+            self._writer.writerow(_inert(row[column]) for column in self._columns)
 
 
 def _inert(cell: Any) -> Any:

@@ -92,12 +92,12 @@ class PreparedDataset:
         return Shards(self._store, self._cache)
 
     def split(self, name: str) -> Split:
-        index = self._index(name, INDEX_COLUMNS)
+        index = self.index(name, INDEX_COLUMNS)
         return Split(index, self.record.splits[name].shards, self.shards())
 
     def samples(self, split: str) -> Samples:
         """An image is known by its file's bytes, whatever its name or place."""
-        index = self._index(split, ("file_sha256", "label"))
+        index = self.index(split, ("file_sha256", "label"))
         ids = index["file_sha256"][:, :8].copy().view("<u8").ravel()
         return Samples(ids, index["label"], self.classes)
 
@@ -117,7 +117,7 @@ class PreparedDataset:
         if not stored >= self.record.shards:
             raise CorruptError(f"A shard of {self.folder.url} is missing.")
 
-    def _index(self, split: str, columns: Sequence[str]) -> dict[str, np.ndarray]:
+    def index(self, split: str, columns: Sequence[str]) -> dict[str, np.ndarray]:
         if split not in self.record.splits:
             raise InputError(f"The dataset at {self.folder.url} has no {split} split.")
         parts = [safetensors.numpy.load(self._bundle.read(f)) for f in self._index_files(split)]

@@ -80,9 +80,10 @@ def shrunk_to_jpeg(pixels: np.ndarray, shorter_side: int) -> Encoded:
     return Encoded(file.getvalue(), height, width)
 
 
-def is_upright(jpeg: bytes) -> bool:
-    with Image.open(io.BytesIO(jpeg), formats=["JPEG"]) as image:
-        return _turn_upright(image) is None
+def turn_of(data: bytes) -> Image.Transpose | None:
+    """What sets the file's pixels upright."""
+    with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        return _turn_upright(image)
 
 
 def read_image(url: str) -> np.ndarray:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from thorflow.data.images import Encoded, is_upright
+from thorflow.data.images import Encoded, turn_of
 
 Box = tuple[float, float, float, float]
 
@@ -64,7 +64,7 @@ def _frame_header(data: bytes) -> int | None:
     while data[:2] == b"\xff\xd8" and place + 10 <= len(data) and data[place] == 0xFF:
         marker, length = struct.unpack_from(">BH", data, place + 1)
         if marker in (_BASELINE, _PROGRESSIVE):
-            is_plain = data[place + 9] in (1, 3) and (not has_metadata or is_upright(data))
+            is_plain = data[place + 9] in (1, 3) and (not has_metadata or turn_of(data) is None)
             return place if is_plain else None
         has_metadata |= marker == _METADATA
         place += 2 + length

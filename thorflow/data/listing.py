@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from thorflow.data.holdout import hold_out
@@ -40,12 +40,7 @@ class Listing:
         self.splits = ("val",) if catalog.validation_only else ("train", "val")
         self.layout = recognise(catalog)
         catalog.notes.lead(f"Found {self.layout.kind}.")
-        self.database.execute(
-            "CREATE TABLE samples (split, class, name_digest, key, line, problem, "
-            "volume, path, size, stamp, offset)"
-        )
-        query = "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        self.database.executemany(query, map(self._row, self.layout.samples))
+        create_samples(catalog, map(self._without_excluded, self.layout.samples))
         catalog.check_named()
         self._settle_splits()
         refuse_two_labels(catalog)
@@ -100,25 +95,11 @@ class Listing:
         query = "SELECT DISTINCT class FROM samples WHERE split = ? AND problem = ''"
         return (name for (name,) in self.database.execute(query, [split]))
 
-    def _row(self, sample: Sample) -> tuple[Any, ...]:
-        node, name, split = sample.node, sample.class_name, sample.split
-        if self.catalog.is_excluded(node):
-            split = _EXCLUDED
-        elif not self.catalog.is_included(node):
-            split = _UNMATCHED
-        identity = to_bytes(f"{self.catalog.url(node)}\0{node.size}\0{node.stamp}")
-        # Without a stamp nothing shows that a file is unchanged, so its key is never seen again.
-        salt = b"" if node.stamp else to_bytes(str(self.catalog.scratch))
-        key = hashlib.sha256(identity + salt).digest()[:KEY_BYTES]
-        name_digest = int.from_bytes(hashlib.sha256(to_bytes(f"{name}/{node.name}")).digest()[:7])
-        place = node.volume, to_bytes(node.path), *node[2:5]
+    def _without_excluded(self, sample: Sample) -> Sample:
+        if self.catalog.is_excluded(sample.node):
+            return sample._replace(split=_EXCLUDED)
         return (
-            split,
-            name,
-            name_digest,
-            key,
-            *map(printable, (sample.line, sample.problem)),
-            *place,
+            sample if self.catalog.is_included(sample.node) else sample._replace(split=_UNMATCHED)
         )
 
     def _settle_splits(self) -> None:
@@ -165,11 +146,11 @@ class Listing:
         known = set(map(class_name, self.layout.spellings)) or set(self._classes("train"))
         alike: dict[str, list[str]] = {}
         for name in known:
-            alike.setdefault(_loosely(name), []).append(name)
+            alike.setdefault(loosely(name), []).append(name)
         renamed = {
             name: matches[0]
             for name in sorted(set(self._classes("val")) - known)
-            if len(matches := alike.get(_loosely(name), [])) == 1
+            if len(matches := alike.get(loosely(name), [])) == 1
         }
         if renamed:
             self.database.create_function("spelled", 1, lambda name: renamed.get(name, name))
@@ -178,5 +159,34 @@ class Listing:
             self.catalog.notes.decide(f"Validation spells some classes another way: {pairs}.")
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     return re.sub(r"[ _-]+", " ", name.casefold())
+
+
+def create_samples(catalog: Source, samples: Iterable[Sample], by_class: bool = True) -> None:
+    """Without `by_class`, a relabelled image keeps its `name_digest`, and so its side."""
+
+    def row(sample: Sample) -> tuple[Any, ...]:
+        node, name = sample.node, sample.class_name
+        identity = to_bytes(f"{catalog.url(node)}\0{node.size}\0{node.stamp}")
+        # Without a stamp nothing shows that a file is unchanged, so its key is never seen again.
+        salt = b"" if node.stamp else to_bytes(str(catalog.scratch))
+        key = hashlib.sha256(identity + salt).digest()[:KEY_BYTES]
+        named = to_bytes(f"{name if by_class else ''}/{node.name}")
+        name_digest = int.from_bytes(hashlib.sha256(named).digest()[:7])
+        place = node.volume, to_bytes(node.path), *node[2:5]
+        return (
+            sample.split,
+            name,
+            name_digest,
+            key,
+            *map(printable, (sample.line, sample.problem)),
+            *place,
+        )
+
+    catalog.database.execute(
+        "CREATE TABLE samples (split, class, name_digest, key, line, problem, "
+        "volume, path, size, stamp, offset)"
+    )
+    query = "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    catalog.database.executemany(query, map(row, samples))

@@ -56,11 +56,11 @@ def prepare(
         catalog = Source(cleanup, url, settings, validation_only, hidden=root.url)
         if data := _recall(catalog, root, record):
             log.info("The data is unchanged since it was prepared.")
-            _log_notes(data.decisions, data.unused, data.warnings)
+            log_notes(data.decisions, data.unused, data.warnings)
         else:
             listing = Listing(catalog, root, stored_side)
             notes = catalog.notes
-            _log_notes(notes.decisions(), notes.unused(url), notes.warnings())
+            log_notes(notes.decisions(), notes.unused(url), notes.warnings())
             # Before any image is read, and again when it is known which ones can be.
             _skipped(listing, settings.unusable_share)
             listing.classes()
@@ -76,9 +76,7 @@ def prepare(
     return data
 
 
-def _log_notes(
-    decisions: Sequence[str], unused: Sequence[Skipped], warnings: Sequence[str]
-) -> None:
+def log_notes(decisions: Sequence[str], unused: Sequence[Skipped], warnings: Sequence[str]) -> None:
     for sentence in decisions:
         log.info("%s", sentence)
     for entry in unused:
@@ -121,7 +119,7 @@ def _prepare_listing(
         decisions=listing.catalog.notes.decisions(),
         unused=listing.catalog.notes.unused(listing.source),
         warnings=listing.catalog.notes.warnings(),
-        example_image=_example(listing, dataset_folder(store, fingerprint)),
+        example_image=example_image(listing.catalog, dataset_folder(store, fingerprint)),
     )
 
 
@@ -163,15 +161,15 @@ def _duplicates(listing: Listing) -> int:
     return listing.database.execute(query).fetchone()[0]
 
 
-def _example(listing: Listing, dataset: Folder) -> str:
+def example_image(catalog: Catalog, dataset: Folder) -> str:
     query = (
         "SELECT volume, path, size, stamp, offset FROM samples WHERE split = 'val' AND problem = ''"
     )
-    node = to_node(listing.database.execute(query).fetchone())
-    if isinstance(listing.catalog.volumes[node.volume], Files):
-        return printable(listing.catalog.url(node))
+    node = to_node(catalog.database.execute(query).fetchone())
+    if isinstance(catalog.volumes[node.volume], Files):
+        return printable(catalog.url(node))
     png = io.BytesIO()
-    Image.fromarray(decode_rgb(listing.catalog.read(node))).save(png, "PNG")
+    Image.fromarray(decode_rgb(catalog.read(node))).save(png, "PNG")
     dataset.write("example.png", png.getvalue())
     return dataset.url_of("example.png")
 

@@ -2,9 +2,35 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+
+@dataclass(frozen=True)
+class Objects:
+    """Where a sample shows any number of things, each with a class and a row of numbers."""
+
+    counts: np.ndarray
+    """Of each sample. `labels` and `rows` have the samples' objects end to end."""
+    labels: np.ndarray
+    rows: np.ndarray
+
+    def owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    def of_samples(self, chosen: np.ndarray) -> "Objects":
+        counts, ends = self.counts[chosen], np.cumsum(self.counts)[chosen]
+        places = np.arange(counts.sum()) + np.repeat(ends - np.cumsum(counts), counts)
+        return Objects(counts, self.labels[places], self.rows[places])
+
+    def only(self, kept: np.ndarray) -> "Objects":
+        counts = np.bincount(self.owners()[kept], minlength=len(self.counts))
+        return Objects(counts, self.labels[kept], self.rows[kept])
+
+    def __add__(self, other: "Objects") -> "Objects":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Objects(*map(np.concatenate, pairs))
 
 
 @dataclass(frozen=True)
@@ -17,13 +43,16 @@ class Samples:
     """A workload without classes has just one."""
     targets: np.ndarray | None = None
     """A float32 for each, where the truth is a number and no class."""
+    objects: Objects | None = None
+    """With these, `labels` are all 0, and `targets` hold the bits of each annotation's digest."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, chosen: np.ndarray) -> "Samples":
         targets = None if self.targets is None else self.targets[chosen]
-        return Samples(self.ids[chosen], self.labels[chosen], self.classes, targets)
+        objects = self.objects and self.objects.of_samples(chosen)
+        return Samples(self.ids[chosen], self.labels[chosen], self.classes, targets, objects)
 
     def __add__(self, other: "Samples") -> "Samples":
         """Both must have the same classes, as two splits of a dataset do."""
@@ -31,10 +60,14 @@ class Samples:
         labels = np.concatenate([self.labels, other.labels])
         if self.targets is None or other.targets is None:
             return Samples(ids, labels, self.classes)
-        return Samples(ids, labels, self.classes, np.concatenate([self.targets, other.targets]))
+        targets = np.concatenate([self.targets, other.targets])
+        objects = self.objects + other.objects if self.objects and other.objects else None
+        return Samples(ids, labels, self.classes, targets, objects)
 
     def labelled_ids(self) -> np.ndarray:
         """Equal only where the content, the class's name and the target are."""
+        if self.objects and self.targets is not None:
+            return self.ids ^ self.targets.view("<u4")
         digests = b"".join(hashlib.sha256(name.encode()).digest()[:8] for name in self.classes)
         labelled = self.ids ^ np.frombuffer(digests, "<u8")[self.labels]
         return labelled if self.targets is None else labelled ^ self.targets.view("<u4")
@@ -46,11 +79,28 @@ class Samples:
         return mask
 
     def of_classes(self, names: Collection[str]) -> np.ndarray:
+        """With objects: the samples that show any of those classes, or nothing at all."""
+        if self.objects is None:
+            return self._are_among(names)[self.labels]
+        kept = self.objects.only(self._are_among(names)[self.objects.labels])
+        return (kept.counts > 0) | (self.objects.counts == 0)
+
+    def without_other_objects(self, names: Collection[str]) -> "Samples":
+        if self.objects is None:
+            return self
+        return replace(self, objects=self.objects.only(self._are_among(names)[self.objects.labels]))
+
+    def _are_among(self, names: Collection[str]) -> np.ndarray:
         wanted = set(names)
-        return np.array([name in wanted for name in self.classes], bool)[self.labels]
+        return np.array([name in wanted for name in self.classes], bool)
 
     def counts(self) -> dict[str, int]:
-        totals = np.bincount(self.labels, minlength=len(self.classes))
+        """The samples that show each class."""
+        labels = self.labels
+        if self.objects:
+            pairs = self.objects.owners() * len(self.classes) + self.objects.labels
+            labels = np.unique(pairs) % len(self.classes)
+        totals = np.bincount(labels, minlength=len(self.classes))
         return dict(zip(self.classes, totals.tolist(), strict=True))
 
 

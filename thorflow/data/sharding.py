@@ -4,12 +4,11 @@ import hashlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from thorflow.cluster.plan import usable_cores
 from thorflow.data.images import UnreadableImage, check_file_size, decode_rgb, shrunk_to_jpeg
 from thorflow.data.journal import Journal
-from thorflow.data.listing import Listing
 from thorflow.data.shards import add_shard
 from thorflow.data.sources.catalog import DAMAGE, Catalog, to_node
 from thorflow.data.sources.samples import printable
@@ -34,11 +33,23 @@ class _Image(NamedTuple):
     file_sha256: bytes
 
 
+class Packable(Protocol):
+    """A source's images, in a table `samples` like that of `Listing`."""
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    @property
+    def stored_side(self) -> int | None: ...
+
+    def count(self, where: str) -> int: ...
+
+
 def pack(
-    listing: Listing, journal: Journal, store: Folder, report: Callable[[int, int], None]
+    listing: Packable, journal: Journal, store: Folder, report: Callable[[int, int], None]
 ) -> int:
     """Returns how many files it read. Memory holds the images of one shard at a time."""
-    catalog, database = listing.catalog, listing.database
+    catalog, database = listing.catalog, listing.catalog.database
     database.execute(
         "CREATE TABLE new AS SELECT split, key, volume, path, size, stamp, offset FROM samples "
         f"WHERE problem = '' AND key NOT IN (SELECT key FROM stored) ORDER BY split, {ORDER}"
@@ -51,7 +62,7 @@ def pack(
     # Threads suffice: Pillow, hashing and reading all release the interpreter's lock.
     with ThreadPoolExecutor(_REMOTE_REQUESTS if remote else min(usable_cores(), 32)) as pool:
         for split, group in _shard_groups(database.execute("SELECT * FROM new ORDER BY rowid")):
-            check = partial(check_image, catalog, listing.stored_side if split == "train" else None)
+            check = partial(_check, catalog, listing.stored_side if split == "train" else None)
             images = dict(zip(group, pool.map(check, group.values()), strict=True))
             _store_shard({k: i for k, i in images.items() if isinstance(i, _Image)}, journal, store)
             reasons = [
@@ -101,7 +112,7 @@ def _store_shard(images: dict[bytes, _Image], journal: Journal, store: Folder) -
         journal.add(add_shard(store, b"".join(image.stored for image in images.values())), rows)
 
 
-def check_image(catalog: Catalog, stored_side: int | None, node: FileNode) -> _Image | str:
+def _check(catalog: Catalog, stored_side: int | None, node: FileNode) -> _Image | str:
     """The image, or the reason why it can't be used."""
     try:
         check_file_size(node.size)

@@ -62,6 +62,9 @@ class Layers:
     def mean_pool(self) -> nn.Cell:
         return MeanPool()
 
+    def mix_rows(self) -> nn.Cell:
+        return MixRows()
+
     def dense(self, inputs: int, outputs: int, bias: bool = True) -> nn.Cell:
         return Dense(inputs, outputs, weight_init="zeros", bias_init="zeros", has_bias=bias)
 
@@ -175,6 +178,8 @@ class Widen(nn.Cell):
     def construct(self, x: Tensor) -> Tensor:
         for axis in self.pixel_axes:  # The gradient of x[::2] fails on CPU.
             x = ops.gather(x, _every(x.shape[axis], self.stride), axis)
+        if not self.added:
+            return x
         shape = (*x.shape[: self.axis], self.added, *x.shape[self.axis + 1 :])
         return ops.concat((x, ops.zeros(shape, x.dtype)), self.axis)
 
@@ -194,3 +199,11 @@ class MaxPool(nn.Cell):
 class MeanPool(nn.Cell):
     def construct(self, x: Tensor) -> Tensor:
         return ops.mean(x, (2, 3))
+
+
+class MixRows(nn.Cell):
+    """For each row of indices, Σ weight · table[index]. Only the table gets a gradient."""
+
+    def construct(self, table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
+        weights = cast(ops.stop_gradient(weights), table.dtype)
+        return ops.bmm(weights.unsqueeze(1), ops.gather(table, indices, 0)).squeeze(1)

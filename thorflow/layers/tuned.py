@@ -38,6 +38,9 @@ class TunedLayers(Layers):
     def mean_pool(self) -> nn.Cell:
         return TunedMeanPool()
 
+    def mix_rows(self) -> nn.Cell:
+        return TunedMixRows()
+
     def fuse(self, blocks: Sequence[Residual], first: bool) -> nn.Cell | None:
         return None if self.synchronized else FusedBlocks(blocks, self.bfloat16, first)
 
@@ -93,3 +96,12 @@ class TunedMeanPool(nn.Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         return self.pool(x)
+
+
+class TunedMixRows(nn.Cell):
+    def __init__(self) -> None:
+        super().__init__()
+        self.mix = operators.mix_rows()
+
+    def construct(self, table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
+        return self.mix(table, indices, weights)

@@ -61,13 +61,14 @@ class Descent(nn.Cell):
 
     def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Tensor:
         taken = finite.to(ms.float32)
-        scale = scale * self.intake
+        if self.intake != 1:
+            scale = scale * self.intake
         if self.kernel is not None:
             settings = ops.stack([taken, scale, rate, self.momentum, self.nesterov_flag])
             tensors = self.weights + self.velocities + directions
             return self.kernel(settings, self.by_weight, *tensors).reshape(()) > 0
         # A skipped step has a rate of 0 and a momentum of 1, which change nothing.
-        momentum = taken * self.momentum + (1 - taken)
+        momentum = self.momentum.masked_fill(~finite, 1.0)
         for group in self.groups:
             group(self.weights, self.velocities, directions, scale, taken * rate, momentum, finite)
         return finite
@@ -88,7 +89,7 @@ class _Group(nn.Cell):
         self.pick = Picker(places)
         self.layout = FlatBuffer([weights[place].shape for place in places])
         self.decay = Tensor(decay, ms.float32)
-        self.factor = Tensor(factor, ms.float32)
+        self.factor = factor
         self.nesterov = nesterov
         self.each = ops.HyperMap()
         self.assign = ops.Assign()
@@ -106,7 +107,8 @@ class _Group(nn.Cell):
     ) -> Tensors:
         weights = self.pick(weights)
         velocities = self.pick(velocities)
-        rate = rate * self.factor
+        if self.factor != 1:
+            rate = rate * self.factor
         weight = self.layout.pack(weights)
         gradient = self.layout.pack(self.pick(directions)) * scale + weight * self.decay
         gradient = gradient.masked_fill(~finite, 0.0)

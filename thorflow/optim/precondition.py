@@ -65,6 +65,7 @@ class _Tiles(nn.Cell):
         super().__init__()
         layers = [all_layers[place] for place in chosen]
         height, self.width = layers[0].g.width, layers[0].a.width
+        self.height = height
         self.pick = Picker(chosen)
         self.paddings = tuple(layer.a.padding for layer in layers)
         self.sizes = tuple(layer.g.dimension * layer.a.count for layer in layers)
@@ -83,11 +84,13 @@ class _Tiles(nn.Cell):
             first_g += layer.g.count
         places = np.stack(rows)
         # The inverses are 0 where a tile reaches past its matrix, so any of its rows will do there.
-        self.into_tiles = _indices(np.where(places < 0, places[:, :1], places))
-        self.out_of_tiles = _indices(np.argsort(places.ravel())[-first_row:])
+        self.into_tiles = _unless_in_order(np.where(places < 0, places[:, :1], places).ravel())
+        is_padded = first_row < places.size
+        out_of_tiles = np.argsort(places.ravel())[-first_row:]
+        self.out_of_tiles = _indices(out_of_tiles) if is_padded else _unless_in_order(out_of_tiles)
         self.owners = _indices(np.reshape(owners, (-1, 1, 1)))
-        self.a_blocks = _indices(a_blocks)
-        self.g_blocks = _indices(g_blocks)
+        self.a_blocks = _unless_in_order(a_blocks)
+        self.g_blocks = _unless_in_order(g_blocks)
         self.each = ops.HyperMap()
         self.split = ops.auto_generate.SplitWithSize()
 
@@ -96,16 +99,16 @@ class _Tiles(nn.Cell):
         a = ops.concat(self.pick(a))
         g = ops.concat(self.pick(g))
         rows = ops.concat(self.each(self._as_rows, gradients, self.paddings))
-        tiles = ops.gather(rows, self.into_tiles, 0)
+        tiles = _taken(rows, self.into_tiles).reshape(-1, self.height, self.width)
         factors = ops.gather(scales, self.owners, 0)
         if a.dtype != ms.float32:  # brought to [-1, 1], so that half precision can't overflow
             peaks = ops.amax(ops.abs(tiles), (1, 2), True) + 1e-30
             tiles = (tiles / peaks).to(a.dtype)
             factors = factors * peaks
-        tiles = ops.bmm(tiles, ops.gather(a, self.a_blocks, 0))
-        tiles = ops.bmm(ops.gather(g, self.g_blocks, 0), tiles)
+        tiles = ops.bmm(tiles, _taken(a, self.a_blocks))
+        tiles = ops.bmm(_taken(g, self.g_blocks), tiles)
         rows = (tiles.to(ms.float32) * factors).reshape(-1, self.width)
-        parts = self.split(ops.gather(rows, self.out_of_tiles, 0), self.sizes, 0)
+        parts = self.split(_taken(rows, self.out_of_tiles), self.sizes, 0)
         return tuple(self.each(_as_weight, parts, gradients, self.paddings))
 
     def _as_rows(self, gradient: Tensor, padding: int) -> Tensor:
@@ -117,8 +120,16 @@ class _Tiles(nn.Cell):
 def _as_weight(rows: Tensor, like: Tensor, padding: int) -> Tensor:
     if padding:
         matrix = rows.reshape(like.shape[0], -1)
-        rows = ops.slice(matrix, (0, 0), (like.shape[0], matrix.shape[1] - padding))
+        rows = matrix[:, : matrix.shape[1] - padding]
     return rows.reshape(like.shape)
+
+
+def _taken(x: Tensor, indices: Tensor | None) -> Tensor:
+    return x if indices is None else ops.gather(x, indices, 0)
+
+
+def _unless_in_order(values: Any) -> Tensor | None:
+    return None if np.array_equal(values, np.arange(len(values))) else _indices(values)
 
 
 def _indices(values: Any) -> Tensor:

@@ -52,6 +52,8 @@ def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
         usual = (parent.model if parent else settings.data).preprocessing.size
         size = workload_of(settings).planner.input_size(settings, dataset, usual)
         settings = _settled(settings, {"data.preprocessing.size": size})
+    own = workload_of(settings).planner.own_choices(settings, dataset, plan_run(settings))
+    settings = _settled(settings, own)
     settings = _settled(settings, {"train.batch_size": batch_size(samples, plan_run(settings))})
     settings = _settled(settings, {"train.epochs": epochs(samples, settings.train.batch_size)})
     train = settings.train

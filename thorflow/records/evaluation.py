@@ -1,5 +1,9 @@
 """A model's scores on a validation split, by the names that its workload declares."""
 
+from typing import Any
+
+from pydantic import Field
+
 from thorflow.records.record import Record
 
 
@@ -42,3 +46,5 @@ class Evaluation(Record):
     confusion: Confusion | None = None
     mistakes: tuple[Mistake, ...] = ()
     """The most confident ones."""
+    details: dict[str, Any] = Field(default_factory=dict)
+    """Whatever else its workload shows in a report, as JSON values of a bounded size."""

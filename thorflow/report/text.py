@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from thorflow.report.content import Report, Shown
 from thorflow.report.templates import by_title
-from thorflow.workloads.report_parts import Gallery, Matrix, Part, Table
+from thorflow.workloads.report_parts import Gallery, Matrix, Part, Plot, Table
 
 # Markdown can't fold a table, and this many rows take some scrolling.
 _MOST_FOLDED_ROWS = 100
@@ -36,6 +36,8 @@ def _blocks_of(part: Part) -> list[str]:
                 row[index] = f"**{row[index]}**"
             named = [[_plain(name), *row] for name, row in zip(part.rows, counts, strict=True)]
             return [_plain(part.note), _table(["Class", *part.columns], named)]
+        case Plot():
+            return [_plain(part.note), _image(part)]
         case Gallery():
             photos = [[_image(each), _plain(each.title), _plain(each.file)] for each in part.photos]
             return [_plain(part.note), _table(["Picture", "What", "File"], photos)]

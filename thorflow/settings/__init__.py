@@ -18,7 +18,13 @@ from thorflow.settings.data import (
     TableSettings,
 )
 from thorflow.settings.exchange import ExchangeName, ExchangeSettings
-from thorflow.settings.model import Architecture, ModelName, ModelSettings, WideDeepSettings
+from thorflow.settings.model import (
+    Architecture,
+    DetectorSettings,
+    ModelName,
+    ModelSettings,
+    WideDeepSettings,
+)
 from thorflow.settings.optimizer import (
     WITH_CURVATURE,
     AdamSettings,
@@ -52,6 +58,7 @@ __all__ = [
     "ClusterSettings",
     "DampingSchedule",
     "DataSettings",
+    "DetectorSettings",
     "Device",
     "EmaSettings",
     "ExchangeName",

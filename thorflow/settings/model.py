@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field, JsonValue, field_validator
 
 from thorflow.settings.code import names_function
-from thorflow.settings.section import Section
+from thorflow.settings.section import Positive, Section, Share
 
 Architecture = Literal[
     "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
@@ -23,6 +23,42 @@ class WideDeepSettings(Section):
     """Widths of the deep part's hidden layers."""
     tables: Literal["device", "host", "split"] = "device"
     """`split` keeps them on the hosts, with each row on one rank."""
+
+
+class DetectorSettings(Section):
+    """Faster R-CNN's, for the workload `detection`."""
+
+    anchor_sizes: tuple[Positive, Positive, Positive, Positive] | None = None
+    """Root of an anchor's area, in input pixels, at each level. By default fitted to the boxes."""
+    anchor_ratios: tuple[Positive, ...] = Field((), max_length=9)
+    """Anchors' heights over their widths. By default three, fitted to the boxes."""
+    channels: int = Field(256, ge=16, le=1024, multiple_of=16)
+    """Width of the feature pyramid."""
+    hidden: int = Field(1024, ge=16, le=4096, multiple_of=16)
+    """Width of the box head."""
+    proposals: int = Field(300, ge=1, le=4000)
+    """Regions that are kept of each image's proposals."""
+    regions: int = Field(64, ge=4, le=1024)
+    """Regions of each image on which the box head trains."""
+    least_score: Share = 0.05
+    """Detections that score less are dropped."""
+    most_detections: int = Field(100, ge=1, le=4000)
+    """In one image."""
+    schedule: Literal["end_to_end", "four_stages"] = "end_to_end"
+    """Train all at once, or the proposal network and the box head in turns."""
+    rpn_epochs: Positive = 3
+    """Of each of the proposal network's two stages."""
+    head_epochs: Positive = 3
+    """Of each of the box head's two stages."""
+    rpn_rate_factor: Positive = 1
+    """Multiplies the rate in the proposal network's stages."""
+    head_rate_factor: Positive = 1
+    """Multiplies the rate in the box head's stages."""
+
+    @property
+    def stage_epochs(self) -> tuple[float, ...]:
+        """Empty for `end_to_end`."""
+        return (self.rpn_epochs, self.head_epochs) * 2 if self.schedule == "four_stages" else ()
 
 
 class ModelSettings(Section):
@@ -44,6 +80,7 @@ class ModelSettings(Section):
     shortcut: Literal["A", "B", "C"] = "B"
     """Where the shape changes, A pads with zeros and B projects. C projects everywhere."""
     wide_deep: WideDeepSettings = WideDeepSettings()
+    detector: DetectorSettings = DetectorSettings()
 
     @property
     def is_own(self) -> bool:

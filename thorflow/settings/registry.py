@@ -8,7 +8,8 @@ from thorflow.settings.section import Section, Share
 class PromotionSettings(Section):
     metric: str | None = None
     """What the gate, `train.keep_best` and `train.patience` go by: `top1`, `macro_recall` or
-    `macro_f1`, and for tables also `auc` or `loss`. By default `top1`, and `auc` for tables."""
+    `macro_f1`, for tables also `auc` or `loss`, and for detection `map` or `map50`. By default
+    `top1`, `auc` for tables, and `map` for detection."""
     floor: float | None = Field(None, ge=0)
     """The worst score that a champion may have. By default, its whole confidence interval must
     be better than guessing."""

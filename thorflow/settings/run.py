@@ -37,7 +37,8 @@ class Settings(Section):
     credentials: str | None = Field(None, pattern=BLOCK_NAME)
     """A Prefect block, `secret/NAME` or `aws-credentials/NAME`, that opens the store and data."""
     workload: str | None = None
-    """`classification`, `tabular` or an installed one. By default it follows from `model.name`."""
+    """`classification`, `detection`, `tabular` or an installed one. By default it follows from
+    `model.name`."""
     seed: int = Field(1, ge=0, lt=2**31)
     """Decides the first weights, the order of the samples and the augmentation."""
     data: DataSettings = DataSettings()

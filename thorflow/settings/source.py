@@ -7,8 +7,9 @@ from pydantic import BeforeValidator, Field
 from thorflow.settings.section import Section
 
 Format = Literal[
-    "auto", "folders", "table", "parquet", "cntk", "cifar", "idx", "webdataset", "mindrecord"
-]
+    "auto", "folders", "table", "parquet", "cntk", "cifar", "idx", "webdataset", "mindrecord",
+    "voc", "coco", "yolo",
+]  # fmt: skip
 Patterns = Annotated[
     tuple[Annotated[str, Field(min_length=1)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),

@@ -50,9 +50,15 @@ def step_parts(
     routes: Mapping[str, OptimizerName],
     length: RunLength,
     tuned: bool,
+    rest_is_frozen: bool = False,
 ) -> dict[str, Any]:
-    """The keywords of a step that trains the parameters in `routes`."""
-    _refuse_conflicts(settings, network, routes)
+    """The keywords of a step that trains the parameters in `routes`. Others are updated by rows."""
+    _refuse_conflicts(
+        settings,
+        []
+        if rest_is_frozen
+        else [w.name for w in network.trainable_params() if w.name not in routes],
+    )
     chosen = settings.optimizer
     # THOR goes first, since it may refuse a step for all.
     names = sorted(set(routes.values()), key=lambda name: (name not in WITH_CURVATURE, name))
@@ -84,16 +90,14 @@ def update_rule(settings: OptimizerSettings, name: OptimizerName) -> Rule:
     return _RULES["sgd" if name in _ON_SGD else name](settings)
 
 
-def _refuse_conflicts(
-    settings: Settings, network: nn.Cell, routes: Mapping[str, OptimizerName]
-) -> None:
+def _refuse_conflicts(settings: Settings, by_rows: list[str]) -> None:
     chosen = settings.optimizer
     if chosen.ema.decay and settings.exchange.name == "block_momentum":
         raise InputError(
             "optimizer.ema.decay does not go with exchange.name: block_momentum, "
             "under which each rank has weights of its own."
         )
-    tables = ", ".join(w.name for w in network.trainable_params() if w.name not in routes)
+    tables = ", ".join(by_rows)
     for key, value in (("clip_norm", chosen.clip_norm), ("ema.decay", chosen.ema.decay)):
         if tables and value:
             raise InputError(f"optimizer.{key} can't cover what is updated by rows: {tables}.")

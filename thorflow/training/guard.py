@@ -58,13 +58,16 @@ class Statistics(nn.Cell):
         self.values = ParameterTuple([*parameters, _scalar(0, "statistics.spare")])
         self.layout = FlatBuffer([value.shape for value in self.values])
         self.size = sum(self.layout.sizes)
+        self.nothing = Tensor([0], ms.float32)
         self.each = ops.HyperMap()
         self.assign = ops.Assign()
 
     def flat(self) -> Tensor:
-        return self.layout.pack(self.values)
+        return self.nothing if self.size == 1 else self.layout.pack(self.values)
 
     def construct(self, old: Tensor, new: Tensor, finite: Tensor) -> Tensor:
+        if self.size == 1:
+            return finite
         kept = ops.select(ops.logical_and(finite, ops.isfinite(new)), new, old)
         self.each(self.assign, self.values, self.layout.unpack(kept))
         return finite

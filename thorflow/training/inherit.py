@@ -27,11 +27,11 @@ def inherit(
     model = objective.model
     places = {name: row for row, name in enumerate(() if new_head else parent.classes)}
     rows = {row: places[name] for row, name in enumerate(model.classes) if name in places}
-    own = step.weights()
+    if parent.workload != model.workload:
+        rows = {}
+    own = {name: w for name, w in step.weights().items() if not objective.is_new(name, parent)}
     theirs = stored_weights(parent)
     head = set(objective.head)
-    if not parent.model.head_bias:
-        own.pop("fc.bias", None)
     taken = {
         name: _fitted(name, array, theirs, rows if name in head else None)
         for name, array in own.items()

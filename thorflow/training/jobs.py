@@ -83,16 +83,18 @@ class EvaluateJob(Section):
 class Examination(Section):
     scores: Evaluation
     outputs: str
-    """Base64 of a float32 for each validation sample, in the split's order, for the gate."""
+    """Base64 of a float32, or an array of them, for each validation sample, in the split's order.
+    The gate goes by them."""
+    shape: tuple[int, ...] = ()
+    """Of one sample's."""
 
     @classmethod
     def of(cls, scores: Evaluation, outputs: np.ndarray) -> "Examination":
-        return cls(
-            scores=scores, outputs=base64.b64encode(outputs.astype("<f4").tobytes()).decode()
-        )
+        encoded = base64.b64encode(outputs.astype("<f4").tobytes()).decode()
+        return cls(scores=scores, outputs=encoded, shape=outputs.shape[1:])
 
     def output_array(self) -> np.ndarray:
-        return np.frombuffer(base64.b64decode(self.outputs), "<f4")
+        return np.frombuffer(base64.b64decode(self.outputs), "<f4").reshape(-1, *self.shape)
 
 
 class PredictJob(Section):

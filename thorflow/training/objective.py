@@ -24,6 +24,8 @@ class Objective(ABC):
     model: ModelSpec
     head: tuple[str, ...] = ()
     """The parameters that have a row for each class. A parent's rows are matched by name."""
+    has_steady_graphs = True
+    """Whether it compiles the same graphs in the same order, wherever an attempt begins."""
 
     @abstractmethod
     def build(self, length: RunLength) -> TrainStep: ...
@@ -45,3 +47,7 @@ class Objective(ABC):
 
     def check_parent(self, parent: ModelRef) -> None:  # noqa: B027
         """Raises InputError if its weights would fit by shape, but not in meaning."""
+
+    def is_new(self, weight: str, parent: ModelRef) -> bool:
+        """Whether this parameter starts anew, as one of a part that the parent can't have."""
+        return False

@@ -43,9 +43,9 @@ class Combine(nn.Cell):
     def construct(self, scalars: Tensor, *gradients: Tensor) -> tuple[Tensor | Tensors, ...]:
         local = tuple([gradients[place] for place in self.local_places])
         local_norm = self.inner_product(local, local) if local else self.zero
-        extras = ops.concat(
-            [scalars / self.micro_batches, local_norm.reshape(1), self.statistics.flat()]
-        )
+        if self.micro_batches > 1:
+            scalars = scalars / self.micro_batches
+        extras = ops.concat([scalars, local_norm.reshape(1), self.statistics.flat()])
         if self.exchange is not None:
             gradients, extras = self.exchange(gradients, extras)
         means = extras / self.ranks

@@ -128,7 +128,7 @@ def _graphs_of(
 ) -> list[Any] | None:
     # With these, the graphs' order depends on the step at which the attempt begins.
     unsteady = settings.data.augmentation.earlier_sizes or scores_each_epoch(settings)
-    if unsteady or not settings.cluster.reuse_graphs:
+    if unsteady or not objective.has_steady_graphs or not settings.cluster.reuse_graphs:
         return None
     return [
         settings.model_dump(include={"optimizer", "train", "exchange", "cluster"}),

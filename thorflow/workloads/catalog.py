@@ -15,6 +15,7 @@ from thorflow.workloads.workload import Watcher, Workload
 ENTRY_POINTS = "thorflow.workloads"
 _BUILT_IN = {
     "classification": "thorflow.workloads.classification.workload:Classification",
+    "detection": "thorflow.workloads.detection.workload:Detection",
     "tabular": "thorflow.workloads.tabular.workload:Tabular",
 }
 

@@ -10,6 +10,12 @@ class Planner:
         """For `data.preprocessing.size: auto`. `usual` is the size that the weights know."""
         return usual
 
+    def own_choices(
+        self, settings: Settings, dataset: PreparedDataset, plan: ClusterPlan
+    ) -> dict[str, float]:
+        """Values for `auto` settings, by key, where a classifier's rules don't suit."""
+        return {}
+
     def describe_input(self, settings: Settings) -> str:
         """What follows the network's name in the plan."""
         return ""

@@ -1,16 +1,19 @@
 """How a workload's models predict, and how their answers are shown."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import IO, Any
 
 Json = dict[str, Any]
+Writer = Callable[[Json], None]
 
 
 class Predictions:
     example_input: str = "an image"
     predictor: str = "thorflow.workloads.predicting.files:FilePredictor"
     """MODULE:CLASS of its `Predictor`, which is imported only to predict."""
+    has_json = False
 
     def describe(self, prediction: Json) -> str:
         return "  ".join(f"{key}: {value}" for key, value in prediction.items())
@@ -21,3 +24,10 @@ class Predictions:
             key: json.dumps(value) if isinstance(value, list | dict) else value
             for key, value in prediction.items()
         }
+
+    def csv_rows(self, prediction: Json, classes: Sequence[str]) -> list[Json]:
+        return [self.csv_row(prediction, classes)]
+
+    def json_writer(self, text: IO[str], classes: Sequence[str]) -> AbstractContextManager[Writer]:
+        """For a `.json` file, in the format that is usual for the task. Only if `has_json`."""
+        raise NotImplementedError

@@ -47,6 +47,17 @@ class Gallery:
     title: str
     note: str
     photos: Sequence[Photo]
+    is_large: bool = False
 
 
-Part = Table | Matrix | Gallery
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    note: str
+    svg: str
+
+    def data_url(self) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
+
+
+Part = Table | Matrix | Gallery | Plot

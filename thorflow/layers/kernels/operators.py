@@ -151,6 +151,16 @@ def mean_pool() -> ops.Custom:
 
 
 @functools.cache
+def mix_rows() -> ops.Custom:
+    backward = _operator("MixRowsGradient", lambda table, *_: table)
+
+    def gradient(table: Tensor, indices: Tensor, weights: Tensor, y: Tensor, dy: Tensor) -> Any:
+        return backward(table, indices, weights, dy), indices, ops.zeros_like(weights)
+
+    return _operator("MixRows", lambda table, indices, _: [indices[0], table[1]], gradient=gradient)
+
+
+@functools.cache
 def patch_moments(blocks: int, width: int) -> ops.Custom:
     return _operator("PatchMoments", lambda *_: [blocks, width, width], variant=(blocks, width))
 

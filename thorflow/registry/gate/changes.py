@@ -30,10 +30,10 @@ class DataChanges(Record):
     added: int
     removed: int
     relabelled: int
+    total: Counts
 
     def describe(self, unit: str) -> str:
-        before = sum(counts.before for counts in self.per_class.values())
-        now = sum(counts.now for counts in self.per_class.values())
+        before, now = self.total.before, self.total.now
         text = (
             f"{now:,} {unit} against {before:,}: {self.added:,} added, {self.removed:,} removed "
             f"and {self.relabelled:,} relabelled."
@@ -57,6 +57,7 @@ def compare_data(before: Samples, now: Samples) -> DataChanges:
             name: Counts(before=earlier.get(name, 0), now=later.get(name, 0))
             for name in earlier | later
         },
+        total=Counts(before=len(before), now=len(now)),
         added=int(np.isin(now.ids, before.ids, invert=True).sum()),
         removed=int(np.isin(before.ids, now.ids, invert=True).sum()),
         relabelled=int(_relabelled(before, now).sum()),

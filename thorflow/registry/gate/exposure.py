@@ -1,12 +1,12 @@
 """The samples that a model was trained and validated on. They are published with it, so the gate
 needs neither its dataset nor its parents."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import safetensors.numpy
 
-from thorflow.data.samples import Samples
+from thorflow.data.samples import Objects, Samples
 
 FILE = "samples.safetensors"
 
@@ -30,13 +30,18 @@ class Exposure:
             arrays |= {f"{name}_ids": split.ids, f"{name}_labels": split.labels}
             if split.targets is not None:
                 arrays[f"{name}_targets"] = split.targets
+            if split.objects:
+                arrays |= {f"{name}_object_{part}": a for part, a in vars(split.objects).items()}
         return safetensors.numpy.save({n: np.ascontiguousarray(a) for n, a in arrays.items()})
 
     @classmethod
     def decode(cls, data: bytes, classes: tuple[str, ...]) -> "Exposure":
         arrays = safetensors.numpy.load(data)
-        train, val = (
-            Samples(arrays[f"{n}_ids"], arrays[f"{n}_labels"], classes, arrays.get(f"{n}_targets"))
-            for n in ("train", "val")
-        )
-        return cls(train, val, arrays["inherited_ids"], arrays["val_outputs"])
+
+        def split(name: str) -> Samples:
+            ids, labels = arrays[f"{name}_ids"], arrays[f"{name}_labels"]
+            parts = [arrays.get(f"{name}_object_{part.name}") for part in fields(Objects)]
+            objects = None if parts[0] is None else Objects(*parts)
+            return Samples(ids, labels, classes, arrays.get(f"{name}_targets"), objects)
+
+        return cls(split("train"), split("val"), arrays["inherited_ids"], arrays["val_outputs"])

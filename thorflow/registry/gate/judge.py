@@ -38,13 +38,13 @@ class Contender:
 
     def known_outputs(self, samples: Samples) -> np.ndarray:
         """From its own validation. NaN for a sample that was not in that."""
-        outputs = np.full(len(samples), np.nan, np.float32)
-        if self.exposure and self.exposure.outputs is not None:
-            order = np.argsort(self.exposure.val.ids)
-            ids = self.exposure.val.ids[order]
-            places = np.searchsorted(ids, samples.ids).clip(max=len(ids) - 1)
-            found = ids[places] == samples.ids
-            outputs[found] = self.exposure.outputs[order[places[found]]]
+        if not self.exposure or self.exposure.outputs is None:
+            return np.full(len(samples), np.nan, np.float32)
+        order = np.argsort(self.exposure.val.ids)
+        ids = self.exposure.val.ids[order]
+        places = np.searchsorted(ids, samples.ids).clip(max=len(ids) - 1)
+        outputs = self.exposure.outputs[order[places]].astype(np.float32)
+        outputs[ids[places] != samples.ids] = np.nan
         return outputs
 
 
@@ -148,7 +148,10 @@ class Judge:
     def _try(
         self, data: str, champion: Contender, owner: Contender, chosen: np.ndarray, debt: Shortfall
     ) -> Shortfall:
-        ours, theirs = (self._answers(each, owner, chosen) for each in (self._candidate, champion))
+        shared = set(self._candidate.model.classes) & set(champion.model.classes)
+        ours, theirs = (
+            self._answers(each, owner, chosen).about(shared) for each in (self._candidate, champion)
+        )
         trial = trials.hold_trial(self.measure, data, ours, theirs, of=len(chosen))
         shortfall = trials.add_losses(self.measure.metric, debt, trial, self._rules)
         self.findings.trials.append(trial)

@@ -1,7 +1,8 @@
 """What a workload tells the gate: how to score a model's outputs on any subset of samples."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +19,10 @@ class Answers:
     model: ModelSpec
     samples: Samples
     outputs: np.ndarray
+    """A number for each, or a row of numbers."""
+
+    def about(self, classes: Collection[str]) -> "Answers":
+        return replace(self, samples=self.samples.without_other_objects(classes))
 
 
 class Measure(ABC):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from PIL import Image
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.file_names import file_names, shared_folder
 from thorflow.records.evaluation import Mistake
-from thorflow.workloads.classification.file_names import file_names
 from thorflow.workloads.report_parts import Gallery, Photo
 
 _SIDE = 160
@@ -15,7 +15,7 @@ _SIDE = 160
 
 def mistakes_gallery(mistakes: Sequence[Mistake], dataset: PreparedDataset) -> Gallery:
     split, urls = dataset.split("val"), file_names(dataset, [each.position for each in mistakes])
-    folder = _shared_folder(urls)
+    folder = shared_folder(urls)
     photos = [
         Photo(
             title=f"{each.truth}, taken for {each.predicted} ({each.probability:.1%})",
@@ -26,18 +26,6 @@ def mistakes_gallery(mistakes: Sequence[Mistake], dataset: PreparedDataset) -> G
     ]
     note = "A wrong label often shows up here." + (f" The files are in {folder}" if folder else "")
     return Gallery("The most confident mistakes", note, photos)
-
-
-def _shared_folder(urls: list[str]) -> str:
-    """A chained URL, as of a file in an archive, has its path in the middle, and stays whole."""
-    if any("::" in url for url in urls):
-        return ""
-    folder = urls[0]
-    while "/" in folder:
-        folder = folder.rpartition("/")[0]
-        if all(url.startswith(f"{folder}/") for url in urls):
-            return f"{folder}/"
-    return ""
 
 
 def _small_jpeg(image: Image.Image) -> bytes:

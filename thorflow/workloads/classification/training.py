@@ -106,6 +106,9 @@ class Images(Objective):
                 "does not have them along its first axis."
             )
 
+    def is_new(self, weight: str, parent: ModelRef) -> bool:
+        return weight == "fc.bias" and not parent.model.head_bias
+
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         settings, (rank, ranks) = self._settings, world()
         if balance := settings.data.balanced_sampling:

@@ -21,7 +21,8 @@ from thorflow.workloads.classes import (
 from thorflow.workloads.classification.gallery import mistakes_gallery
 from thorflow.workloads.classification.planner import ImagePlanner
 from thorflow.workloads.classification.predictions import ImagePredictions
-from thorflow.workloads.classification.report import contact_sheet, dataset_tables
+from thorflow.workloads.classification.report import balance, contact_sheet
+from thorflow.workloads.dataset_report import dataset_tables
 from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
 from thorflow.workloads.workload import LOSS, Watcher, Workload
 
@@ -85,7 +86,7 @@ class Classification(Workload):
     def describe_dataset(
         self, dataset: PreparedDataset, data: Preparation
     ) -> tuple[list[Table], list[Thumbnail]]:
-        return dataset_tables(dataset, data), contact_sheet(dataset)
+        return dataset_tables(data, balance(dataset)), contact_sheet(dataset)
 
     def describe_evaluation(self, scores: Evaluation) -> list[Part]:
         return class_parts(scores, self.measure.unit)

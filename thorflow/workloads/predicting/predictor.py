@@ -64,6 +64,10 @@ class Predictor(ABC):
     def is_sample(self, given: Any, prediction: Json) -> bool:
         """Whether what the caller gave is this prediction's sample, and not something around it."""
 
+    def draw_into(self, folder: str) -> None:
+        """From now on, also writes a picture of each prediction there."""
+        raise InputError(f"{self.name} finds no boxes, so there is nothing to draw.")
+
     def is_several(self, given: Any) -> bool:
         return isinstance(given, Iterable) and not isinstance(given, str | bytes | dict)
 

@@ -20,3 +20,15 @@ def file_names(dataset: PreparedDataset, positions: Sequence[int]) -> list[str]:
     chosen = with_store([urls[position] for position in positions], dataset.folder.store)
     # A name on a disk may have bytes that are not UTF-8.
     return [url.encode(errors="replace").decode() for url in chosen]
+
+
+def shared_folder(urls: list[str]) -> str:
+    """A chained URL, as of a file in an archive, has its path in the middle, and stays whole."""
+    if any("::" in url for url in urls):
+        return ""
+    folder = urls[0]
+    while "/" in folder:
+        folder = folder.rpartition("/")[0]
+        if all(url.startswith(f"{folder}/") for url in urls):
+            return f"{folder}/"
+    return ""

@@ -1,0 +1,1 @@
+"""Reads boxes as labelling tools write them."""

@@ -1,0 +1,119 @@
+"""Average precision, by pycocotools."""
+
+import contextlib
+import io
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from thorflow.data.samples import Samples, class_indices
+from thorflow.workloads.detection.formats.annotations import Kind
+
+_ANY_AREA = [0, math.inf]
+
+
+class _Matching(COCOeval):
+    """A difficult box excuses any number of detections, as a crowd does, but only by plain IoU."""
+
+    def computeIoU(self, image: int, label: int) -> Any:
+        truths = self._gts[image, label]
+        for truth in truths:
+            truth["iscrowd"] = truth["kind"] == Kind.CROWD
+        overlaps = super().computeIoU(image, label)
+        for truth in truths:
+            truth["iscrowd"] = truth["kind"] != Kind.PLAIN
+        return overlaps
+
+
+class Scoring:
+    """`found` has rows of box, score and class for each sample. Classes match by name."""
+
+    def __init__(self, samples: Samples, found: np.ndarray, classes: Sequence[str]) -> None:
+        assert samples.objects is not None
+        self.classes, self._images = tuple(classes), len(samples)
+        objects = samples.objects
+        labels = class_indices(samples.classes, classes)[objects.labels]
+        truths = [
+            _entry(image, label, row) | {"kind": row[4], "iscrowd": row[4] != Kind.PLAIN}
+            for image, label, row in zip(
+                objects.owners().tolist(), labels.tolist(), objects.rows.tolist(), strict=True
+            )
+        ]
+        images, places = np.nonzero(found[:, :, 4])
+        detections = [
+            _entry(image, int(row[5]), row) | {"score": row[4]}
+            for image, row in zip(images.tolist(), found[images, places].tolist(), strict=True)
+        ]
+        with _quietly():
+            self._matching = _Matching(self._as_coco(truths), self._as_coco(detections), "bbox")
+            self._matching.params.areaRng = [_ANY_AREA]
+            self._matching.params.maxDets = [found.shape[1]]
+            self._matching.evaluate()
+        self._matches = list(self._matching.evalImgs)
+
+    def precisions(self, kept: np.ndarray | None = None) -> np.ndarray:
+        """By IoU from 0.5 to 0.95, recall from 0 to 1, and class. NaN for a class with no box.
+
+        `kept` is a mask over the images.
+        """
+        kept = np.ones(self._images, bool) if kept is None else kept
+        pairs = zip(self._matches, np.tile(kept, len(self.classes)), strict=True)
+        self._matching.evalImgs = [match if keeps else None for match, keeps in pairs]
+        with _quietly():
+            self._matching.accumulate()
+        table = self._matching.eval["precision"][:, :, :, 0, 0]
+        return np.where(table < 0, np.nan, table)
+
+    def mistakes(self) -> Iterator[tuple[int, int, np.ndarray, np.ndarray, int]]:
+        """At IoU 0.5, for each image and class: the scores of its right and of its wrong
+        detections, and its true boxes' number."""
+        for match in filter(None, self._matches):
+            scores, counts = np.array(match["dtScores"]), ~match["dtIgnore"][0].astype(bool)
+            is_right = match["dtMatches"][0] > 0
+            truths = int((match["gtIgnore"] == 0).sum())
+            yield (
+                match["image_id"],
+                match["category_id"],
+                scores[counts & is_right],
+                scores[counts & ~is_right],
+                truths,
+            )
+
+    def _as_coco(self, entries: list[dict[str, Any]]) -> COCO:
+        coco = COCO()
+        coco.dataset = {
+            "images": [{"id": index} for index in range(self._images)],
+            "categories": [{"id": index} for index in range(len(self.classes))],
+            # From 1, since it takes an id of 0 for no match.
+            "annotations": [entry | {"id": index} for index, entry in enumerate(entries, 1)],
+        }
+        coco.createIndex()
+        return coco
+
+
+def average_precision(precisions: np.ndarray) -> float:
+    """Over the classes that have a box."""
+    known = precisions[~np.isnan(precisions)]
+    return float(known.mean()) if known.size else 0.0
+
+
+def metrics_of(precisions: np.ndarray) -> dict[str, float]:
+    return {"map": average_precision(precisions), "map50": average_precision(precisions[0])}
+
+
+def _entry(image: int, label: int, row: list[float]) -> dict[str, Any]:
+    width, height = row[2] - row[0], row[3] - row[1]
+    return {
+        "image_id": image,
+        "category_id": label,
+        "bbox": [*row[:2], width, height],
+        "area": width * height,
+    }
+
+
+def _quietly() -> contextlib.AbstractContextManager[Any]:
+    return contextlib.redirect_stdout(io.StringIO())

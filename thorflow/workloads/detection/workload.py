@@ -1,0 +1,107 @@
+"""Object detection, as the flows see it."""
+
+import math
+
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.samples import Samples
+from thorflow.errors import InputError
+from thorflow.records.evaluation import Evaluation
+from thorflow.records.model import ModelSpec
+from thorflow.records.preparation import Preparation
+from thorflow.settings import DataSettings, Settings
+from thorflow.settings.stored import changes, to_values
+from thorflow.workloads.dataset_report import dataset_tables
+from thorflow.workloads.detection import report
+from thorflow.workloads.detection.dataset import samples_of
+from thorflow.workloads.detection.measures import MAP, MAP50, AveragePrecision
+from thorflow.workloads.detection.planner import DetectorPlanner
+from thorflow.workloads.detection.predictions import BoxPredictions
+from thorflow.workloads.detection.prepare import prepare
+from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
+from thorflow.workloads.workload import Watcher, Workload
+
+_BACKBONES = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
+_ONLY_FOR_CLASSIFIERS = (
+    "data.augmentation.", "data.balanced_sampling", "data.decoder", "data.stored_side",
+    "data.preprocessing.crop_share", "data.preprocessing.fit", "model.outputs", "model.shortcut",
+    "model.zero_init_residual", "model.initialization", "model.head_bias", "train.recompute",
+    "train.sync_batch_norm", "train.label_smoothing", "train.balanced_loss", "train.class_weights",
+    "cluster.decoding_processes",
+)  # fmt: skip
+_FLIPS = ("data.augmentation.flip", "data.augmentation.vertical_flip")
+_NOT_IN_STAGES = (
+    "optimizer.ema.decay",
+    "exchange.name",
+    "optimizer.exchanges",
+    "train.with_optimizer_state",
+    "train.patience",
+)
+
+
+class Detection(Workload):
+    name = "detection"
+    runtime = "thorflow.workloads.detection.runtime:DetectionRuntime"
+    metrics = (MAP, MAP50)
+    measure = AveragePrecision(MAP)
+    other_measures = (AveragePrecision(MAP50),)
+    predictions = BoxPredictions()
+    planner = DetectorPlanner()
+    source_hint = (
+        "Set data.source to a folder or URL with images and their boxes, as in: "
+        "--set data.source=FOLDER"
+    )
+
+    def prepare(
+        self,
+        source: str,
+        store: str,
+        settings: DataSettings,
+        watcher: Watcher,
+        model: ModelSpec | None = None,
+    ) -> Preparation:
+        return prepare(source, store, settings, model is not None, watcher.progress)
+
+    def check(self, settings: Settings) -> None:
+        super().check(settings)
+        if settings.model.name not in _BACKBONES:
+            raise InputError(
+                f"model.name is {settings.model.name}, but a detector takes "
+                f"{', '.join(_BACKBONES)}."
+            )
+        changed = [change.key for change in changes({}, to_values(settings))]
+        if keys := [
+            key for key in changed if key.startswith(_ONLY_FOR_CLASSIFIERS) and key not in _FLIPS
+        ]:
+            raise InputError(f"A detector does not take {' or '.join(keys)}.")
+        if epochs := sum(settings.model.detector.stage_epochs):
+            if keys := [key for key in _NOT_IN_STAGES if key in changed]:
+                raise InputError(f"Training in four stages does not take {' or '.join(keys)}.")
+            if "train.epochs" not in settings.automatic and not math.isclose(
+                epochs, settings.train.epochs
+            ):
+                raise InputError(
+                    f"train.epochs is {settings.train.epochs:g}, but the four stages take "
+                    f"{epochs:g}. Set it to auto, and change model.detector.rpn_epochs and "
+                    "head_epochs."
+                )
+
+    def samples(self, dataset: PreparedDataset, split: str) -> Samples:
+        return samples_of(dataset, split)
+
+    def describe_dataset(
+        self, dataset: PreparedDataset, data: Preparation
+    ) -> tuple[list[Table], list[Thumbnail]]:
+        return dataset_tables(data, report.box_counts(dataset)), report.sample_pictures(dataset)
+
+    def describe_evaluation(self, scores: Evaluation) -> list[Part]:
+        return report.score_parts(scores)
+
+    def show_mistakes(self, scores: Evaluation, dataset: PreparedDataset) -> Gallery | None:
+        return report.worst_images(scores, dataset)
+
+    def memory_remedy(self, settings: Settings, ranks: int) -> str:
+        return (
+            "Set train.micro_batch to fewer images, which keeps the batch, or lower "
+            f"data.preprocessing.size ({settings.data.preprocessing.size}). Start a new run "
+            "with that."
+        )
