@@ -31,10 +31,10 @@ def kept(results: Path, key: Json, measure: Callable[[], Json]) -> Json:
     return result
 
 
-def ours(source: Path, store: Path, overrides: Json) -> Json:
+def ours(source: Path, store: Path, overrides: Json, recipe: str = "finetune") -> Json:
     """The flow's own jobs. The time includes compiling, as on a first night."""
     places = {"data.source": str(source), "store": str(store), "cluster.reuse_graphs": False}
-    settings = settle_network(load_settings("finetune", places, overrides))
+    settings = settle_network(load_settings(recipe, places, overrides))
     dataset = DatasetRef(store=str(store), fingerprint=prepare_for_training(settings).fingerprint)
     settings = settle_for_data(settings, dataset.fingerprint)
     plan, parent = jobs.plan_run(settings), find_parent(settings)
@@ -45,9 +45,7 @@ def ours(source: Path, store: Path, overrides: Json) -> Json:
         scores = jobs.evaluate(plan, EvaluateJob(model=trained.model, dataset=dataset))
     return {
         "steps": trained.steps,
-        "top1": round(scores.metrics["top1"], 4),
-        "macro_recall": round(scores.metrics["macro_recall"], 4),
-        "loss": round(scores.metrics["loss"], 4),
+        **{name: round(value, 4) for name, value in scores.metrics.items()},
         "seconds": round(trained.train_seconds, 1),
     }
 

@@ -1,5 +1,7 @@
 """Compiles, inside a rank, the graphs that an accelerator would run."""
 
+from functools import partial
+
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor
@@ -7,6 +9,8 @@ from mindspore import Tensor
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
+from thorflow.models.faster_rcnn.design import STRIDES, Design
+from thorflow.models.faster_rcnn.network import FasterRcnn
 from thorflow.models.resnet import network as resnet
 from thorflow.optim import newton_schulz
 from thorflow.optim.schedules import RunLength
@@ -14,6 +18,7 @@ from thorflow.settings import Settings
 from thorflow.workloads.classification import networks
 from thorflow.workloads.classification.balance import emphasis
 from thorflow.workloads.classification.training import build_step
+from thorflow.workloads.detection import training as detection
 
 IMAGES, LABELS = np.ones((2, 16, 16, 3), np.uint8), np.arange(2, dtype=np.int32)
 
@@ -45,3 +50,18 @@ def compile_the_rest(job):
     ms.jit(newton_schulz.scaled)(blocks, rows)
     ms.jit(newton_schulz.step)(blocks, blocks, 1.5)
     ms.jit(newton_schulz.finished)(blocks, blocks, blocks, rows)
+
+
+def compile_detector(job):
+    resnet.DESIGNS["resnet18"] = resnet.Design(resnet.BasicBlock, (1, 1, 1, 1))
+    settings = Settings.model_validate(job["settings"])
+    sizes = {"height": 32, "width": 32, "anchor_sizes": STRIDES, "anchor_ratios": (1,)}
+    design = Design(**settings.model.detector.model_dump() | sizes)
+    floats, integers = partial(np.ones, dtype=np.float32), partial(np.ones, dtype=np.int32)
+    anchors = integers((1, 8)), integers((1, 8)), floats((1, 8, 4))
+    truths = np.float32([[[0, 0, 9, 9]]]), integers((1, 1)), floats((1, design.kept() + 1))
+    step = detection.build_step(settings, design, 2, RunLength(10, 10))
+    step(*map(Tensor, (floats((1, 32, 32, 3)), *anchors, *truths)))
+    ms.jit(FasterRcnn("resnet18", design, 2, Layers()).set_train(False))(
+        Tensor(floats((1, 32, 32, 3)))
+    )

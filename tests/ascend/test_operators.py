@@ -65,6 +65,16 @@ def test_the_imagenet_recipes_suit_ascend_in_bfloat16_on_two_ranks(tmp_path):
     assert faults_of(used) == []
 
 
+@pytest.mark.cpu_only
+def test_the_detector_suits_ascend(tmp_path):
+    small = {"name": "resnet18", "detector": {"channels": 16, "hidden": 16, "proposals": 4}}
+    changes = {"model": small, "train.precision": "float16", "optimizer.thor.inversion": "products"}
+    job = {"settings": load_settings("faster-rcnn", changes).model_dump()}
+    used = operators_of("tests.ascend.graphs:compile_detector", job, 1, tmp_path)
+    assert {name for name, *_ in used} >= {"NMSWithMask", "Gather", "Conv2DBackpropFilter"}
+    assert faults_of(used) == []
+
+
 @pytest.mark.parametrize(
     "operator",
     [

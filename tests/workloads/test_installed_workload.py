@@ -86,5 +86,7 @@ def test_it_trains_on_two_ranks_resumes_is_gated_reports_and_predicts(
 
 
 def test_a_workload_that_is_not_installed_is_named():
-    with pytest.raises(InputError, match=r"no workload os\.system.*classification, tabular"):
+    with pytest.raises(
+        InputError, match=r"no workload os\.system.*classification, detection, tabular"
+    ):
         load_settings(None, {"workload": "os.system"})

@@ -1,0 +1,1 @@
+"""Faster R-CNN beside torchvision's, and on made-up scenes."""

@@ -1,0 +1,148 @@
+"""A tiny detector, from new weights, on coloured boxes."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import safetensors.numpy
+from PIL import Image
+from pycocotools.coco import COCO
+
+import thorflow
+from tests.support import device, ranks_of
+from tests.workloads.detection import reference
+from tests.workloads.detection.sources import TINY_RECIPE, scenes, write_coco
+from thorflow.cli.main import main
+from thorflow.cluster.plan import ClusterPlan
+from thorflow.errors import InputError, RankError
+from thorflow.flows.train import train
+from thorflow.recipes.load import load_settings
+from thorflow.registry.trained import stored_weights
+from thorflow.training.jobs import DatasetRef, TrainJob
+from thorflow.workloads import jobs, on_ranks
+from thorflow.workloads.detection.prepare import prepare
+
+MADE = scenes(40, 32)
+
+
+@pytest.fixture
+def recipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_coco(tmp_path / "scenes", MADE)
+    Path("boxes.yaml").write_text(
+        TINY_RECIPE + f"data.source: scenes\ncluster.device: {device()}\n"
+    )
+    return "boxes.yaml"
+
+
+def job_for(recipe, run, **changes):
+    store = str(Path("store").absolute())
+    dataset = DatasetRef(
+        store=store, fingerprint=prepare(str(Path("scenes").absolute()), store).fingerprint
+    )
+    settings = load_settings(recipe, changes)
+    return TrainJob(settings=settings, dataset=dataset, run_url=str(Path(run).absolute()))
+
+
+def test_a_run_with_thor_that_is_killed_on_two_ranks_resumes_bit_for_bit(recipe, caplog):
+    caplog.set_level("INFO")
+    plan = ClusterPlan(device=device(), ranks=2)
+    thor = {
+        "optimizer.name": "thor",
+        "optimizer.thor": {"interval": 5, "block_size": 32, "trust_ratio": 0.1},
+    }
+    changes = thor | {"train.epochs": 1.2, "checkpoint.every_steps": 3, "train.frozen_stages": 3}
+    whole = jobs.train(plan, job_for(recipe, "whole", **changes), lambda _: None)
+
+    def kill(_):
+        if list(Path("killed").glob("checkpoints/*/manifest.json")):
+            for process in ranks_of(psutil.Process()):
+                process.kill()
+
+    with pytest.raises(RankError):
+        jobs.train(plan, job_for(recipe, "killed", **changes), kill)
+    resumed = jobs.train(plan, job_for(recipe, "killed", **changes), lambda _: None)
+    assert "Continuing from the checkpoint" in caplog.text
+    assert (whole.skipped_steps, whole.refreshes) == (0, 3)
+    assert resumed.model.weights_sha256 == whole.model.weights_sha256
+
+
+@pytest.mark.usefixtures("mindspore_here")
+def test_four_stages_train_their_own_parts_and_resume_within_one(recipe):
+    stages = {"schedule": "four_stages", "rpn_epochs": 0.2, "head_epochs": 0.2}
+    kept = {"every_steps": 1, "keep": 99}
+    changes = {
+        "model.detector": stages,
+        "train.epochs": 0.8,
+        "checkpoint": kept,
+        "train.frozen_stages": 3,
+    }
+    whole = on_ranks.train(job_for(recipe, "run", **changes), lambda _: None)
+    folders = sorted(Path("run/checkpoints").iterdir())
+    states = [safetensors.numpy.load_file(next(f.glob("*state.safetensors"))) for f in folders]
+    watched = "layer4.0.conv1.weight", "rpn.hidden.conv.weight", "head.first.conv.weight"
+    moved = [
+        [(states[n][name] != states[n + 1][name]).any() for name in watched] for n in (0, 2, 4, 6)
+    ]
+    assert np.int32(moved).tolist() == [[1, 1, 0], [1, 0, 1], [0, 1, 0], [0, 0, 1]]
+    np.testing.assert_array_equal(states[2][f"spare.{watched[0]}"], states[1][watched[0]])
+    assert not any(name.startswith("spare") for name in stored_weights(whole.model))
+    for folder in (Path("run/trained"), *folders[3:]):
+        shutil.rmtree(folder)
+    resumed = on_ranks.train(job_for(recipe, "run", **changes), lambda _: None)
+    assert resumed.model.weights_sha256 == whole.model.weights_sha256
+
+
+def test_it_is_published_gated_started_from_and_used(recipe, prefect_server, capsys, caplog):
+    first = train(recipe, epochs=15)
+    assert first.promoted and first.metrics["map50"] > 0.8
+    report = Path(first.report_url).read_text()
+    assert "Precision against recall" in report and "blue box" in report
+
+    # With one more class and a rate that ruins it.
+    content = json.loads((file := Path("scenes/annotations/instances_train2017.json")).read_text())
+    content["annotations"].append({"image_id": 0, "category_id": 3, "bbox": [1, 1, 20, 20]})
+    file.write_text(json.dumps(content))
+    worse = train(recipe, epochs=0.5, start_from="champion", overrides={"optimizer.rate.peak": 0.3})
+    assert "know 2 of the 3 classes" in caplog.text
+    assert not worse.promoted and "behind the best champion" in worse.promotion_reason
+
+    pixels, boxes = MADE["val", "v05"]
+    with thorflow.load("boxes@champion") as model:
+        answer = model.predict(Image.fromarray(pixels).resize((400, 300)))
+    assert (answer["width"], answer["height"]) == (400, 300)
+    for name, *corners in boxes:
+        best = next(box for box in answer["boxes"] if box["label"] == name)
+        assert reference.iou(best["box"], 5 * np.array(corners)) > 0.5
+
+    predict = "predict boxes@champion scenes/val2017 --output"
+    for line in (
+        f"{predict} found.json --draw drawn",
+        f"{predict} found.csv",
+        "models export boxes@champion boxes.onnx",
+    ):
+        assert main(line.split()) == 0, capsys.readouterr().err
+    coco = COCO("found.json")
+    with open("found.csv") as table:
+        rows = [row for row in csv.DictReader(table) if row["class"]]
+    assert len(coco.imgs) == len(list(Path("drawn").iterdir())) == 32 and len(coco.anns) == len(
+        rows
+    )
+    assert coco.anns[1]["bbox"][:2] == [float(rows[0]["xmin"]), float(rows[0]["ymin"])]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"data.augmentation.mixup": 1}, "does not take data.augmentation.mixup"),
+        ({"model.name": "resnet20"}, "a detector takes resnet18"),
+        ({"model.detector.schedule": "four_stages"}, "four stages take 12"),
+    ],
+)
+def test_what_a_detector_cannot_do_is_refused(recipe, changes, message):
+    with pytest.raises(InputError, match=message):
+        load_settings(recipe, changes)
