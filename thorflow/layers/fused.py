@@ -89,7 +89,7 @@ class FusedBlocks(nn.Cell):
         )
         self.for_training = Pass(self.layout)
         self.for_inference = Pass(operators.ResidualTable(units, bfloat16))
-        vars(self)["probing"] = self.for_training
+        self.__dict__["probing"] = self.for_training
         self.each = ops.HyperMap()
         self.assign = ops.Assign()
 
@@ -101,7 +101,7 @@ class FusedBlocks(nn.Cell):
         wanted = [(patches or 0) if id(weight) in probes else UNPROBED for weight in self.weights]
         tensors = [probe for weight in self.weights for probe in probes.get(id(weight), ())]
         # Not as a child, or the probes would be the network's.
-        probing = vars(self)["probing"] = Pass(self.layout, wanted, tensors)
+        probing = self.__dict__["probing"] = Pass(self.layout, wanted, tensors)
         return probing
 
     def construct(self, x: Tensor) -> Tensor:

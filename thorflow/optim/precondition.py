@@ -94,10 +94,12 @@ class _Tiles(nn.Cell):
         self.each = ops.HyperMap()
         self.split = ops.auto_generate.SplitWithSize()
 
-    def construct(self, gradients: Tensors, a: Tensors, g: Tensors, scales: Tensor) -> Tensors:
+    def construct(
+        self, gradients: Tensors, all_a: Tensors, all_g: Tensors, scales: Tensor
+    ) -> Tensors:
         gradients = self.pick(gradients)
-        a = ops.concat(self.pick(a))
-        g = ops.concat(self.pick(g))
+        a = ops.concat(self.pick(all_a))
+        g = ops.concat(self.pick(all_g))
         rows = ops.concat(self.each(self._as_rows, gradients, self.paddings))
         tiles = _taken(rows, self.into_tiles).reshape(-1, self.height, self.width)
         factors = ops.gather(scales, self.owners, 0)

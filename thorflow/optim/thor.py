@@ -59,7 +59,8 @@ class Thor(Sgd):
         by_shape = sorted(range(len(layers)), key=kinds.__getitem__)
         arranged = [layers[index] for index in by_shape]
         first = [layer.weight for layer in arranged]
-        super().__init__(network, rate, first, orthogonal=muon and (len(hidden), muon), **sgd)
+        orthogonal = (len(hidden), muon) if muon else None
+        super().__init__(network, rate, first, orthogonal=orthogonal, **sgd)
         self.by_shape = by_shape
         self.layer_count = len(layers)
         self.damping = as_schedule(damping)

@@ -82,6 +82,12 @@ def test_all_formats_give_one_fingerprint(tmp_path, prepared, rows, clean, name)
             "Annotations/t01.xml",
             lambda t: t.replace("red", " Red ").replace("bndbox", "BndBox"),
         ),
+        (
+            "voc",
+            "Annotations/t02.xml",
+            lambda t: t.replace("red", "ｒｅｄ.").replace("e b", "e\xa0b").replace("1", "１"),
+        ),
+        ("cntk", "train_roi_file.txt", lambda t: t.replace(" |", ";").replace("\n", "|\n")),
         ("cntk", "train_img_file.txt", lambda t: "id path label\n" + t.replace("\t", "  ")),
     ],
 )

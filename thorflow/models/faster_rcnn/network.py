@@ -61,7 +61,7 @@ class Backbone(ResNet):
             x = images
         else:
             stages = self.layer1, self.layer2, self.layer3, self.layer4
-            x = self.maxpool(self.bn1(self.conv1(self.entry(images))))
+            x = self.stem(images)
         outputs: Tensors = ()
         for index in range(len(stages)):
             x = stages[index](x)

@@ -122,10 +122,12 @@ class ResNet(nn.Cell):
             x = ops.stop_gradient(self.frozen_blocks(x))
         return self.learning_blocks(x) if self.frozen_stages < 3 + self.has_fourth_stage else x
 
-    def _by_layers(self, images: Tensor) -> Tensor:
+    def stem(self, images: Tensor) -> Tensor:
         x = self.bn1(self.conv1(self.entry(images)))
-        if self.maxpool is not None:
-            x = self.maxpool(x)
+        return x if self.maxpool is None else self.maxpool(x)
+
+    def _by_layers(self, images: Tensor) -> Tensor:
+        x = self.stem(images)
         x = self._past(3, self.layer3(self._past(2, self.layer2(self._past(1, self.layer1(x))))))
         if self.has_fourth_stage:
             x = self._past(4, self.layer4(x))

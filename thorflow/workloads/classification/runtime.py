@@ -56,7 +56,7 @@ class ClassificationRuntime(Runtime):
         self, settings: Settings, samples: int
     ) -> tuple[TrainStep, tuple[np.ndarray, ...]]:
         size, random = settings.data.preprocessing.size, np.random.default_rng(world()[0])
-        images = random.standard_normal((samples, size, size, 3), np.float32)
+        images: np.ndarray = random.standard_normal((samples, size, size, 3), np.float32)
         if sends_bytes(settings):
             images = random.integers(0, 256, images.shape, np.uint8)
         labels = random.integers(0, 2, samples, np.int32)

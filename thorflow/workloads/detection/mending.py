@@ -1,6 +1,7 @@
 """From an annotation as it was written to sound boxes on the upright image."""
 
 import math
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -118,15 +119,15 @@ class Mender:
         counts = Counter(box.name for each in annotations for box in each.boxes)
         alike = defaultdict(list)
         for name in sorted(counts, key=lambda name: (-counts[name], name)):
-            alike[loosely(class_name(name.strip()))].append(name)
-        spellings = {
-            name: class_name(names[0].strip()) for names in alike.values() for name in names
-        }
-        if merged := [
-            f"{old} is {new}" for old, new in spellings.items() if class_name(old.strip()) != new
-        ]:
+            alike[loosely(unicodedata.normalize("NFKC", _tidy(name))).rstrip(".")].append(name)
+        spellings = {name: _tidy(names[0]) for names in alike.values() for name in names}
+        if merged := [f"{old} is {new}" for old, new in spellings.items() if _tidy(old) != new]:
             self._source.notes.decide(f"Some classes are spelled in several ways: {some(merged)}.")
         return spellings
+
+
+def _tidy(name: str) -> str:
+    return class_name(" ".join(name.split()))
 
 
 def _fault(name: str, ordered: np.ndarray, inside: np.ndarray) -> str:

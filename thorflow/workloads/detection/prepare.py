@@ -197,9 +197,11 @@ def _settle_classes(
     classes = next(iter(names.values()))
     for split, images in splits.items():
         if not names[split] & classes:
+            unused = _reasons(source.notes.unused(source.location))
             raise InputError(
                 f"{source.location} has {counted(len(images), f'{split} image')}, with no box of a "
                 "class to learn. Check data.train_split, data.val_split and data.validation_share."
+                + (f" Not used: {unused}." if unused else "")
             )
         for image in images:
             for box in [box for box in image.boxes if box.name not in classes]:

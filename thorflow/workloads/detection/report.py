@@ -55,9 +55,8 @@ def box_counts(dataset: PreparedDataset) -> Table:
         np.bincount(first.labels[is_plain(first) & (sizes == size)], minlength=classes)
         for size in range(3)
     ]
-    columns.append(
-        sum(np.bincount(o.labels[~is_plain(o)], minlength=classes) for o in splits.values())
-    )
+    ignored = np.concatenate([o.labels[~is_plain(o)] for o in splits.values()])
+    columns.append(np.bincount(ignored, minlength=classes))
     rows = [
         (dataset.classes[at], *(f"{c[at]:,}" for c in columns))
         for at in np.argsort(-columns[0], kind="stable")

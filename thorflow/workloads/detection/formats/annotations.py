@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -40,7 +41,13 @@ class Annotation:
 
 def number(value: object) -> float:
     """With a decimal point or comma. NaN for anything else."""
-    text = str(value).strip().strip('"').replace(",", ".").replace("−", "-")
+    text = (
+        unicodedata.normalize("NFKC", str(value))
+        .strip()
+        .strip('"')
+        .replace(",", ".")
+        .replace("−", "-")
+    )
     is_number = re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([Ee][-+]?[0-9]{1,2})?", text)
     return float(text) if is_number else math.nan
 

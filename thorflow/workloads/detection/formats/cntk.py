@@ -15,8 +15,8 @@ from thorflow.workloads.detection.formats.tree import Tree
 
 _IMAGES, _REGIONS, _CLASSES = "img_file.txt", "roi_file.txt", "class_map.txt"
 _BACKGROUND = "__background__"
-_IMAGE_LINE = re.compile(r'"?([0-9]+)"?[\s,;|]+"?(.+?)"?[\s,;|]+"?0"?')
-_REGION_LINE = re.compile(r"([0-9]+)\s*\|roiAndLabel(.*)", re.IGNORECASE)
+_IMAGE_LINE = re.compile(r'"?([0-9]+)(?:\.0+)?"?[\s,;|]+"?(.+?)"?[\s,;|]+"?0(?:\.0+)?"?')
+_REGION_LINE = re.compile(r'"?([0-9]+)[\s"|,;]+roiAndLabel(.*?)[\s"|]*', re.IGNORECASE)
 
 
 def is_present(tree: Tree) -> bool:

@@ -56,7 +56,7 @@ def _files(tree: Tree) -> list[FileNode]:
 def _read(tree: Tree, file: FileNode, content: dict[str, Any]) -> Iterator[Annotation]:
     url = tree.source.url(file)
     names = {
-        key: str(each["name"])
+        key: "" if each["name"] is None else str(each["name"])
         for key, each in _by_id(content["categories"], url, "categories").items()
     }
     images = _by_id(content["images"], url, "images")

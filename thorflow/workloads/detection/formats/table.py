@@ -52,7 +52,9 @@ def read(tree: Tree) -> Iterator[Annotation]:
         if header := _header(tree, sheet):
             yield from _annotations(tree, file, sheet, _rows(tree, sheet, *header))
         else:
-            tree.source.notes.leave(sheet.url, "it has no columns of boxes")
+            tree.source.notes.leave(
+                sheet.url, "it lacks one of filename, class, xmin, ymin, xmax and ymax"
+            )
 
 
 def _header(tree: Tree, sheet: Sheet) -> tuple[int, dict[str, int]] | None:

@@ -67,7 +67,9 @@ class Tree:
         """
         *folders, name = [*map(folded, parts_of(written))] or [""]
         found = self._by_stem.get(name) or self._by_stem.get(stem_of(name), [])
-        merits = [self._merit(image, folders, name, file) for image in found] if found[1:] else [0]
+        if len(found) == 1:
+            return found[0]
+        merits = [self._merit(image, folders, name, file) for image in found]
         if not found or merits.count(max(merits)) > 1:
             problem = f"could be {self.source.shown(*found)}" if found else "is not in the source"
             self.lost.append((where, f"its image {written} {problem}"))

@@ -83,7 +83,7 @@ def _description(tree: Tree) -> dict[str, Any]:
             # All as text: a class may be called `no`.
             content = yaml.load("".join(read_lines(tree.source, file)), yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError) as error:
-            raise InputError(f"{url} is not sound YAML: {error}") from error
+            raise InputError(f"{url} is not sound YAML: {' '.join(str(error).split())}") from error
         keys = (
             {str(key).lower(): value for key, value in content.items()}
             if isinstance(content, dict)
