@@ -67,7 +67,8 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
     bare = compiled_by(lambda: ms.jit(gradients)(*batch))
     extra = plain - bare
     result = {
-        "bare": bare.total(),
+        "gradient_bytes": sum(weight.nbytes for weight in step.optimizer.weights),
+        "bare": sum(count for name, count in bare.items() if name not in VIEWS),
         "launches": sum(count for name, count in extra.items() if name not in VIEWS),
         "views": sum(extra[name] for name in VIEWS),
         "by_kind": dict(extra.most_common()),

@@ -1,48 +1,19 @@
-"""Counts the bytes that `imagenet-thor` gives its collectives, and estimates a step on Ascend."""
+"""Estimates a step and a run on Ascend, from the operators and bytes that `lean_step` counts."""
 
 import argparse
-from collections.abc import Callable
-from typing import Any
+import json
+import statistics
 
-import psutil
-
-from thorflow.cluster.launch import call_on_ranks
+from benchmarks.lean_step import count
 from thorflow.recipes.load import load_settings
 
-PUBLISHED_SECONDS = 0.0204
-"""A step on 8 Ascend 910, exchange included."""
+IMAGENET = 1_281_167
+SECONDS_FOR_AN_IMAGE = 0.0204 / 32
+"""At 224 px on one of 8 Ascend 910, exchange included, as published."""
+LAUNCH_SECONDS = (10e-6, 20e-6)
 BETWEEN_NODES = 12.5e9 * 0.7
 """Bytes a second: each device has a port of 100 Gbit/s."""
 HOP_SECONDS, BUFFERS, DEVICES_IN_A_NODE = 20e-6, 2, 8
-
-
-def sent_bytes(job: dict[str, Any]) -> dict[str, float]:
-    """In each of two ranks. The interface's count is scaled by that for an array of known size,
-    because MindSpore's CPU library sends twice what a ring needs."""
-    import numpy as np
-    from mindspore import Tensor
-
-    from thorflow.optim.schedules import RunLength
-    from thorflow.parallel.collectives import sum_arrays
-    from thorflow.workloads.classification.training import build_step
-
-    # The bytes depend on neither the images' size nor the precision of the arithmetic.
-    step = build_step(
-        load_settings("imagenet-thor", {"train.precision": "float32"}), 1000, RunLength(9, 9)
-    )
-    images = np.random.default_rng(0).standard_normal((2, 32, 32, 3), np.float32)
-    batch, known = (Tensor(images), Tensor(np.zeros(2, np.int32))), np.zeros(10**7, np.float32)
-
-    def counted(work: Callable[[], object]) -> int:
-        before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-        sum_arrays([known[:1]])
-        work()
-        sum_arrays([known[:1]])
-        return psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before
-
-    refreshing, plain = (counted(lambda: step(*batch)) for _ in range(2))
-    scale = known.nbytes / counted(lambda: sum_arrays([known]))
-    return {"plain": scale * plain, "refresh": scale * (refreshing - plain), "scale": scale}
 
 
 def between_nodes(size: float, devices: int) -> float:
@@ -52,16 +23,29 @@ def between_nodes(size: float, devices: int) -> float:
     return own / BETWEEN_NODES + BUFFERS * 2 * (nodes - 1) * HOP_SECONDS
 
 
+def estimate(recipe: str, all_devices: tuple[int, ...]) -> None:
+    settings, counted = load_settings(recipe), count(recipe)
+    print(recipe, json.dumps(counted), flush=True)
+    images = settings.train.batch_size // DEVICES_IN_A_NODE
+    sizes = (*settings.data.augmentation.earlier_sizes, settings.data.preprocessing.size)
+    on_the_device = [images * SECONDS_FOR_AN_IMAGE * (size / 224) ** 2 for size in sizes]
+    for devices in all_devices:
+        for launch in LAUNCH_SECONDS:
+            on_the_host = launch * (counted["bare"] + counted["launches"])
+            step = statistics.mean(max(each, on_the_host) for each in on_the_device)
+            step += between_nodes(counted["gradient_bytes"], devices)
+            rate = images * devices / step
+            print(
+                f"  {devices} devices, {1e6 * launch:.0f} µs a launch: host {1e3 * on_the_host:.1f} "
+                f"ms, step {1e3 * step:.1f} ms, {rate:,.0f} images/s, "
+                f"{settings.train.epochs * IMAGENET / rate / 60:.0f} min"
+            )
+
+
 def main() -> None:
     argparse.ArgumentParser("python -m benchmarks.scaling", description=__doc__).parse_args()
-    sent = call_on_ranks("benchmarks.scaling:sent_bytes", {}, 2)[0]
-    print(
-        f"{sent['plain'] / 1e6:.1f} MB a step, and {sent['refresh'] / 1e6:.1f} MB more at a refresh"
-    )
-    print(f"The interface carried {1 / sent['scale']:.2f} bytes for each byte summed")
-    for devices in (8, 64, 256):
-        seconds = PUBLISHED_SECONDS + between_nodes(sent["plain"], devices)
-        print(f"{devices} devices: {1000 * seconds:.1f} ms, {32 * devices / seconds:,.0f} images/s")
+    estimate("imagenet-thor", (8, 64, 256))
+    estimate("imagenet-fast", (8,))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ _MULTIPLY_ADDS_PER_PIXEL = {
     "resnet18": 36e3, "resnet34": 73e3, "resnet50": 82e3, "resnet101": 156e3, "resnet152": 230e3,
     "resnet20": 40e3, "resnet32": 68e3, "resnet56": 123e3, "resnet110": 247e3,
 }  # fmt: skip
-_SHARE_OF_MATMUL_RATE = {"tuned": 0.9, "standard": 0.2}
+_SHARE_OF_MATMUL_RATE = {"tuned": 1.1, "standard": 0.2}
 
 
 class ImagePlanner(Planner):

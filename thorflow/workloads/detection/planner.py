@@ -17,7 +17,7 @@ _SMALL_SHARE = 10
 _CLEAR_SIDE = 20
 """Of a box that the finest level sees well, in input pixels."""
 _FAINT_SIDE = 8
-_LEAST_STEPS, _LEAST_EPOCHS = 300, 4
+_LEAST_STEPS, _LEAST_EPOCHS = 200, 3
 
 
 def design_for(settings: Settings, dataset: PreparedDataset) -> Design:
