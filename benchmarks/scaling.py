@@ -36,9 +36,9 @@ def estimate(recipe: str, all_devices: tuple[int, ...]) -> None:
             step += between_nodes(counted["gradient_bytes"], devices)
             rate = images * devices / step
             print(
-                f"  {devices} devices, {1e6 * launch:.0f} µs a launch: host {1e3 * on_the_host:.1f} "
-                f"ms, step {1e3 * step:.1f} ms, {rate:,.0f} images/s, "
-                f"{settings.train.epochs * IMAGENET / rate / 60:.0f} min"
+                f"  {devices} devices, {1e6 * launch:.0f} µs a launch: "
+                f"host {1e3 * on_the_host:.1f} ms, step {1e3 * step:.1f} ms, "
+                f"{rate:,.0f} images/s, {settings.train.epochs * IMAGENET / rate / 60:.0f} min"
             )
 
 

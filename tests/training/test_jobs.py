@@ -150,7 +150,10 @@ def inherited(trained, classes, **options):
     fresh = {name: array.copy() for name, array in step.weights().items()}
     model = result.model.model_copy(update={"classes": classes})
     objective = SimpleNamespace(
-        model=model, head=("fc.weight", "fc.bias"), check_parent=lambda _: None
+        model=model,
+        head=("fc.weight", "fc.bias"),
+        check_parent=lambda _: None,
+        is_new=lambda *_: False,
     )
     inherit(step, objective, result.model, **options)
     return fresh, step.weights(), safetensors.numpy.load_file(result.model.weights_url)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
 from thorflow.errors import InputError
@@ -165,6 +166,11 @@ class Thor(Sgd):
         }
         return [
             *super().variables(),
+            Variable(
+                "thor.since_inversion",
+                self.curvature.rule.since_inversion,
+                if_absent=np.array(False),
+            ),
             *parameter_variables(self.preconditioner.get_parameters(), Role.PROGRESS),
             *array_variables({f"thor.{name}": array for name, array in on_host.items()}),
         ]

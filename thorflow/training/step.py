@@ -168,8 +168,10 @@ class TrainStep:
 
     def restore(self, state: State) -> None:
         for variable in self.variables():
+            if variable.name not in state and variable.if_absent is not None:
+                variable.write(variable.if_absent)
             # The others are in a checkpoint's parts, unless a single rank wrote it.
-            if variable.placement is Placement.REPLICATED or variable.name in state:
+            elif variable.placement is Placement.REPLICATED or variable.name in state:
                 variable.write_whole(state[variable.name])
         self.steps = int(state["steps"])
 
