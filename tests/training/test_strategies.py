@@ -234,7 +234,7 @@ def test_a_snapshot_starts_a_run_with_or_without_its_momentum(job_for, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "recipe", sorted(set(shipped_recipes()) - {"wide-deep", "imagenet-thor-8"})
+    "recipe", sorted(set(shipped_recipes()) - {"wide-deep", "imagenet-thor-8", "faster-rcnn"})
 )
 def test_every_recipe_runs_in_pynative_mode(pair, job_for, tmp_path, recipe):
     unsplit = {"gradient_fusion": {"split": []}, "second_order_fusion": {"split": []}}

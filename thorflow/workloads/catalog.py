@@ -18,12 +18,14 @@ _BUILT_IN = {
     "detection": "thorflow.workloads.detection.workload:Detection",
     "tabular": "thorflow.workloads.tabular.workload:Tabular",
 }
+_CHOSEN_BY_NETWORK = ("classification", "tabular")
+"""Every command loads these. The first is the default."""
 
 
 def workload_of(settings: Settings) -> Workload:
     if settings.workload:
         return workload_named(settings.workload)
-    built_in = list(map(workload_named, _BUILT_IN))
+    built_in = list(map(workload_named, _CHOSEN_BY_NETWORK))
     return next((each for each in built_in if settings.model.name in each.networks), built_in[0])
 
 

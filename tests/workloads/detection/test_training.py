@@ -97,6 +97,19 @@ def test_four_stages_train_their_own_parts_and_resume_within_one(recipe):
     assert resumed.model.weights_sha256 == whole.model.weights_sha256
 
 
+@pytest.mark.usefixtures("mindspore_here")
+def test_standard_operators_without_a_graph_take_the_same_step(recipe):
+    def weights(mode):
+        changes = {"cluster.mode": mode, "train": {"epochs": 0.1, "precision": "float32"}}
+        return stored_weights(
+            on_ranks.train(job_for(recipe, mode, **changes), lambda _: None).model
+        )
+
+    in_a_graph, eager = weights("graph"), weights("pynative")
+    for name, values in eager.items():
+        np.testing.assert_allclose(values, in_a_graph[name], atol=2e-5, err_msg=name)
+
+
 def test_it_is_published_gated_started_from_and_used(recipe, prefect_server, capsys, caplog):
     first = train(recipe, epochs=15)
     assert first.promoted and first.metrics["map50"] > 0.8
