@@ -19,15 +19,12 @@ _NO_SCORES = Evaluation(metrics={}, samples=0, groups={})
 def models_compare(first: str, second: str, store: str) -> Result:
     a, b = version_named(first, store), version_named(second, store)
     scores = [version.record.metrics or _NO_SCORES for version in (a, b)]
-    recalls = [
-        {n: group.metrics["top1"] for n, group in each.groups.items() if "top1" in group.metrics}
-        for each in scores
-    ]
     return {
         "a": _facts(a),
         "b": _facts(b),
         "metrics": _side_by_side(scores[0].metrics, scores[1].metrics),
-        "recall": _side_by_side(*recalls),
+        "recall": _by_class(scores, "top1"),
+        "average_precision": _by_class(scores, "map"),
         "settings": _by_key(setting_changes(a.record, b.record)),
         "origin": _by_key(origin_changes(a.record, b.record)),
         "classes": {"only_a": _own_classes(a, b), "only_b": _own_classes(b, a)},
@@ -46,6 +43,14 @@ def _facts(version: ModelVersion) -> Result:
 
 def _side_by_side(a: dict[str, Any], b: dict[str, Any]) -> Result:
     return {key: {"a": a.get(key), "b": b.get(key)} for key in a | b}
+
+
+def _by_class(scores: list[Evaluation], metric: str) -> Result:
+    a, b = (
+        {n: g.metrics[metric] for n, g in each.groups.items() if metric in g.metrics}
+        for each in scores
+    )
+    return _side_by_side(a, b)
 
 
 def _by_key(changes: list[Change]) -> Result:
@@ -78,4 +83,4 @@ def _data(a: ModelVersion, b: ModelVersion) -> Result:
         for name, counts in changed.largest_first()
         if counts.before != counts.now
     }
-    return result | {"changes": changed.model_dump() | {"per_class": per_class}}
+    return result | {"changes": changed.model_dump(exclude={"total"}) | {"per_class": per_class}}

@@ -19,7 +19,8 @@ def models_compare(result: Result) -> str:
     names = ["{name}@{version}".format(**result[side]) for side in "ab"]
     sections = [
         _section("Scores", names, _scores(result), _caveats(result, names)),
-        _section("Recall", names, *_recalls(result)),
+        _section("Recall", names, *_by_class(result["recall"])),
+        _section("Average precision", names, *_by_class(result["average_precision"])),
         _section("Settings", names, _differences(result["settings"]) or [("The same",)], []),
         _section("Data", names, _sizes(result), _data_notes(result, names)),
         _section("Origin", names, _differences(result["origin"]), []),
@@ -76,10 +77,10 @@ def _caveats(result: Result, names: list[str]) -> list[str]:
     ]
 
 
-def _recalls(result: Result) -> tuple[list[Row], list[str]]:
+def _by_class(shares: Result) -> tuple[list[Row], list[str]]:
     changed = [
         (name, values)
-        for name, values in result["recall"].items()
+        for name, values in shares.items()
         if None not in values.values() and values["a"] != values["b"]
     ]
     changed.sort(key=lambda item: -abs(item[1]["b"] - item[1]["a"]))

@@ -124,6 +124,9 @@ def test_it_is_published_gated_started_from_and_used(recipe, prefect_server, cap
     assert "know 2 of the 3 classes" in caplog.text
     assert not worse.promoted and "behind the best champion" in worse.promotion_reason
 
+    assert main(["models", "compare", "boxes@1", "boxes@2"]) == 0
+    assert "Average precision" in capsys.readouterr().out
+
     pixels, boxes = MADE["val", "v05"]
     with thorflow.load("boxes@champion") as model:
         answer = model.predict(Image.fromarray(pixels).resize((400, 300)))

@@ -23,6 +23,7 @@ from thorflow.cli.main import main
 from thorflow.cli.prediction_files import prediction_file
 from thorflow.storage.folder import Folder
 from thorflow.workloads.classification.predictor import ImageClassifier
+from thorflow.workloads.predictions import Predictions
 
 NAMES = ["=cmd.png", "A.PNG", "b/c [1].png", "b/d/é.png"]
 
@@ -163,7 +164,7 @@ def test_the_csv_has_five_classes_and_no_formula(predict, monkeypatch):
 def test_any_text_is_inert_and_can_be_had_back(text):
     folder = Folder("memory://predictions")
     folder.delete("o.csv")
-    with prediction_file(folder.url_of("o.csv"), dict) as write:
+    with prediction_file(folder.url_of("o.csv"), Predictions(), ()) as write:
         write({"label": text, "number": -1.5})
     _, (cell, number) = csv.reader(io.StringIO(folder.read("o.csv").decode(), newline=""))
     assert not cell.lstrip().startswith(tuple("=+-@＝"))

@@ -41,7 +41,7 @@ class _Detector(GraphBuilder):
         self._design = design
 
     def detector(self) -> None:
-        levels = self._pyramid(self.stages()[1:])
+        levels = self._pyramid(self.stages()[-constants.REGION_LEVELS :])
         regions, pooled = self._pooled(levels, self._proposals(levels))
         x = self.add("Relu", self._conv(pooled, "head.first"))
         x = self.add("Flatten", self.add("Relu", self._conv(x, "head.second")))

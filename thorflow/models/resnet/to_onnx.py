@@ -57,12 +57,12 @@ class GraphBuilder:
         return self.nodes
 
     def stages(self) -> list[str]:
-        """Each one's output."""
+        """The stem's output, and each stage's."""
         for_small_images = self.weights["conv1.weight"].shape[-1] == 3
         x = self.add("Relu", self._unit(INPUT, "conv1", "bn1", 1 if for_small_images else 2))
         if not for_small_images:
             x = self.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-        outputs = {}
+        outputs = {"stem": x}
         for block, stride in self._blocks():
             x = outputs[block.partition(".")[0]] = self._block(x, block, stride)
         return list(outputs.values())
