@@ -16,7 +16,16 @@ def pytest_addoption(parser):
     parser.addoption("--store-operations", type=int, default=200, help="of the stateful test")
 
 
+# These go first, so that no worker is left alone with a long file at the end.
+SLOW = ("operations", "cluster", "workloads", "cli", "flows", "ascend", "training", "models")
+
+
 def pytest_collection_modifyitems(config, items):
+    def turn(item):
+        folder = item.path.relative_to(config.rootpath).parts[1]
+        return SLOW.index(folder) if folder in SLOW else len(SLOW)
+
+    items.sort(key=turn)
     if config.getoption("device") != "CPU":
         for item in items:
             if item.get_closest_marker("cpu_only"):
