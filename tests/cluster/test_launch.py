@@ -75,7 +75,7 @@ def test_an_accelerator_is_left_in_order_and_given_time_before_a_retry(monkeypat
     def give_up():
         raise TimeoutError
 
-    ranks._check = give_up
+    ranks.check = give_up
     monkeypatch.setattr("thorflow.cluster.launch.LocalNode", lambda *_: pytest.fail("Too soon."))
     with pytest.raises(TimeoutError):
         ranks.call(f"{FUNCTIONS}:process_id", {})

@@ -27,6 +27,7 @@ def kube(network):
     return Kube(network)
 
 
+@pytest.mark.long
 def test_a_job_is_submitted_watched_replaced_and_cancelled(network, kube):
     with kube.controller(kube.run_pod):
         flow = Flow(network, PODS | {"train.epochs": 10_000}, KUBECONFIG=kube.config)

@@ -54,6 +54,7 @@ def over_ssh(network):
     }
 
 
+@pytest.mark.long
 def test_a_cut_link_is_resumed_and_a_lost_node_is_left_behind(network, over_ssh):
     patient = {"cluster.nodes.minimum": 1, "cluster.hang_seconds": 10, "train.epochs": EPOCHS}
     flow = Flow(network, over_ssh | patient)

@@ -22,6 +22,7 @@ from thorflow.registry.versions import resolve_model
 FOCAL = {"train.loss": "focal.py:build", "train.loss_args.gamma": 1}
 
 
+@pytest.mark.long
 def test_a_version_outlives_its_source(documented, prefect_server, caplog, capsys):
     run = {"run_id": "first", "ranks": 2, "device": device(), "overrides": FOCAL}
     first = train("mine.yaml", **run)

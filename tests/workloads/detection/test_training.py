@@ -48,6 +48,7 @@ def job_for(recipe, run, **changes):
     return TrainJob(settings=settings, dataset=dataset, run_url=str(Path(run).absolute()))
 
 
+@pytest.mark.long
 def test_a_run_with_thor_that_is_killed_on_two_ranks_resumes_bit_for_bit(recipe, caplog):
     caplog.set_level("INFO")
     plan = ClusterPlan(device=device(), ranks=2)
