@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from tests.support import is_alive, ranks_of, wait_for
+from tests.support import is_alive, ranks_of
 from thorflow.deployments import automations
 from thorflow.deployments.stragglers import resume_stragglers
 from thorflow.registry.turns import Turns
@@ -160,16 +160,11 @@ def test_every_field_of_both_forms_can_be_filled_in(served, page):
     choose(page, {"Device": "CPU"})
     field(page, "Skip if unchanged").get_by_role("switch").click()
 
-    # Prefect's form ignores Submit until it has cleared the earlier error. On a busy machine it
-    # can miss an edit, and then needs another.
-    def is_cleared():
-        if "up to 99 letters" not in field(page, "Model's name").inner_text():
-            return True
-        for name in ("other", "pets"):
-            type_into(page, {"Model's name": name})
-        page.wait_for_timeout(3000)
-
-    wait_for(is_cleared, 90)
+    # Prefect's form may keep the earlier error. The first Submit then only clears it.
+    page.wait_for_timeout(5000)
+    if "up to 99 letters" in field(page, "Model's name").inner_text():
+        page.get_by_role("button", name="Submit").click()
+    expect(field(page, "Model's name")).not_to_contain_text("up to 99 letters", timeout=90_000)
     assert submitted() == given | {
         "recipe": "demo",
         "name": "pets",
