@@ -73,7 +73,9 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
         "views": sum(extra[name] for name in VIEWS),
         "by_kind": dict(extra.most_common()),
     }
-    return result | _refresh(step) | _python(step, batch)
+    if settings.optimizer.name == "thor":  # On CPU, `thor_muon` always inverts on the host.
+        result |= _refresh(step)
+    return result | _python(step, batch)
 
 
 def _refresh(step: Any) -> dict[str, int]:

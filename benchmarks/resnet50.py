@@ -21,10 +21,11 @@ def preset(epochs: float) -> Overrides:
 
 
 def published_thor() -> Overrides:
-    """The optimizer of `imagenet-thor`, with its 45 epochs shrunk to SGD's."""
+    """The optimizer and first weights of `imagenet-thor`, with its 45 epochs shrunk to SGD's."""
     epoch = SGD_EPOCHS / _PUBLISHED_EPOCHS
     return NETWORK | {
         "train.epochs": SGD_EPOCHS,
+        "model": {"initialization": "kaiming", "batch_norm_epsilon": 1e-4, "head_bias": False},
         "optimizer.name": "thor",
         "optimizer.nesterov": False,
         "optimizer.rate": {

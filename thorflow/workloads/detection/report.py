@@ -81,7 +81,7 @@ def sample_pictures(dataset: PreparedDataset) -> list[Thumbnail]:
             )
             for label, row in zip(*boxes[position], strict=True)
         ]
-        jpeg = drawn(Image.fromarray(split.pixels(position)), marks, 320)
+        jpeg = drawn(Image.fromarray(split.pixels(position)), marks, 310)
         pictures.append(Thumbnail("Some images, with their boxes", jpeg))
     return pictures
 
