@@ -40,10 +40,9 @@ def options_of(settings):
 
 @pytest.mark.cpu_only
 def test_each_classifier_s_recipe_suits_ascend_in_float16(tmp_path):
-    recipes = [on_a_device(recipe, "float16") for recipe in RECIPES]
-    distinct = {
-        options_of(s): s.model_dump() for s in recipes if workload_of(s).name == "classification"
-    }
+    classifiers = [r for r in RECIPES if workload_of(load_settings(r)).name == "classification"]
+    recipes = [on_a_device(recipe, "float16") for recipe in classifiers]
+    distinct = {options_of(settings): settings.model_dump() for settings in recipes}
     used = operators_of(
         "tests.ascend.graphs:compile_the_rest", {"settings": [*distinct.values()]}, 1, tmp_path
     )
