@@ -35,7 +35,9 @@ RUNS = {"long": (8, None), "fast-link": (0.25, None), "slow-link": (0.25, "50mbi
 def measure(strategy: str, epochs: float, rate: str | None, dataset: DatasetRef) -> dict[str, Any]:
     recipe, changes = STRATEGIES[strategy]
     settings = load_settings(
-        recipe, changes, {"train.epochs": epochs, "cluster.reuse_graphs": False}
+        recipe,
+        changes,
+        {"train.epochs": epochs, "cluster": {"reuse_graphs": False, "shared_memory": False}},
     )
     queue = ["tbf", "rate", rate, "burst", "128kb", "latency", "1s"] if rate else ["pfifo"]
     subprocess.run(["tc", "qdisc", "replace", "dev", "lo", "root", *queue], check=True)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from unittest import mock
 
+import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
@@ -13,6 +14,7 @@ from thorflow.optim.thor import Thor
 from thorflow.parallel.collectives import world
 from thorflow.settings import Fusion, ThorOptions
 from thorflow.training.loss import SmoothedCrossEntropy
+from thorflow.training.shared_memory import SharedAllReduce
 from thorflow.training.step import TrainStep, read
 
 
@@ -37,3 +39,22 @@ def train_plain(job):
     compiled = set(graphs.glob(f"rank_{rank}/*validate*.ir")) - earlier
     in_graphs = [len(re.findall(r"= AllReduce\(", file.read_text())) for file in compiled]
     return {"losses": [str(x) for x in losses], "from_host": from_host, "in_graphs": in_graphs}
+
+
+def sum_through_shared_memory(job):
+    """For each of three calls, whether the sums have the bits of NumPy's in rank order."""
+    rank, ranks = world()
+    all_reduce = SharedAllReduce(len(job["shapes"]) - 1)
+
+    @ms.jit
+    def graph(*tensors):
+        return all_reduce(tensors[:-1], tensors[-1])
+
+    equal = []
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        of_all = [random.standard_normal((ranks, *shape), np.float32) for shape in job["shapes"]]
+        gradients, extra = graph(*(Tensor(each[rank]) for each in of_all))
+        pairs = zip((*gradients, extra), of_all, strict=True)
+        equal.append(all(np.array_equal(total.asnumpy(), sum(each)) for total, each in pairs))
+    return equal

@@ -11,7 +11,7 @@ from tests.networks import batch, plain_network, plain_reference, weights_of
 from tests.reference import assert_close, from_blocks
 from tests.support import device
 from tests.training.rank_functions import train_plain
-from thorflow.cluster.launch import Ranks
+from thorflow.cluster.launch import Ranks, call_on_ranks
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import InputError
 from thorflow.parallel.collectives import buffer_ranges
@@ -72,6 +72,13 @@ def test_the_published_way_averages_inverses_and_all_skip_one_ranks_bad_step(pai
     for result in results:
         assert [count for count in result["in_graphs"] if count] == [1, 1]
         assert result["from_host"] == [9, 0, 0, 9]  # the traces, then four groups of two buffers
+
+
+def test_three_ranks_sum_through_shared_memory_as_numpy_does():
+    # The third spans chunks, and the last chunk has fewer numbers than there are ranks.
+    shapes = [[3, 5], [1], [2**20 - 18], [2, 1, 1], [2]]
+    function = "tests.training.rank_functions:sum_through_shared_memory"
+    assert call_on_ranks(function, {"shapes": shapes}, 3) == [[True] * 3] * 3
 
 
 def test_buffers_by_split_and_by_size():

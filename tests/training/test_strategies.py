@@ -209,6 +209,15 @@ def test_each_strategy_resumes_bit_for_bit(pair, job_for, tmp_path, caplog, reci
         assert (alone["steps"], alone["ranks"], alone["skipped_steps"]) == (10, 1, 0)
 
 
+def test_shared_memory_and_mindspore_s_all_reduce_train_the_same_model(pair, job_for, tmp_path):
+    def weights(shared):
+        changes = {"cluster.shared_memory": shared, "train.epochs": 0.5}
+        result, _ = pair("train_small", job_for("cifar10-sgd", tmp_path / str(shared), changes))
+        return result["model"]["weights_sha256"]
+
+    assert weights(True) == weights(False)
+
+
 def test_a_snapshot_starts_a_run_with_or_without_its_momentum(job_for, tmp_path):
     def state(name, step, **train):
         changes = {

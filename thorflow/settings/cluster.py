@@ -115,6 +115,9 @@ class ClusterSettings(Execution):
     """`auto` takes the tuned CPU kernels where they can be built."""
     reuse_graphs: bool = True
     """On CPU, keep compiled graphs for the next run with the same settings and code."""
+    shared_memory: bool = True
+    """CPU ranks on one machine sum float32 gradients through shared memory, with the tuned kernels.
+    Otherwise MindSpore's all-reduce does it, in the buffers of `gradient_fusion`."""
     cache: CacheSettings = CacheSettings()
     gradient_fusion: Fusion = Fusion()
     """How gradients are packed into all-reduce buffers."""

@@ -77,6 +77,7 @@ def step_parts(
         "loss_scale": settings.train.loss_scale,
         "share_statistics": settings.train.share_statistics,
         "fusion": settings.cluster.gradient_fusion,
+        "shared_memory": settings.cluster.shared_memory,
         "execution": settings.cluster,
     }
 

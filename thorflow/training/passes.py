@@ -5,7 +5,6 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from thorflow.optim.descent import InnerProduct
 from thorflow.optim.optimizer import Optimizer
-from thorflow.parallel.collectives import FusedAllReduce
 from thorflow.tensors.flat_buffer import Tensors
 from thorflow.training.forward import Forward
 from thorflow.training.guard import LossScale, Statistics
@@ -21,7 +20,7 @@ class Combine(nn.Cell):
     def __init__(
         self,
         statistics: Statistics,
-        exchange: FusedAllReduce | None,
+        exchange: nn.Cell | None,
         local_places: tuple[int, ...],
         ranks: int,
         micro_batches: int,

@@ -19,6 +19,7 @@ from thorflow.training import passes
 from thorflow.training.forward import Forward
 from thorflow.training.guard import LossScale, OwnStatistics, Statistics
 from thorflow.training.runtime import compiled, prefer_fast_cpu_paths
+from thorflow.training.shared_memory import SharedAllReduce, ranks_share_a_machine
 
 
 class _Combined(NamedTuple):
@@ -59,6 +60,7 @@ class TrainStep:
         micro_batches: int = 1,
         sparse_parameters: Sequence[Parameter] = (),
         share_statistics: bool = True,
+        shared_memory: bool = True,
     ) -> None:
         prefer_fast_cpu_paths()
         self.network = network.set_train()
@@ -86,10 +88,13 @@ class TrainStep:
         dtypes = [self.strategy.exchange_dtypes.get(w.name, "float32") for w in optimizer.weights]
         self._summed_by_strategy = _local_places(dtypes) if ranks > 1 else ()
         dtypes += [LOCAL] * len(sparse_parameters)
-        exchange = None
+        exchange: nn.Cell | None = None
         if ranks > 1:
             extras = passes.Combine.extras_size(len(self.scalar_names), statistics)
             exchange = FusedAllReduce([weight.shape for weight in weights], dtypes, extras, fusion)
+            can_share = optimizer.tuned and set(dtypes) == {"float32"} and ranks_share_a_machine()
+            if shared_memory and can_share:
+                exchange = SharedAllReduce(len(weights))
         combine = passes.Combine(
             statistics, exchange, _local_places(dtypes), ranks, micro_batches, optimizer.tuned
         )

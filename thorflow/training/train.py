@@ -38,6 +38,7 @@ from thorflow.training.loop import Loop
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.profiling import Recorder
 from thorflow.training.resuming import Saver, resume
+from thorflow.training.shared_memory import ranks_share_a_machine
 from thorflow.training.step import TrainStep, read
 from thorflow.training.validation import Validation, scores_each_epoch
 
@@ -138,6 +139,7 @@ def _graphs_of(
         sources,
         step.optimizer.wants_probes(step.steps),
         step.optimizer.tuned and str(library()),
+        ranks_share_a_machine(),
     ]
 
 

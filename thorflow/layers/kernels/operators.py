@@ -183,3 +183,7 @@ def descend() -> ops.Custom:
 
 def orthogonal_descend() -> ops.Custom:
     return _operator("OrthogonalDescend", lambda *_: [1])
+
+
+def shared_sum(tensors: int) -> ops.Custom:
+    return _operator("SharedSum", lambda *shapes: shapes, outputs=tensors)
