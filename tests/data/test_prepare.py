@@ -176,6 +176,7 @@ def test_the_built_in_digits_are_split_evenly(store):
     data = prepared("builtin:digits", store)
     assert data.classes == tuple("0123456789")
     assert data.train_samples + data.val_samples == 1797
+    assert not data.unused
     assert {labelled(store, data, "val").count(digit) for digit in data.classes} <= {34, 35, 36}
     assert read_image(data.example_image).shape == (8, 8, 3)
 

@@ -13,6 +13,7 @@ from thorflow.storage.urls import absolute
 
 _PREFIX = "builtin:"
 _DIGITS = "builtin:digits"
+_MARK = "written.json"
 _VALIDATION_EVERY = 5
 
 
@@ -27,11 +28,20 @@ def absolute_source(source: str) -> str:
 def source_url(source: str, store: Folder) -> str:
     if absolute_source(source) != _DIGITS:
         return Folder(source).url
-    folder = store / "builtin" / "digits"
-    if BUILTIN.read_if_whole(folder, "written.json") is None:
+    folder = _folder(store)
+    if BUILTIN.read_if_whole(folder, _MARK) is None:
         _write_digits(folder)
-        BUILTIN.write(folder, "written.json", BuiltinMark(source=_DIGITS))
+        BUILTIN.write(folder, _MARK, BuiltinMark(source=_DIGITS))
     return folder.url
+
+
+def mark_url(store: Folder) -> str:
+    """Of the file that says that all the images are written."""
+    return (_folder(store) / _MARK).url
+
+
+def _folder(store: Folder) -> Folder:
+    return store / "builtin" / "digits"
 
 
 def _write_digits(folder: Folder) -> None:

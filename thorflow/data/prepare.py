@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from PIL import Image
 
-from thorflow.data.builtin import source_url
+from thorflow.data.builtin import mark_url, source_url
 from thorflow.data.dataset import FINGERPRINT_VERSION, PreparedDataset, dataset_folder
 from thorflow.data.images import decode_rgb
 from thorflow.data.index import write_dataset
@@ -54,6 +54,7 @@ def prepare(
     record = f"{digest([FINGERPRINT_VERSION, _READER_VERSION, url, validation_only, options])}.json"
     with contextlib.ExitStack() as cleanup:
         catalog = Source(cleanup, url, settings, validation_only, hidden=root.url)
+        catalog.notes.own_files.add(mark_url(root))
         if data := _recall(catalog, root, record):
             log.info("The data is unchanged since it was prepared.")
             log_notes(data.decisions, data.unused, data.warnings)

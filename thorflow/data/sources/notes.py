@@ -16,6 +16,8 @@ class Notes:
         self._decisions: dict[str, None] = {}
         self._warnings: dict[str, None] = {}
         self._unused: dict[Skipped, None] = {}
+        self.own_files: set[str] = set()
+        """Thorflow wrote them, so nobody need hear that they are unused."""
 
     def decide(self, sentence: str) -> None:
         self._decisions[printable(sentence)] = None
@@ -28,7 +30,8 @@ class Notes:
         self._warnings[printable(sentence)] = None
 
     def leave(self, url: str, reason: str) -> None:
-        self._unused[Skipped(path=printable(url), reason=printable(reason))] = None
+        if url not in self.own_files:
+            self._unused[Skipped(path=printable(url), reason=printable(reason))] = None
 
     def leave_rows(self, rows: LeftOut) -> None:
         for entry in rows.skipped():
