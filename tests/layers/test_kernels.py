@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests import reference
 from tests.reference import assert_close
+from thorflow.layers.choice import choose_layers
 from thorflow.layers.kernels import build, processor
 
 pytestmark = [
@@ -140,3 +141,13 @@ def test_without_a_compiler_one_line_says_why(monkeypatch, caplog):
 def test_a_processor_that_they_do_not_use_in_full_is_named(machine, flags, named):
     unused = processor.unused_by_kernels(machine, f"flags : {flags}")
     assert named in unused if named else unused is None
+
+
+@pytest.mark.parametrize(
+    ("flags", "half"), [("avx512_bf16", True), ("avx512_bf16 amx_bf16", False), ("avx2", False)]
+)
+def test_bfloat16_is_chosen_only_where_it_is_faster(monkeypatch, flags, half):
+    monkeypatch.setattr(processor, "_cpuinfo", lambda: f"flags : {flags}")
+    monkeypatch.setattr(processor, "has_bfloat16", lambda: "avx512_bf16" in flags)
+    assert choose_layers().bfloat16 is half
+    assert choose_layers(precision="bfloat16").bfloat16

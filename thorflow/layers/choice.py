@@ -5,7 +5,8 @@ import logging
 import mindspore as ms
 
 from thorflow.errors import InputError
-from thorflow.layers.kernels import build, operators
+from thorflow.layers.kernels import operators
+from thorflow.layers.kernels.processor import prefers_bfloat16
 from thorflow.layers.standard import Layers
 from thorflow.layers.tuned import TunedLayers
 from thorflow.settings import Precision
@@ -22,7 +23,7 @@ def choose_layers(
             log.info("Using MindSpore's standard operators: the tuned kernels have no float16")
         return Layers(ms.float16, float32_batch_norm)
     if kernels == "auto" and operators.available():
-        return TunedLayers(build.has_bfloat16() if precision == "auto" else precision == "bfloat16")
+        return TunedLayers(prefers_bfloat16() if precision == "auto" else precision == "bfloat16")
     if precision != "bfloat16":
         return Layers()
     if on_cpu:

@@ -51,7 +51,7 @@ class TrainSettings(Section):
     loss_args: dict[str, JsonValue] = Field(default_factory=dict)
     """Keywords for that function, which also gets `outputs`."""
     precision: Precision = "auto"
-    """`auto` is bfloat16 on a CPU with instructions for it, and otherwise float32."""
+    """`auto` is bfloat16 on a CPU where that is faster, and otherwise float32."""
     float32_batch_norm: bool = True
     """Keep batch norm in float32 when the precision is float16. In bfloat16 it always is."""
     loss_scale: LossScaleSettings = LossScaleSettings()

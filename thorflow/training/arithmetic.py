@@ -4,8 +4,7 @@ import logging
 
 import mindspore as ms
 
-from thorflow.layers.kernels.build import has_bfloat16
-from thorflow.layers.kernels.processor import warning_of_slower_kernels
+from thorflow.layers.kernels.processor import prefers_bfloat16, warning_of_slower_kernels
 from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
 from thorflow.training.step import TrainStep
@@ -16,7 +15,7 @@ log = logging.getLogger(__name__)
 def describe_arithmetic(settings: Settings, step: TrainStep) -> str:
     tuned, precision = step.optimizer.tuned, settings.train.precision
     if precision == "auto":
-        precision = "bfloat16" if tuned and has_bfloat16() else "float32"
+        precision = "bfloat16" if tuned and prefers_bfloat16() else "float32"
     kernels = "the tuned kernels" if tuned else "standard operators"
     device = ms.get_current_device().device_target
     mode = settings.cluster.mode
