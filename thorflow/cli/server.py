@@ -77,13 +77,17 @@ class _Server:
         if self._waited and self._process.poll() is not None:
             self._start()
         self._waited = True
+        if self._answered:
+            return
         deadline = time.monotonic() + _START_SECONDS
-        while not self._answered:
-            if self._process.poll() is not None or time.monotonic() > deadline:
-                raise ThorflowError("\n".join(["Prefect's server did not start.", *self._errors()]))
-            with contextlib.suppress(httpx.TransportError):
-                health = httpx.get(f"{self.api}/health", timeout=1, trust_env=False)
-                self._answered = health.is_success
+        # One client for all tries: making one loads certificates, while the server needs the cores.
+        with httpx.Client(timeout=1, trust_env=False) as client:
+            while not self._answered:
+                if self._process.poll() is not None or time.monotonic() > deadline:
+                    lines = ["Prefect's server did not start.", *self._errors()]
+                    raise ThorflowError("\n".join(lines))
+                with contextlib.suppress(httpx.TransportError):
+                    self._answered = client.get(f"{self.api}/health").is_success
 
     def stop(self) -> None:
         self._process.terminate()
