@@ -64,6 +64,8 @@ def slow_measurements(cifar: Path, work: Path) -> Iterator[Measurement]:
         preset = resnet50.preset(epochs)
         yield f"resnet50-preset-{epochs}", partial(ours, "cifar10-thor", preset, False)
     yield "resnet50-published", partial(ours, "cifar10-sgd", resnet50.published_thor(), False)
+    for name, control in resnet50.controls().items():
+        yield f"resnet50-published-{name}", partial(ours, "cifar10-sgd", control, False)
 
 
 def main() -> None:

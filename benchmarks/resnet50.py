@@ -43,3 +43,17 @@ def published_thor() -> Overrides:
             "average": "inverses",
         },
     }
+
+
+def controls() -> dict[str, Overrides]:
+    """The published THOR with one thing or a few changed, to show what holds it back here."""
+    published = published_thor()
+    thor = published["optimizer.thor"]
+    damped = thor | {"damping": thor["damping"] | {"initial": 3}}
+    eased = thor | {"damping": {"initial": 0.3}, "interval": 10}
+    warm_up = {"peak": 0.045, "warmup_share": 0.15}
+    return {
+        "momentum": published | {"optimizer.name": "sgd"},
+        "damped": published | {"optimizer.thor": damped},
+        "eased": published | {"optimizer.rate": warm_up, "optimizer.thor": eased},
+    }
