@@ -1,7 +1,7 @@
 # Thorflow on CPU. From the repository's root:
 #   docker build -f infra/Dockerfile -t thorflow .
 #   docker run --rm -v thorflow:/home/thorflow thorflow run demo
-# This file has not been built or run.
+# It has been built and run only with Buildah, on a plain Debian root in place of this base.
 FROM python:3.11-slim-bookworm
 
 # g++ builds the tuned CPU kernels at first use. msrun calls `ip`.

@@ -1,6 +1,6 @@
 # Thorflow on Ascend. From the repository's root:
 #   docker build -f infra/ascend.Dockerfile -t thorflow:ascend .
-# Choose the CANN image for your chip. This file has not been built or run.
+# Choose the CANN image for your chip. It has been built only on a plain Debian root, without CANN.
 ARG CANN=ascendai/cann:8.5.0-910b-ubuntu22.04-py3.11
 FROM ${CANN}
 
