@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -83,6 +84,14 @@ def test_automations_past_the_first_page_are_found(prefect_server):
                 client.delete_automation(automation.id)
     names = [each.name for each in present if each.name.startswith("Thorflow")]
     assert len(names) == len(set(names)) == 4
+
+
+def test_a_pending_run_has_time_to_pull_a_large_image(prefect_server):
+    automations.install()
+    with get_client(sync_client=True) as client:
+        triggers = [each.trigger for each in automations._all_automations(client)]
+    (trigger,) = [each for each in triggers if "prefect.flow-run.Pending" in each.after]
+    assert trigger.within >= timedelta(minutes=30)
 
 
 @pytest.mark.parametrize(
