@@ -1,4 +1,4 @@
-"""Runs `faster-rcnn` beside torchvision on the blood cells, and untouched on made-up scenes.
+"""Runs `faster-rcnn` beside torchvision on blood cells and on photos, and makes other data for it.
 
 Each result is saved, so a stopped command continues where it was.
 """
@@ -22,22 +22,42 @@ AS_THE_PEER = {
     "train.batch_size": 4,
     "train.epochs": 3,
 }
+PEER_ON_CELLS = {
+    "classes": ["Platelets", "RBC", "WBC"],
+    "epochs": 3,
+    "sides": [288, 384],
+    "anchors": [24, 64, 128, 256],
+}
+# The length and size that the recipe chooses there.
+PEER_ON_PHOTOS = {
+    "classes": ["animal", "person", "thing"],
+    "epochs": 6,
+    "sides": [384, 384],
+    "anchors": [32, 64, 128, 256],
+}
 
 
-def torchvision(python: str, source: Path) -> Json:
-    command = [python, "-P", str(Path(__file__).with_name("torchvision_side.py")), str(source)]
-    return json.loads(subprocess.check_output(command).splitlines()[-1])
+def in_torch(python: str, script: str, *arguments: object) -> bytes:
+    path = Path(__file__).with_name(script)
+    return subprocess.check_output([python, "-P", path, *map(str, arguments)])
+
+
+def torchvision(python: str, source: Path, job: Json) -> Json:
+    output = in_torch(python, "torchvision_side.py", source, json.dumps(job))
+    return json.loads(output.splitlines()[-1])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.detection", description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmark-results/detection"))
     modes = parser.add_subparsers(dest="mode", required=True)
-    race = modes.add_parser("race", help="on trainval and test")
+    race = modes.add_parser("race", help="on the blood cells' trainval and test")
     race.add_argument("bccd", type=Path)
-    race.add_argument(
-        "--torch-python", default=sys.executable, help="one with torchvision, timm and pycocotools"
-    )
+    photos = modes.add_parser("photos", help="the untouched recipe, on photos that DETR labels")
+    photos.add_argument("imagenet_sample", type=Path)
+    for mode in (race, photos):
+        needs = "one with torchvision, timm, pycocotools and transformers"
+        mode.add_argument("--torch-python", default=sys.executable, help=needs)
     tune = modes.add_parser("tune", help="one trial on train and val")
     tune.add_argument("bccd", type=Path)
     tune.add_argument("settings", nargs="*", metavar="KEY=VALUE")
@@ -51,17 +71,23 @@ def main() -> None:
         write = partial(write_scenes, arguments.backgrounds, arguments.ants_bees, arguments.cifar10)
         print(sets.made(work / "scenes", write))
         return
-    keep, source = partial(trials.kept, work / "results.jsonl"), arguments.bccd.absolute()
-    ours = partial(trials.ours, source, work / "store", recipe="faster-rcnn")
+    keep = partial(trials.kept, work / "results.jsonl")
+    ours = partial(trials.ours, store=work / "store", recipe="faster-rcnn")
     if arguments.mode == "tune":
         changes = parse_assignments(arguments.settings)
-        keep(changes, partial(ours, changes))
+        keep(changes, partial(ours, arguments.bccd.absolute(), overrides=changes))
         return
-    print("Thorflow", keep({"side": "thorflow"}, partial(ours, AS_THE_PEER)))
-    print(
-        "torchvision",
-        keep({"side": "torchvision"}, partial(torchvision, arguments.torch_python, source)),
-    )
+    python = arguments.torch_python
+    if arguments.mode == "race":
+        source, changes, job = arguments.bccd.absolute(), AS_THE_PEER, PEER_ON_CELLS
+    else:
+        label = partial(in_torch, python, "label_photos.py", arguments.imagenet_sample)
+        source, changes, job = sets.made(work / "photos", label), {}, PEER_ON_PHOTOS
+    for side, run in (
+        ("Thorflow", partial(ours, source, overrides=changes)),
+        ("torchvision", partial(torchvision, python, source, job)),
+    ):
+        print(side, keep({"side": side, "mode": arguments.mode}, run))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""torchvision's Faster R-CNN on the blood cells. It imports nothing of Thorflow."""
+"""torchvision's Faster R-CNN on a Pascal VOC set. It imports nothing of Thorflow."""
 
 import json
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import timm
@@ -18,11 +19,17 @@ from torchvision.models.resnet import resnet18
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 from torchvision.transforms.functional import to_tensor
 
-CLASSES = ("Platelets", "RBC", "WBC")
-EPOCHS, BATCH, PEAK, WARMUP = 3, 4, 0.02, 0.15
+BATCH, PEAK, WARMUP = 4, 0.02, 0.15
 
 
-def read(root: Path, split: str) -> list[tuple[Path, torch.Tensor, torch.Tensor]]:
+class Job(NamedTuple):
+    classes: list[str]
+    epochs: int
+    sides: tuple[int, int]
+    anchors: list[int]
+
+
+def read(root: Path, split: str, job: Job) -> list[tuple[Path, torch.Tensor, torch.Tensor]]:
     examples = []
     for name in (root / f"ImageSets/Main/{split}.txt").read_text().split():
         objects = list(ElementTree.parse(root / f"Annotations/{name}.xml").iter("object"))
@@ -30,14 +37,14 @@ def read(root: Path, split: str) -> list[tuple[Path, torch.Tensor, torch.Tensor]
             [float(o.findtext(f"bndbox/{k}")) for k in ("xmin", "ymin", "xmax", "ymax")]
             for o in objects
         ]
-        boxes = torch.tensor(corners)
-        labels = torch.tensor([CLASSES.index(o.findtext("name")) + 1 for o in objects])
+        boxes = torch.tensor(corners).reshape(-1, 4)
+        labels = torch.tensor([job.classes.index(o.findtext("name")) + 1 for o in objects]).long()
         has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
         examples.append((root / f"JPEGImages/{name}.jpg", boxes[has_area], labels[has_area]))
     return examples
 
 
-def detector() -> FasterRCNN:
+def detector(job: Job) -> FasterRCNN:
     body = resnet18(norm_layer=FrozenBatchNorm2d)
     body.load_state_dict(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict())
     for part in (body.conv1, body.layer1):
@@ -45,10 +52,10 @@ def detector() -> FasterRCNN:
     levels = {"layer2": "0", "layer3": "1", "layer4": "2"}
     network = FasterRCNN(
         BackboneWithFPN(body, levels, [128, 256, 512], 256),
-        len(CLASSES) + 1,
-        min_size=288,
-        max_size=384,
-        rpn_anchor_generator=AnchorGenerator([(24,), (64,), (128,), (256,)], [(0.5, 1, 2)] * 4),
+        len(job.classes) + 1,
+        min_size=min(job.sides),
+        max_size=max(job.sides),
+        rpn_anchor_generator=AnchorGenerator([(size,) for size in job.anchors], [(0.5, 1, 2)] * 4),
         box_roi_pool=MultiScaleRoIAlign(list(levels.values()), 7, 2),
         rpn_pre_nms_top_n_train=600,
         rpn_pre_nms_top_n_test=600,
@@ -59,10 +66,10 @@ def detector() -> FasterRCNN:
     return network.to(memory_format=torch.channels_last)
 
 
-def train(network: FasterRCNN, examples: list) -> int:
+def train(network: FasterRCNN, examples: list, epochs: int) -> int:
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimizer = torch.optim.SGD(weights, PEAK, momentum=0.9, weight_decay=1e-4, fused=True)
-    order = torch.cat([torch.randperm(len(examples)) for _ in range(EPOCHS)]).split(BATCH)
+    order = torch.cat([torch.randperm(len(examples)) for _ in range(epochs)]).split(BATCH)
     for step, indices in enumerate(order, 1):
         share = step / (len(order) + 1)
         optimizer.param_groups[0]["lr"] = PEAK * min(share / WARMUP, (1 - share) / (1 - WARMUP))
@@ -95,7 +102,7 @@ def entries(image: int, boxes: torch.Tensor, labels: torch.Tensor) -> list[dict]
 
 
 @torch.no_grad()
-def score(network: FasterRCNN, examples: list) -> list[float]:
+def score(network: FasterRCNN, examples: list, classes: int) -> list[float]:
     truths, found = [], []
     for image, (file, boxes, labels) in enumerate(examples):
         (result,) = network.eval()([to_tensor(Image.open(file))])
@@ -110,7 +117,7 @@ def score(network: FasterRCNN, examples: list) -> list[float]:
     coco.dataset = {
         "info": {},
         "images": [{"id": image} for image in range(len(examples))],
-        "categories": [{"id": label + 1} for label in range(len(CLASSES))],
+        "categories": [{"id": label + 1} for label in range(classes)],
         "annotations": [entry | {"id": index} for index, entry in enumerate(truths, 1)],
     }
     coco.createIndex()
@@ -123,10 +130,10 @@ def score(network: FasterRCNN, examples: list) -> list[float]:
 
 if __name__ == "__main__":
     torch.manual_seed(1)
-    source, model = Path(sys.argv[1]), detector()
-    training = read(source, "trainval")
+    source, job = Path(sys.argv[1]), Job(**json.loads(sys.argv[2]))
+    model, training = detector(job), read(source, "trainval", job)
     began = time.perf_counter()
-    steps = train(model, training)
+    steps = train(model, training, job.epochs)
     seconds = round(time.perf_counter() - began, 1)
-    ap, ap50 = score(model, read(source, "test"))
+    ap, ap50 = score(model, read(source, "test", job), len(job.classes))
     print(json.dumps({"steps": steps, "map": ap, "map50": ap50, "seconds": seconds}))
