@@ -62,8 +62,11 @@ def type_into(page, values):
 
 def choose(page, values):
     for title, choice in values.items():
-        field(page, title).get_by_label("Select").click()
+        opener = field(page, title).get_by_label("Select")
+        opener.click()
         page.get_by_role("option", name=choice, exact=True).click()
+        # A list that has faded out hands the focus back, which would close the next list.
+        expect(opener).to_be_focused(timeout=90_000)
 
 
 def submit(page):
