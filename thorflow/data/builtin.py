@@ -13,7 +13,7 @@ from thorflow.storage.urls import absolute
 
 _PREFIX = "builtin:"
 _DIGITS = "builtin:digits"
-_MARK = "written.json"
+MARK = "written.json"
 _VALIDATION_EVERY = 5
 
 
@@ -28,19 +28,19 @@ def absolute_source(source: str) -> str:
 def source_url(source: str, store: Folder) -> str:
     if absolute_source(source) != _DIGITS:
         return Folder(source).url
-    folder = _folder(store)
-    if BUILTIN.read_if_whole(folder, _MARK) is None:
+    folder = digits_folder(store)
+    if BUILTIN.read_if_whole(folder, MARK) is None:
         _write_digits(folder)
-        BUILTIN.write(folder, _MARK, BuiltinMark(source=_DIGITS))
+        BUILTIN.write(folder, MARK, BuiltinMark(source=_DIGITS))
     return folder.url
 
 
 def mark_url(store: Folder) -> str:
     """Of the file that says that all the images are written."""
-    return (_folder(store) / _MARK).url
+    return (digits_folder(store) / MARK).url
 
 
-def _folder(store: Folder) -> Folder:
+def digits_folder(store: Folder) -> Folder:
     return store / "builtin" / "digits"
 
 

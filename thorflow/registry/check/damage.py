@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 from functools import partial
 
+from thorflow.data import builtin
 from thorflow.data.dataset import dataset_folder, datasets_in, is_whole
 from thorflow.data.shards import is_damaged, stored_shards
 from thorflow.errors import CorruptError, InputError
@@ -49,7 +50,7 @@ def check_for_damage(inspection: Inspection, rebuild: Rebuild) -> None:
         _check_run(inspection, run)
     for name in _OF_DOCUMENTS:
         _check_documents(inspection, store / name)
-    _check_document(inspection, store / "builtin" / "digits", "written.json")
+    _check_document(inspection, builtin.digits_folder(store), builtin.MARK)
     _check_datasets(inspection, rebuild)
 
 
