@@ -45,24 +45,38 @@ class Samples:
     """A float32 for each, where the truth is a number and no class."""
     objects: Objects | None = None
     """With these, `labels` are all 0, and `targets` hold the bits of each annotation's digest."""
+    keys: np.ndarray | None = None
+    """A digest of what `data.table.key` says of each. Unlike its id, it outlasts a new value."""
+    group_ids: np.ndarray | None = None
+    """Equal for copies, and for the samples of one patient, clip or customer."""
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Samples are independent evidence only as far as these differ."""
+        return self.ids if self.group_ids is None else self.group_ids
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, chosen: np.ndarray) -> "Samples":
-        targets = None if self.targets is None else self.targets[chosen]
+        arrays = {name: array[chosen] for name, array in self.arrays().items()}
         objects = self.objects and self.objects.of_samples(chosen)
-        return Samples(self.ids[chosen], self.labels[chosen], self.classes, targets, objects)
+        return Samples(classes=self.classes, objects=objects, **arrays)
 
     def __add__(self, other: "Samples") -> "Samples":
         """Both must have the same classes, as two splits of a dataset do."""
-        ids = np.concatenate([self.ids, other.ids])
-        labels = np.concatenate([self.labels, other.labels])
-        if self.targets is None or other.targets is None:
-            return Samples(ids, labels, self.classes)
-        targets = np.concatenate([self.targets, other.targets])
+        theirs = other.arrays()
+        arrays = {
+            name: np.concatenate([array, theirs[name]])
+            for name, array in self.arrays().items()
+            if name in theirs
+        }
         objects = self.objects + other.objects if self.objects and other.objects else None
-        return Samples(ids, labels, self.classes, targets, objects)
+        return Samples(classes=self.classes, objects=objects, **arrays)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields that have a value for each sample."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def labelled_ids(self) -> np.ndarray:
         """Equal only where the content, the class's name and the target are."""

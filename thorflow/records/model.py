@@ -77,6 +77,12 @@ class KeptEpoch(Record):
     """By which it was the best."""
 
 
+class Code(Record):
+    version: str
+    commit: str | None
+    sha256: str
+
+
 class TrainingCounts(Record):
     steps: int
     ranks: int
@@ -91,6 +97,8 @@ class TrainingCounts(Record):
     """If `train.patience` ended it early."""
     kept: KeptEpoch | None = None
     """Whose weights these are, with `train.keep_best`."""
+    earlier_code: tuple[Code, ...] = ()
+    """What took the first steps, if the run was resumed after an upgrade."""
 
 
 class Training(TrainingCounts):
@@ -104,12 +112,6 @@ class DatasetSummary(Record):
     train_samples: int
     val_samples: int
     duplicates: int
-
-
-class Code(Record):
-    version: str
-    commit: str | None
-    sha256: str
 
 
 class Provenance(Record):

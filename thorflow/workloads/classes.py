@@ -14,6 +14,7 @@ from thorflow.workloads.class_scores import accuracy, macro_f1, macro_recall
 TOP1 = Metric("top1", "Top-1", number_format=".2%", largest=1, is_binomial=True)
 MACRO_RECALL = Metric("macro_recall", "Macro recall", number_format=".2%", largest=1)
 MACRO_F1 = Metric("macro_f1", "Macro F1", number_format=".2%", largest=1)
+ECE = Metric("ece", "Calibration error", higher_is_better=False, number_format=".3f", largest=1)
 _SIGNIFICANCE = 0.05
 
 

@@ -21,15 +21,19 @@ class Exposure:
     """The model's own, for `val`."""
 
     def trained_ids(self) -> np.ndarray:
-        return np.union1d(self.train.ids, self.inherited)
+        """Of samples, and of their groups."""
+        return np.unique(np.concatenate([self.train.ids, self.train.groups, self.inherited]))
+
+    def has_seen(self, samples: Samples) -> np.ndarray:
+        """Whether it or an ancestor was trained on each, on a copy of it, or on its group."""
+        trained = self.trained_ids()
+        return np.isin(samples.ids, trained) | np.isin(samples.groups, trained)
 
     def encode(self) -> bytes:
         assert self.outputs is not None
         arrays = {"val_outputs": self.outputs, "inherited_ids": self.inherited}
         for name, split in (("train", self.train), ("val", self.val)):
-            arrays |= {f"{name}_ids": split.ids, f"{name}_labels": split.labels}
-            if split.targets is not None:
-                arrays[f"{name}_targets"] = split.targets
+            arrays |= {f"{name}_{field}": array for field, array in split.arrays().items()}
             if split.objects:
                 arrays |= {f"{name}_object_{part}": a for part, a in vars(split.objects).items()}
         return safetensors.numpy.save({n: np.ascontiguousarray(a) for n, a in arrays.items()})
@@ -39,9 +43,9 @@ class Exposure:
         arrays = safetensors.numpy.load(data)
 
         def split(name: str) -> Samples:
-            ids, labels = arrays[f"{name}_ids"], arrays[f"{name}_labels"]
+            stored = {each.name: arrays.get(f"{name}_{each.name}") for each in fields(Samples)}
             parts = [arrays.get(f"{name}_object_{part.name}") for part in fields(Objects)]
             objects = None if parts[0] is None else Objects(*parts)
-            return Samples(ids, labels, classes, arrays.get(f"{name}_targets"), objects)
+            return Samples(**stored | {"classes": classes, "objects": objects})
 
         return cls(split("train"), split("val"), arrays["inherited_ids"], arrays["val_outputs"])

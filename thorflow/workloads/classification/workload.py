@@ -11,6 +11,7 @@ from thorflow.records.preparation import Preparation
 from thorflow.settings import DataSettings, Settings
 from thorflow.workloads.class_report import class_parts
 from thorflow.workloads.classes import (
+    ECE,
     MACRO_F1,
     MACRO_RECALL,
     TOP1,
@@ -32,7 +33,7 @@ TOP5 = Metric("top5", "Top-5", number_format=".2%", least_classes=6, is_binomial
 class Classification(Workload):
     name = "classification"
     runtime = "thorflow.workloads.classification.runtime:ClassificationRuntime"
-    metrics = (TOP1, TOP5, MACRO_RECALL, MACRO_F1, LOSS)
+    metrics = (TOP1, TOP5, MACRO_RECALL, MACRO_F1, ECE, LOSS)
     measure = Accuracy()
     other_measures = (MacroRecall(), MacroF1())
     predictions = ImagePredictions()

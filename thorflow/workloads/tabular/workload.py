@@ -9,7 +9,7 @@ from thorflow.records.preparation import Preparation
 from thorflow.settings import DataSettings, Settings
 from thorflow.storage.urls import absolute
 from thorflow.workloads.class_report import class_parts
-from thorflow.workloads.classes import MACRO_F1, MACRO_RECALL, TOP1
+from thorflow.workloads.classes import ECE, MACRO_F1, MACRO_RECALL, TOP1
 from thorflow.workloads.report_parts import Part
 from thorflow.workloads.tabular.identity import row_samples
 from thorflow.workloads.tabular.measures import (
@@ -28,7 +28,7 @@ from thorflow.workloads.workload import LOSS, Watcher, Workload
 class Tabular(Workload):
     name = "tabular"
     runtime = "thorflow.workloads.tabular.runtime:TabularRuntime"
-    metrics = (AUC, TOP1, MACRO_RECALL, MACRO_F1, LOSS)
+    metrics = (AUC, TOP1, MACRO_RECALL, MACRO_F1, ECE, LOSS)
     measure = AreaUnderCurve()
     other_measures = (RowAccuracy(), RowMacroRecall(), RowMacroF1(), LogLoss())
     networks = ("wide_deep",)
