@@ -15,7 +15,8 @@ class Preparation(Record):
     train_samples: int
     val_samples: int
     duplicates: int = 0
-    """Validation images whose file is also among the training images."""
+    """Validation images with a copy or their group in training. They stay in the dataset and in
+    `val_samples`, and `Exposure.has_seen` is true of them."""
     skipped: tuple[Skipped, ...]
     decisions: tuple[str, ...] = ()
     """How the source was read, in sentences."""
