@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
+from thorflow.records.calibration import Calibration
 from thorflow.records.columns import Columns
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.record import Record
@@ -54,6 +55,16 @@ class ModelSpec(Record):
     """Of a model that reads tables, and has no use for `preprocessing`."""
     signature: dict[str, Any] = Field(default_factory=dict)
     """Whatever else a workload needs to run it, as JSON values."""
+    calibration: Calibration | None = None
+    """Without one, a classifier's logits count as they are, and the largest gives the label."""
+
+    @property
+    def threshold(self) -> float:
+        """Of two classes, the label is the second if its calibrated logit is above this."""
+        if self.calibration is None:
+            return 0.0
+        first, second = self.calibration.decision_offsets
+        return first - second
 
     def with_weights(self, url: str, sha256: str, graph: StoredFile | None = None) -> "ModelRef":
         spec = self.spec().model_dump()

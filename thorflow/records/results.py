@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from thorflow.records.evaluation import Evaluation
+from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.records.model import KeptEpoch
 from thorflow.records.record import Record
 from thorflow.records.run import Publication
@@ -23,6 +23,7 @@ class Scores(Record):
     auc: float | None
     loss: float | None
     val_samples: int
+    left_out: Unscored | None = None
     per_class: dict[str, ClassScore]
 
     @classmethod
@@ -37,6 +38,7 @@ class Scores(Record):
             auc=metrics.get("auc"),
             loss=metrics.get("loss"),
             val_samples=evaluation.samples,
+            left_out=evaluation.left_out,
             per_class={
                 name: ClassScore(
                     samples=group.samples, correct=round(group.metrics["top1"] * group.samples)
@@ -60,6 +62,7 @@ class RunSummary(Publication):
     top5: float | None
     auc: float | None
     val_samples: int
+    left_out: Unscored | None = None
     example_image: str
     kept: KeptEpoch | None = None
     """The epoch whose weights were published, with `train.keep_best`."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import CorruptError
-from thorflow.records.evaluation import Evaluation
+from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRecord
 from thorflow.registry.curves import Curves
@@ -95,7 +95,11 @@ def describe_version(
 
 
 def metric_rows(
-    workload: Workload, values: Mapping[str, float], samples: int, classes: int
+    workload: Workload,
+    values: Mapping[str, float],
+    samples: int,
+    classes: int,
+    left_out: Unscored | Mapping[str, Any] | None = None,
 ) -> list[tuple[str, str]]:
     """Each title with its value, and a share with its confidence interval."""
     rows: list[tuple[str, str]] = []
@@ -105,7 +109,22 @@ def metric_rows(
         if not rows:
             text += f" of {samples:,} validation {workload.measure.unit}"
         rows.append((metric.title, text))
+    if left_out is not None:
+        unscored = Unscored.model_validate(left_out)
+        rows.append(("Left out", describe_unscored(unscored, workload.measure.unit)))
     return rows
+
+
+def describe_unscored(left_out: Unscored, unit: str) -> str:
+    reasons = []
+    if left_out.seen:
+        reasons.append(f"{left_out.seen:,} that training has seen, or a copy or their group")
+    if left_out.repeated:
+        reasons.append(f"{left_out.repeated:,} repeated")
+    text = f"{left_out.total:,} {unit}: {'; '.join(reasons)}" if reasons else "none"
+    if left_out.seen is None:
+        text += ". What the model was trained on is not known, so the score may be too high"
+    return text
 
 
 def epoch_rows(workload: Workload, training: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -183,5 +202,5 @@ def _how_it_was_trained(record: ModelRecord, workload: Workload) -> list[tuple[s
 def _results(
     workload: Workload, scores: Evaluation, classes: int, facts: list[tuple[str, str]]
 ) -> Table:
-    rows = metric_rows(workload, scores.metrics, scores.samples, classes)
+    rows = metric_rows(workload, scores.metrics, scores.samples, classes, scores.left_out)
     return Table("Results", ("Measure", "Value"), rows + facts)
