@@ -46,7 +46,8 @@ def training_stages(
 
     was_automatic = bool(settings.automatic)
     if not begun:
-        if was_automatic or hub_name(settings.train.start_from):
+        train = settings.train
+        if was_automatic or hub_name(train.start_from) or hub_name(train.pretrained):
             settings = choose_network(settings)
         check_recipe(settings)
     # Until the run's record says which dataset it needs.

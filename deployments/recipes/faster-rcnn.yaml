@@ -26,6 +26,7 @@ optimizer:
     trust_ratio: 0.5
 train:
   start_from: hf:timm/resnet18.a1_in1k
+  pretrained: hf:timm/resnet18.a1_in1k # for the first night of start_from: champion
   frozen_stages: 1
   epochs: auto
   batch_size: auto

@@ -2,7 +2,7 @@
 name: finetune
 data:
   validation_share: 0.2
-  preprocessing: {size: auto, fit: squash, crop_share: 1}
+  preprocessing: {size: auto, fit: auto, crop_share: auto}
   augmentation: {flip: true}
 model:
   name: auto
@@ -23,7 +23,8 @@ optimizer:
     trust_ratio: auto
 train:
   start_from: hf:timm/resnet18.a1_in1k
-  new_head: true
+  pretrained: hf:timm/resnet18.a1_in1k # for the first night of start_from: champion
+  new_head: auto
   frozen_stages: 2
   epochs: auto
   batch_size: auto

@@ -34,3 +34,28 @@ def test_photos_are_all_that_it_takes(tmp_path, monkeypatch, prefect_server, cap
     assert train("finetune", data_source="photos", run_id="first") == first
     assert train("finetune", data_source="photos", skip_unchanged=True).unchanged
     assert "keeps the settings" not in caplog.text
+
+
+def test_one_command_serves_the_first_night_and_each_warm_start(
+    tmp_path, monkeypatch, prefect_server, caplog
+):
+    hub.use_cache(monkeypatch, tmp_path / "hub")
+    hub.put(tmp_path / "hub", "timm/resnet18.a1_in1k", hub.resnet18(), config=hub.TIMM)
+    write_colours(tmp_path / "photos", side=40, train=11, val=12)
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level(logging.INFO, "thorflow")
+    nightly = {"data_source": "photos", "start_from": "champion", "skip_unchanged": True}
+
+    first = train("finetune", **nightly)
+    assert "has no champion yet, so it starts from hf:timm/resnet18.a1_in1k" in caplog.text
+    assert "know 0 of the 3 classes" in caplog.text
+    assert train("finetune", **nightly).unchanged
+
+    next((tmp_path / "photos/train/red").iterdir()).unlink()
+    second = train("finetune", **nightly, epochs=1)
+    assert "know 3 of the 3 classes" in caplog.text
+    before = resolve_model("finetune@1", first.store).record
+    after = resolve_model("finetune@2", first.store).record
+    assert (before.parent, after.parent) == ("hf--timm--resnet18.a1_in1k@1", "finetune@1")
+    assert after.spec() == before.spec()
+    assert second.metrics["macro_recall"] > 0.9

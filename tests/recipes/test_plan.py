@@ -73,7 +73,8 @@ def test_finetune_s_plan_has_no_warning(photos):
 
 
 def test_auto_needs_weights_to_take_the_network_from(tmp_path):
-    settings = load_settings("finetune", {"store": str(tmp_path), "train.start_from": "champion"})
+    nothing = {"train.start_from": "champion", "train.pretrained": None}
+    settings = load_settings("finetune", {"store": str(tmp_path)}, nothing)
     with pytest.raises(InputError, match=r"model.name is auto, but there are no weights"):
         automatic.settle_network(settings)
 

@@ -8,8 +8,9 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
 from thorflow.models.importer import fetch_once
 from thorflow.recipes.load import with_values
+from thorflow.records.model import ModelSpec
 from thorflow.records.run import Parent
-from thorflow.registry.lineage import named_parent
+from thorflow.registry.lineage import first_weights, named_parent
 from thorflow.settings import ModelSettings, Settings
 from thorflow.settings.code import names_function
 from thorflow.settings.hub import hub_name
@@ -20,26 +21,37 @@ _LEAST_FOR_A_RANK = 8
 """Batch norm's statistics are too noisy with fewer samples."""
 _LEAST_STEPS = 40
 _REFRESHES = 16
+_OF_ANY_NETWORK = ("batch_norm_epsilon", "shortcut")
+_OF_OWN_NETWORK = (*_OF_ANY_NETWORK, "head_bias")
 
 
 def settle_network(settings: Settings) -> Settings:
-    """Fetches the weights if they are on the hub, and takes what is `auto` from the parent."""
-    if name := hub_name(settings.train.start_from):
+    """Fetches the first weights, and takes what is `auto` from them."""
+    if name := hub_name(first_weights(settings)):
         fetch_once(name, settings.store)
     if not settings.automatic:
         return settings
     parent = named_parent(settings)
+    own = _own_version(parent, settings)
     inputs = parent.model.preprocessing if parent else settings.data.preprocessing
     values: dict[str, Any] = {
         "data.preprocessing.mean": list(inputs.mean),
         "data.preprocessing.std": list(inputs.std),
+        # The whole photo, since a crop could cut out the one detail that matters.
+        "data.preprocessing.fit": own.preprocessing.fit if own else "squash",
+        "data.preprocessing.crop_share": own.preprocessing.crop_share if own else 1,
+        "train.new_head": own is None,
     }
     if "model.name" in settings.automatic:
         values["model.name"] = _network_of(parent)
-        epsilon = parent.model.model.batch_norm_epsilon if parent else None
-        if settings.model.batch_norm_epsilon == ModelSettings().batch_norm_epsilon != epsilon:
-            settings = with_values(settings, {"model.batch_norm_epsilon": epsilon})
-    return _settled(settings, values)
+    settled = _settled(settings, values)
+    if parent and "model.name" in settings.automatic:
+        keys = _OF_OWN_NETWORK if own else _OF_ANY_NETWORK
+        unset = [k for k in keys if getattr(settings.model, k) == getattr(ModelSettings(), k)]
+        settled = with_values(
+            settled, {f"model.{k}": getattr(parent.model.model, k) for k in unset}
+        )
+    return settled
 
 
 def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
@@ -49,8 +61,9 @@ def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
     samples = dataset.record.splits["train"].samples
     if "data.preprocessing.size" in settings.automatic:
         parent = named_parent(settings)
-        usual = (parent.model if parent else settings.data).preprocessing.size
-        size = workload_of(settings).planner.input_size(settings, dataset, usual)
+        size = (parent.model if parent else settings.data).preprocessing.size
+        if not _own_version(parent, settings):
+            size = workload_of(settings).planner.input_size(settings, dataset, size)
         settings = _settled(settings, {"data.preprocessing.size": size})
     own = workload_of(settings).planner.own_choices(settings, dataset, plan_run(settings))
     settings = _settled(settings, own)
@@ -90,9 +103,17 @@ def trust_ratio(samples: int) -> float:
     return round(0.12 * min(1, math.sqrt(samples / 2000)), 3)
 
 
+def _own_version(parent: Parent | None, settings: Settings) -> ModelSpec | None:
+    """The parent's model, if the run goes on from an earlier version of its own name."""
+    return parent.model if parent and parent.name == settings.name else None
+
+
 def _network_of(parent: Parent | None) -> str:
     if parent is None:
-        raise InputError("model.name is auto, but there are no weights to take it from. Set it.")
+        raise InputError(
+            "model.name is auto, but there are no weights to take it from. Set it, or "
+            "train.pretrained."
+        )
     if names_function(name := parent.model.model.name):
         raise InputError(
             f"model.name is auto, but {parent.title} was made by the function {name}, and Thorflow "

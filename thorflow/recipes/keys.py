@@ -28,7 +28,14 @@ ARGUMENT_KEYS = set(ARGUMENTS_OF.values())
 """They hold a function's keywords, whose types no setting declares."""
 
 AUTO = "auto"
-FROM_PARENT = ("model.name", "data.preprocessing.mean", "data.preprocessing.std")
+NORMALIZATION = ("data.preprocessing.mean", "data.preprocessing.std")
+FROM_PARENT = (
+    "model.name",
+    *NORMALIZATION,
+    "data.preprocessing.fit",
+    "data.preprocessing.crop_share",
+    "train.new_head",
+)
 FROM_DATA = (
     "data.preprocessing.size",
     "train.batch_size",

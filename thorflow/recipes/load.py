@@ -9,8 +9,16 @@ from pydantic import ValidationError
 from thorflow.data.builtin import absolute_source
 from thorflow.errors import InputError
 from thorflow.recipes.arguments import Amendment
-from thorflow.recipes.keys import AUTO, FROM_DATA, FROM_PARENT, MAPPING_KEYS, by_key
+from thorflow.recipes.keys import (
+    AUTO,
+    FROM_DATA,
+    FROM_PARENT,
+    MAPPING_KEYS,
+    NORMALIZATION,
+    by_key,
+)
 from thorflow.recipes.parse import MAX_BYTES, Assignment, parse_overrides, parse_recipe
+from thorflow.registry.versions import ALIASES
 from thorflow.settings import Settings
 from thorflow.settings.code import ARGUMENTS_OF, with_absolute_file
 from thorflow.settings.hub import hub_name
@@ -73,8 +81,12 @@ def _automatic_keys(final: dict[str, Assignment]) -> set[str]:
         for key in (*FROM_PARENT, *FROM_DATA)
         if key in final and str(final[key].value).lower() == AUTO
     }
-    if "train.start_from" in final and hub_name(str(final["train.start_from"].value)):
-        keys |= set(FROM_PARENT) - final.keys()
+    text = {key: str(each.value) for key, each in final.items()}
+    start = text.get("train.start_from")
+    if hub_name(text.get("train.pretrained") if start in ALIASES else start):
+        keys |= {"model.name", *NORMALIZATION} - final.keys()
+    elif "model.name" in keys:
+        keys |= set(NORMALIZATION) - final.keys()
     return keys
 
 

@@ -6,6 +6,7 @@ from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.order import SampleOrder
 from thorflow.optim.schedules import run_length
+from thorflow.registry.lineage import first_weights
 from thorflow.registry.versions import Registry
 from thorflow.settings import Settings
 from thorflow.settings.stored import changes, to_values
@@ -38,7 +39,7 @@ def plan_training(settings: Settings, fingerprint: str, cluster: ClusterPlan) ->
     optimizers = " and ".join(settings.optimizer.names).upper()
     description = (
         f"The plan: {settings.model.name}{workload.planner.describe_input(settings)}, from "
-        f"{train.start_from or 'new weights'}, with {optimizers} on {cluster.ranks} "
+        f"{first_weights(settings) or 'new weights'}, with {optimizers} on {cluster.ranks} "
         f"{cluster.device} rank(s). {train.epochs:g} epoch(s) are {steps:,} steps of "
         f"{train.batch_size} {workload.measure.unit}. {_in_words(seconds)}"
     )

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable
 
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.evaluation import Evaluation
@@ -29,6 +30,8 @@ _RESULTS: dict[str, type[Record]] = {
     "evaluate": Evaluation,
     "publish": Publication,
 }
+# As `auto`, these differ between a first night and the next, though nothing has changed.
+_SET_BY_A_WARM_START = {"train.new_head"}
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +42,15 @@ def find_parent(settings: Settings) -> Parent | None:
         if settings.train.frozen_stages:
             raise InputError("train.frozen_stages would keep random weights. Set train.start_from.")
         return None
+    if (first := first_weights(settings)) != model:
+        if first is None and settings.train.frozen_stages:
+            raise InputError(
+                f"train.frozen_stages needs weights, but there is no {model} yet. "
+                "Set train.pretrained."
+            )
+        start = first or "new weights"
+        log.info("%s has no %s yet, so it starts from %s.", settings.name, model, start)
     if (parent := named_parent(settings)) is None:
-        if settings.train.frozen_stages:
-            raise InputError(f"train.frozen_stages needs weights, but there is no {model} yet.")
-        log.info("%s has no %s yet, so it starts from new weights.", settings.name, model)
         return None
     _check_fit(parent, settings)
     if not settings.train.with_optimizer_state:
@@ -57,17 +65,28 @@ def find_parent(settings: Settings) -> Parent | None:
     return parent
 
 
+def first_weights(settings: Settings) -> str | None:
+    """`train.start_from`, or `train.pretrained` while that alias has nothing to start from."""
+    train = settings.train
+    if train.start_from not in ALIASES:
+        return train.start_from
+    registry = Registry(settings.store, settings.name)
+    version = _usable_version(registry, train.start_from, warn=lambda *_: None)
+    return train.start_from if version else train.pretrained
+
+
 def named_parent(settings: Settings) -> Parent | None:
     """Whether it fits or not. One from the hub must have been fetched."""
     model = settings.train.start_from
+    if model in ALIASES:
+        if version := _usable_version(Registry(settings.store, settings.name), model):
+            return _published(version)
+        model = settings.train.pretrained
     if model is None:
         return None
     if name := hub_name(model):
         return _published(Registry(settings.store, name.stored_as).resolve("latest"))
-    if model not in ALIASES:
-        return _checkpoint(model) or _published(resolve_model(model, settings.store))
-    version = _usable_version(Registry(settings.store, settings.name), model)
-    return _published(version) if version else None
+    return _checkpoint(model) or _published(resolve_model(model, settings.store))
 
 
 def repeated_run(settings: Settings, fingerprint: str) -> Run | None:
@@ -84,6 +103,9 @@ def repeated_run(settings: Settings, fingerprint: str) -> Run | None:
         if not (record.settings and record.dataset and run.has_finished("publish")):
             continue
         ignored = set(NO_EFFECT_ON_WEIGHTS) - {"promotion"}
+        is_warm_start = (record.parent or "").startswith(f"{settings.name}@")
+        if settings.train.start_from in ALIASES and not is_warm_start:
+            ignored |= _SET_BY_A_WARM_START
         now = provenance()
         same = (
             record.dataset.fingerprint == fingerprint
@@ -105,20 +127,22 @@ def _is_intact(registry: Registry, number: int, run: Run) -> bool:
     return all(run.result(stage, result_type) for stage, result_type in _RESULTS.items())
 
 
-def _usable_version(registry: Registry, alias: str) -> ModelVersion | None:
+def _usable_version(
+    registry: Registry, alias: str, warn: Callable[..., None] = log.warning
+) -> ModelVersion | None:
     """The alias's version or, if that is damaged, the newest earlier champion that is not."""
     if (number := getattr(registry, alias).version()) is None:
         return None
     try:
         return registry.restored(number)
     except (CorruptError, InputError) as error:
-        log.warning("%s@%s can't be started from. %s", registry.name, alias, error)
+        warn("%s@%s can't be started from. %s", registry.name, alias, error)
     champions = registry.champion.state()
     for earlier in [champions.last.version, *champions.predecessors()]:
         try:
             if earlier not in (None, number):
                 version = registry.restored(earlier)
-                log.warning("Starting from %s instead.", version)
+                warn("Starting from %s instead.", version)
                 return version
         except (CorruptError, InputError):
             continue
@@ -131,9 +155,9 @@ def _check_fit(parent: Parent, settings: Settings) -> None:
     # Whether two networks of the user's fit shows only in their parameters.
     both_own = settings.model.is_own and names_function(parent.model.model.name)
     if theirs != ours and not both_own:
-        raise InputError(
-            f"train.start_from is {parent.title}, a {theirs}, but `model` is a {ours}."
-        )
+        is_first_night = first_weights(settings) != settings.train.start_from
+        key = "train.pretrained" if is_first_night else "train.start_from"
+        raise InputError(f"{key} is {parent.title}, a {theirs}, but `model` is a {ours}.")
     their_input, our_input = parent.model.preprocessing, settings.data.preprocessing
     if (expected := (their_input.mean, their_input.std)) != (our_input.mean, our_input.std):
         log.warning("%s expects the mean %s and the std %s.", parent.title, *expected)

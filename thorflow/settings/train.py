@@ -58,10 +58,13 @@ class TrainSettings(Section):
     start_from: str | None = None
     """First weights: hf:OWNER/MODEL from the Hugging Face hub, `champion` or `latest` of this name,
     any MODEL, or a checkpoint's URL."""
+    pretrained: str | None = None
+    """Takes the place of a `start_from` of `champion` or `latest` while there is none yet."""
     with_optimizer_state: bool = False
     """Take their momentum and other state too."""
     new_head: bool = False
-    """Take none of their last layer, even for classes of the same names."""
+    """Take none of their last layer, even for classes of the same names. `auto` takes it only from
+    a version of this name."""
     frozen_stages: int = Field(0, ge=0, le=4)
     """The first layer and this many stages keep their weights and batch-norm statistics."""
 

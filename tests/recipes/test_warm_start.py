@@ -1,0 +1,67 @@
+"""What a run takes from the weights that it starts from."""
+
+import pytest
+
+from tests.support import write_colours
+from thorflow.data.prepare import prepare
+from thorflow.errors import InputError
+from thorflow.recipes.automatic import settle_for_data, settle_network
+from thorflow.recipes.load import load_settings
+from thorflow.records.model import ModelSpec, Provenance
+from thorflow.registry.lineage import find_parent
+from thorflow.registry.versions import Registry
+from thorflow.settings import ModelSettings, Preprocessing
+from thorflow.storage.bundle import sha256
+from thorflow.storage.provenance import provenance
+
+NETWORK = ModelSettings(name="resnet34", shortcut="C", head_bias=False, batch_norm_epsilon=1e-4)
+INPUT = Preprocessing(size=96, crop_share=0.9, mean=(0.1, 0.2, 0.3), std=(0.5, 0.5, 0.5))
+
+
+def publish(folder, name):
+    (folder / "weights").write_bytes(b"never loaded")
+    spec = ModelSpec(model=NETWORK, classes=("blue", "green", "red"), preprocessing=INPUT)
+    model = spec.with_weights(str(folder / "weights"), sha256(b"never loaded"))
+    Registry(str(folder), name).publish("earlier", model, Provenance(**provenance()))
+
+
+def settled(folder, overrides):
+    write_colours(folder / "photos", side=40, train=6, val=1)
+    fingerprint = prepare(str(folder / "photos"), str(folder)).fingerprint
+    settings = load_settings("finetune", {"store": str(folder), "name": "pets"}, overrides)
+    return settle_for_data(settle_network(settings), fingerprint)
+
+
+@pytest.mark.parametrize("start", ["latest", "pets@1"])
+def test_a_warm_start_keeps_the_head_the_network_and_the_preprocessing(tmp_path, start):
+    publish(tmp_path, "pets")
+    settings = settled(tmp_path, {"train.start_from": start})
+    assert (settings.model, settings.data.preprocessing) == (NETWORK, INPUT)
+    assert not settings.train.new_head
+    assert find_parent(settings).title == "pets@1"
+
+
+def test_the_first_night_is_a_plain_start_from_the_pretrained_weights(tmp_path):
+    publish(tmp_path, "imagenet")
+    plain = settled(tmp_path, {"train.start_from": "imagenet@latest"})
+    first = settled(
+        tmp_path, {"train.start_from": "champion", "train.pretrained": "imagenet@latest"}
+    )
+    assert (first.model, first.data) == (plain.model, plain.data)
+    assert first.train.new_head and plain.train.new_head
+    assert first.data.preprocessing == INPUT.model_copy(update={"fit": "squash", "crop_share": 1})
+    assert find_parent(first) == find_parent(plain)
+
+
+def test_a_value_that_is_set_wins_over_the_champion_s(tmp_path):
+    publish(tmp_path, "pets")
+    given = {"train.start_from": "latest", "train.new_head": True, "data.preprocessing.size": 64}
+    settings = settled(tmp_path, given)
+    assert settings.train.new_head and settings.data.preprocessing.size == 64
+
+
+def test_pretrained_weights_that_do_not_fit_are_named_by_their_own_key(tmp_path):
+    publish(tmp_path, "imagenet")
+    given = {"train.start_from": "champion", "train.pretrained": "imagenet@1"}
+    with pytest.raises(InputError, match=r"train.pretrained is imagenet@1, a resnet34"):
+        find_parent(settled(tmp_path, given | {"model.name": "resnet50"}))
