@@ -1,9 +1,7 @@
-from thorflow.errors import CorruptError, InputError
 from thorflow.records.preparation import Preparation
 from thorflow.registry.gate.ancestry import exposure_of_run
-from thorflow.registry.gate.judge import data_objections, validation_objections
 from thorflow.registry.lineage import find_parent
-from thorflow.registry.promotion import contender
+from thorflow.registry.promotion import forecast
 from thorflow.registry.runs import Run
 from thorflow.registry.versions import Registry
 from thorflow.settings import Settings
@@ -20,11 +18,10 @@ def open_run(settings: Settings, data: Preparation) -> None:
     run.begin(settings, data.fingerprint, None if run.start() else find_parent(settings))
     run.once("prepare", Preparation, lambda: data)
     if not run.has_finished("train"):
-        for objection in _objections(run, settings, data):
-            log.warning("This run will not become champion. %s", objection)
+        _warn_of_objections(run, settings, data)
 
 
-def _objections(run: Run, settings: Settings, data: Preparation) -> list[str]:
+def _warn_of_objections(run: Run, settings: Settings, data: Preparation) -> None:
     workload = workload_of(settings)
     read_samples = workload.read_samples
     dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
@@ -33,16 +30,11 @@ def _objections(run: Run, settings: Settings, data: Preparation) -> list[str]:
         dataset,
         lambda: prepare_for_training(settings),
     )
-    rules, unit = settings.promotion, workload.measure.unit
-    objections = validation_objections(ours, rules, unit)
     registry = Registry(settings.store, settings.name)
-    if (number := registry.champion.version()) is None:
-        return objections
-    try:
-        champion = registry.restored(number)
-        lost, changes = data_objections(ours, contender(champion, read_samples), rules, unit)
-    except (CorruptError, InputError) as error:
-        return [*objections, f"The champion, version {number}, can't be compared: {error}"]
-    if changes:
-        log.info("Compared with the data of %s, it has %s", champion, changes.describe(unit))
-    return objections + lost
+    measure = workload.measure
+    found = forecast(registry, ours, run.parent(), measure, settings.promotion, read_samples)
+    if found.changes:
+        changed = found.changes.describe(measure.unit)
+        log.info("Compared with the data of %s, it has %s", found.champion, changed)
+    for warning in found.warnings:
+        log.warning(warning)

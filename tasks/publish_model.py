@@ -1,4 +1,5 @@
 import dataclasses
+import logging
 
 import numpy as np
 from prefect.events import emit_event
@@ -14,12 +15,13 @@ from thorflow.records.run import Publication, TrainResult
 from thorflow.registry.curves import Curves
 from thorflow.registry.gate import exposure
 from thorflow.registry.gate.ancestry import exposure_of_run
+from thorflow.registry.gate.verdict import Verdict
 from thorflow.registry.litter import remove_litter
 from thorflow.registry.outputs import read_outputs
 from thorflow.registry.promotion import offer
 from thorflow.registry.runs import Run
 from thorflow.registry.trained import open_trained
-from thorflow.registry.versions import Registry
+from thorflow.registry.versions import ModelVersion, Registry
 from thorflow.report.content import describe_version
 from thorflow.report.files import write_report
 from thorflow.settings import Settings
@@ -83,13 +85,7 @@ def publish_model(
         rules, default = settings.promotion, workload.measure.metric.name
         measure = workload.measure_by(rules.metric)
         verdict = offer(registry, version, measure, rules, workload.read_samples, outputs, default)
-        if verdict.promoted:
-            log.info("Published %s as champion. %s", version, verdict.reason)
-        else:
-            log.warning("Published %s, but not as champion. %s", version, verdict.reason)
-            resource = {"prefect.resource.id": f"thorflow.model.{settings.name}"}
-            payload = {"model": str(version), "reason": verdict.reason}
-            emit_event(REFUSED_EVENT, resource, payload=payload)
+        _announce(version, verdict)
         report = describe_version(version, _history(run), verdict, measure)
         report_url = write_report(version.bundle.folder, report)
         show_report(report, report_url)
@@ -100,11 +96,26 @@ def publish_model(
             report_url=report_url,
             promoted=verdict.promoted,
             promotion_reason=verdict.reason,
+            outcome=verdict.outcome,
+            samples_needed=verdict.samples_needed,
         )
 
     run.once("publish", Publication, publish)
     remove_litter(run)
     return summarize(run)
+
+
+def _announce(version: ModelVersion, verdict: Verdict) -> None:
+    """Only a refusal is an alarm."""
+    role = " as champion" if verdict.promoted else ", but not as champion"
+    headline = f"Published {version}{role}."
+    level = logging.WARNING if verdict.outcome == "refused" else logging.INFO
+    # A terminal ends with the run's summary, which gives the reason.
+    log.log(level, "%s %s", headline, verdict.reason, extra={"on_terminal": headline})
+    if verdict.outcome == "refused":
+        resource = {"prefect.resource.id": f"thorflow.model.{version.record.name}"}
+        payload = {"model": str(version), "reason": verdict.reason}
+        emit_event(REFUSED_EVENT, resource, payload=payload)
 
 
 def _history(run: Run) -> Curves | None:

@@ -35,18 +35,26 @@ class Nights:
         self.registry = Registry(str(store), "net")
         self.datasets, self._models, self._nights = {}, {}, itertools.count()
         self.runs_of_models = 0
+        self.group_size = 1
+        """So many photos in a row are of one patient."""
 
-    def night(self, train, val, answer, *, inherited=(), table=False, run_id=None):
+    def night(
+        self, train, val, answer, *, inherited=(), table=False, run_id=None, calibration=None
+    ):
         """`answer` gives a photo's class, or None for a wrong one. For a table it gives a logit."""
         run_id = run_id or f"night-{next(self._nights)}"
         classes = tuple(sorted(set(train.values())))
         model = stored_model(self.store, run_id.encode()).model_copy(
-            update={"classes": classes, "columns": COLUMNS if table else None}
+            update={
+                "classes": classes,
+                "columns": COLUMNS if table else None,
+                "calibration": calibration,
+            }
         )
         self.datasets[run_id], self._models[model.weights_sha256] = val, answer
         seen = Exposure(
-            train=_samples(train, classes),
-            val=_samples(val, classes),
+            train=_samples(train, classes, self.group_size),
+            val=_samples(val, classes, self.group_size),
             inherited=_ids(inherited),
             outputs=self._outputs(model, run_id),
         )
@@ -96,5 +104,7 @@ def _ids(labelled):
     return np.array([zlib.crc32(name.encode()) << 32 | n for name, n in labelled], np.uint64)
 
 
-def _samples(labelled, classes):
-    return Samples(_ids(labelled), np.int32([classes.index(n) for n in labelled.values()]), classes)
+def _samples(labelled, classes, group_size):
+    labels = np.int32([classes.index(name) for name in labelled.values()])
+    groups = _ids((name, number - number % group_size) for name, number in labelled)
+    return Samples(_ids(labelled), labels, classes, group_ids=groups)

@@ -1,5 +1,7 @@
 """Bad nights are refused with a remedy, and good ones promoted, whatever the source says."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies
@@ -26,8 +28,8 @@ def only(labelled, keep):
 
 
 def refusal(verdict):
-    assert not verdict.promoted
-    assert "thorflow models promote net@" in verdict.reason
+    assert verdict.outcome == "refused"
+    assert 2 <= len(re.findall(r"\.(?: |$)", verdict.reason)) <= 3 and len(verdict.reason) < 420
     return verdict.reason
 
 
@@ -45,7 +47,7 @@ def test_lost_classes_are_named_unless_the_recipe_drops_them(nights):
     [
         (photos("0", range(3)), "has 3 usable images, and promotion.min_samples asks for 30"),
         (photos("01", range(100)), "covers 2 of 10 classes"),
-        (TRAIN, "4,000 of its 4,000 images don't count"),
+        (TRAIN, "4,000 of the 4,000 validation images don't count"),
     ],
     ids=["too little", "few classes", "a copy of training"],
 )
@@ -75,8 +77,16 @@ def test_swapped_labels_are_refused_though_the_model_has_learnt_them(nights):
     swap = {"3": "8", "8": "3"}
     swapped = [{p: swap.get(name, name) for p, name in each.items()} for each in (TRAIN, VAL)]
     verdict = nights.night(*swapped, lambda name, _: swap.get(name, name))
+    assert "1,000 of the champion's 5,000 images are relabelled" in refusal(verdict)
+    assert "`thorflow models promote net@2` overrules" in verdict.reason
+
+    # Under the limit for all samples, but too much of these classes to be corrections.
+    nights.rules = nights.rules.model_copy(update={"max_relabelled": 0.25})
+    verdict = nights.night(*swapped, lambda name, _: swap.get(name, name))
     assert "On the champion's validation data it is 16.00 points behind" in refusal(verdict)
-    assert verdict.findings.data_changes.relabelled == 1000
+
+    nights.rules = nights.rules.model_copy(update={"max_relabelled": 1})
+    assert nights.night(*swapped, lambda name, _: swap.get(name, name)).promoted
 
 
 def test_a_shifted_source_is_refused_if_its_model_forgets_the_old_photos(nights):
@@ -90,7 +100,7 @@ def test_a_sample_counts_for_no_model_that_was_trained_on_it(nights):
     new_val = photos(DIGITS, range(200, 300))
     reason = refusal(nights.night(TRAIN | VAL, new_val, knows()))
     assert "trained on 1,000 of the champion's validation images" in reason
-    assert "0 usable" in refusal(nights.night(TRAIN, VAL, knows(), inherited=VAL))
+    assert "don't count" in refusal(nights.night(TRAIN, VAL, knows(), inherited=VAL))
 
     # Half of today's validation data was the champion's training data.
     moved = only(TRAIN, lambda _, number: number < 1100)
@@ -116,7 +126,7 @@ def test_a_new_class_may_take_a_few_of_the_old_ones_photos(nights, taken, promot
     train, val = TRAIN | photos("x", range(1000, 1400)), VAL | photos("x", range(100))
     verdict = nights.night(train, val, answer)
     assert verdict.promoted == promoted
-    assert "on the 10 classes that they share" in verdict.reason
+    assert ("on the 10 classes that they share" in verdict.reason) == promoted
     assert ("promotion.new_class_tolerance" in verdict.reason) != promoted
 
 
@@ -135,7 +145,8 @@ def test_todays_data_stands_in_for_a_lost_dataset_only_if_it_has_most_of_it(
     val = only(VAL, lambda _, number: number >= missing)
     verdict = nights.night(TRAIN, val, knows(0.96))
     assert verdict.promoted == promoted
-    assert ("what is left of" if promoted else "store check --repair") in verdict.reason
+    assert ("what is left of" in verdict.findings.trials[-1].data) == promoted
+    assert ("store check --repair" in verdict.reason) != promoted
 
 
 def test_tables_pass_the_same_gate(tmp_path):
@@ -151,7 +162,7 @@ def test_tables_pass_the_same_gate(tmp_path):
     assert "don't count" in refusal(night(train, train, model(3)))
     assert night(train, val, model(1)).promoted
     flipped = [{row: labels[name == "no"] for row, name in each.items()} for each in (train, val)]
-    assert "On the champion's validation data" in refusal(night(*flipped, model(3, -1)))
+    assert "2,400 rows are relabelled" in refusal(night(*flipped, model(3, -1)))
     assert "shrunk" in refusal(night(only(train, lambda _, n: n < 1100), val, model(3)))
     assert "AUC is" in night(train, val | photos(labels, range(200, 300)), model(2)).reason
     assert nights.champion == 6

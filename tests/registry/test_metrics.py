@@ -7,6 +7,7 @@ from sklearn import metrics
 
 from tests.registry.simulated import Nights, knows, photos
 from thorflow.errors import InputError
+from thorflow.records.calibration import Calibration
 from thorflow.records.registry import Shortfall
 from thorflow.settings import Settings
 from thorflow.workloads.catalog import workload_of
@@ -20,34 +21,64 @@ def finds(common, owls):
     return lambda name, number: knows(owls if name == "owl" else common)(name, number)
 
 
-BLIND, FAIR = finds(0.98, 0), finds(0.92, 0.69)
+BLIND, DIM, FAIR = finds(0.98, 0), finds(0.98, 0.03), finds(0.92, 0.69)
 
 
 def go_by(nights, metric):
     nights.rules = nights.rules.model_copy(update={"metric": metric})
 
 
-def test_top_1_crowns_a_model_that_never_finds_a_class_and_macro_recall_replaces_it(tmp_path):
+def test_top_1_crowns_a_model_that_hardly_finds_a_class_and_macro_recall_replaces_it(tmp_path):
     nights = Nights(tmp_path)
-    assert nights.night(TRAIN, VAL, BLIND).promoted
+    assert nights.night(TRAIN, VAL, DIM).promoted
     assert not nights.night(TRAIN, VAL, FAIR).promoted
     go_by(nights, "macro_recall")
     verdict = nights.night(TRAIN, VAL, FAIR)
     assert verdict.promoted
-    assert "Macro recall is 84.33% (81.0% to 87.2%) against the 65.33% (" in verdict.reason
-    assert "19.00 points behind" in nights.night(TRAIN, VAL, BLIND).reason
+    assert "Macro recall is 84.33% (81.0% to 87.2%) against the 66.33% (" in verdict.reason
+    assert "18.00 points behind" in nights.night(TRAIN, VAL, DIM).reason
     assert nights.champion == 3
 
 
 @pytest.mark.parametrize("metric", ["macro_recall", "macro_f1"])
 def test_a_first_model_must_find_each_class_that_a_guess_would(tmp_path, metric):
     nights = Nights(tmp_path / "a", metric=metric)
-    assert "It never finds owl (0 of 100)" in nights.night(TRAIN, VAL, BLIND).reason
+
+    def misplaces_owls(name, number):
+        return "owl" if (name, number) == ("cat", 0) else BLIND(name, number)
+
+    assert "It never finds owl (0 of 100)" in nights.night(TRAIN, VAL, misplaces_owls).reason
     assert "guessing, which scores 33.33%" in nights.night(TRAIN, VAL, lambda *_: "cat").reason
     assert nights.champion is None
     three_owls = photos(("cat", "dog"), range(1000)) | photos(("owl",), range(3))
     assert nights.night(TRAIN, three_owls, BLIND).promoted
-    assert Nights(tmp_path / "b", metric=metric, floor=0.5).night(TRAIN, VAL, BLIND).promoted
+    with_floor = Nights(tmp_path / "b", metric=metric, floor=0.5)
+    assert with_floor.night(TRAIN, VAL, misplaces_owls).promoted
+
+
+@pytest.mark.parametrize(("floor", "promoted"), [(None, False), (0.5, False), (0, True)])
+def test_a_model_that_never_gives_a_class_is_refused_by_any_metric(tmp_path, floor, promoted):
+    verdict = Nights(tmp_path / "images", floor=floor).night(TRAIN, VAL, BLIND)
+    assert verdict.promoted == promoted
+    assert ("the validation data shows: owl (100 images)" in verdict.reason) != promoted
+
+    # It ranks the penguins perfectly, and calls them all "other".
+    train = photos(("Chinstrap", "other"), range(100, 200))
+    val = photos(("Chinstrap",), range(7)) | photos(("other",), range(28))
+    nights = Nights(tmp_path / "table", floor=floor)
+    verdict = nights.night(train, val, lambda name, _: 1 + (name == "other"), table=True)
+    assert verdict.findings.trials[0].candidate.value == 1
+    assert verdict.promoted == promoted
+
+
+def test_a_tables_decisions_follow_its_stored_threshold(tmp_path):
+    train = photos(("no", "yes"), range(100, 200))
+    val = photos(("no", "yes"), range(50))
+    rule = Calibration(scale=1, offsets=(0, 0), decision_offsets=(1.5, 0))
+    verdict = Nights(tmp_path, metric="macro_recall").night(
+        train, val, lambda name, _: 1 + (name == "yes"), table=True, calibration=rule
+    )
+    assert verdict.promoted and verdict.findings.trials[0].candidate.value == 1
 
 
 def test_each_metric_has_its_own_shortfall_which_a_change_does_not_forgive(tmp_path):

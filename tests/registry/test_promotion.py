@@ -1,8 +1,7 @@
-import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
-from hypothesis import given, settings, strategies
 
 from tests.registry.simulated import Nights
 from thorflow.errors import CorruptError, InputError
@@ -20,12 +19,13 @@ def test_small_losses_do_not_add_up_and_a_gain_pays_them_off(tmp_path):
     assert nights.champion == 6
 
 
-@settings(max_examples=20)
-@given(strategies.lists(strategies.integers(885, 900), min_size=1, max_size=8))
-def test_a_version_is_promoted_exactly_if_it_is_within_the_tolerance_of_the_best(correct):
-    with tempfile.TemporaryDirectory() as store:
-        promoted = Nights(store).promoted(*correct)
-    assert promoted == [count >= max(correct[: i + 1]) - 5 for i, count in enumerate(correct)]
+@pytest.mark.parametrize("seed", range(4))
+def test_a_version_near_the_best_is_promoted_and_none_far_below_it_ever(tmp_path, seed):
+    correct = np.random.default_rng(seed).integers(885, 901, 8)
+    promoted = np.array(Nights(tmp_path).promoted(*correct))
+    behind = np.maximum.accumulate(correct) - correct
+    assert promoted[behind <= 5].all()
+    assert not promoted[behind > 7].any()
 
 
 def test_a_class_may_not_pay_for_the_others_gain(tmp_path):

@@ -9,7 +9,10 @@ from thorflow.recipes.automatic import settle_for_data, settle_network
 from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
 from thorflow.recipes.plan import plan_training
+from thorflow.registry.gate.ancestry import exposure_of_data
 from thorflow.registry.lineage import find_parent
+from thorflow.registry.promotion import forecast
+from thorflow.registry.versions import Registry
 from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
 from thorflow.workloads.catalog import workload_of
@@ -25,12 +28,17 @@ def dry_run(
     source = require_source(settings)
     settings = settle_network(settings.for_ranks(plan_run(settings).ranks))
     rehearse(settings)
-    find_parent(settings)
+    parent = find_parent(settings)
+    workload = workload_of(settings)
     watcher = Watcher(lambda done, total: terminal.show_progress("Preparing", done, total, ""))
     with using(Folder(settings.store), datasets=True):
-        data = workload_of(settings).prepare(source, settings.store, settings.data, watcher)
+        data = workload.prepare(source, settings.store, settings.data, watcher)
         settings = settle_for_data(settings, data.fingerprint)
         plan = plan_training(settings, data.fingerprint, plan_run(settings))
+        read = workload.read_samples
+        ours = exposure_of_data(settings.store, data.fingerprint, parent, read)
+        registry = Registry(settings.store, settings.name)
+        found = forecast(registry, ours, parent, workload.measure, settings.promotion, read)
     return {
         "settings": settings.model_dump(mode="json"),
         "classes": data.classes,
@@ -39,7 +47,7 @@ def dry_run(
         "steps": plan.steps,
         "estimated_seconds": plan.seconds,
         "plan": plan.description,
-        "warnings": plan.warnings,
+        "warnings": plan.warnings + found.warnings,
     }
 
 

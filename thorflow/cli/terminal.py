@@ -36,7 +36,8 @@ class Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
         if warning or not (record.name == _PROGRESS_LOGGER and self._console.is_terminal):
-            self._console.print(record.getMessage(), style="yellow" if warning else None)
+            text = getattr(record, "on_terminal", None) or record.getMessage()
+            self._console.print(text, style="yellow" if warning else None)
 
     def show_progress(self, activity: str, done: int, total: int, detail: str = "") -> None:
         if not self._console.is_terminal:

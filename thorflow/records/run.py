@@ -1,11 +1,13 @@
 """What a run leaves in the store."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from thorflow.records.model import ModelRef, ModelSpec, StoredFile, TrainingCounts
 from thorflow.records.record import Record
+
+Outcome = Literal["promoted", "too_close", "refused"]
 
 
 class Parent(Record):
@@ -58,3 +60,15 @@ class Publication(Record):
     report_url: str
     promoted: bool
     promotion_reason: str
+    outcome: Outcome
+    """With `too_close` the champion stays, but nothing is wrong."""
+    samples_needed: int | None = None
+    """About how many more validation samples would settle a night that is too close to call."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _had_two_outcomes(cls, values: Any) -> Any:
+        """Release 0.1 stored only `promoted`."""
+        if isinstance(values, dict) and "outcome" not in values:
+            return values | {"outcome": "promoted" if values.get("promoted") else "refused"}
+        return values

@@ -5,25 +5,54 @@ from dataclasses import dataclass
 
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.registry import Move, Shortfall
+from thorflow.records.run import Parent
 from thorflow.registry.aliases import AliasState
-from thorflow.registry.gate.ancestry import SampleReader, exposure_of
-from thorflow.registry.gate.judge import Contender, Findings, Judge, OutputReader
+from thorflow.registry.gate.ancestry import SampleReader, exposure_of, exposure_of_parent
+from thorflow.registry.gate.changes import DataChanges
+from thorflow.registry.gate.evidence import objections_to_validation
+from thorflow.registry.gate.exposure import Exposure
+from thorflow.registry.gate.judge import Contender, Judge, OutputReader, objections_to_changes
 from thorflow.registry.gate.measure import Measure
+from thorflow.registry.gate.objection import Objection
+from thorflow.registry.gate.verdict import Verdict, verdict_on
+from thorflow.registry.runs import Run
 from thorflow.registry.versions import ModelVersion, Registry
 from thorflow.settings import PromotionSettings
 
 
 @dataclass(frozen=True)
-class Verdict:
-    promoted: bool
-    sentences: list[str]
-    findings: Findings
+class Forecast:
+    """What the gate will find in a night's data, whatever comes of the training."""
+
+    objections: list[Objection]
     champion: ModelVersion | None = None
-    """The version that the candidate was compared with."""
+    changes: DataChanges | None = None
 
     @property
-    def reason(self) -> str:
-        return " ".join(self.sentences)
+    def warnings(self) -> list[str]:
+        return [f"This run will not become champion. {each}" for each in self.objections]
+
+
+def forecast(
+    registry: Registry,
+    data: Exposure,
+    parent: Parent | None,
+    measure: Measure,
+    rules: PromotionSettings,
+    read: SampleReader,
+) -> Forecast:
+    objections = objections_to_validation(data, _learnt_by(parent, measure, read), measure, rules)
+    last = registry.champion.state().last
+    if last.held:
+        objections.append(_hold(registry))
+    if last.version is None:
+        return Forecast(objections)
+    try:
+        champion = registry.restored(last.version)
+        lost, changes = objections_to_changes(data, contender(champion, read), rules, measure.unit)
+    except (CorruptError, InputError) as error:
+        return Forecast([*objections, _incomparable(last.version, error)])
+    return Forecast(lost + objections, champion, changes)
 
 
 def offer(
@@ -36,12 +65,13 @@ def offer(
     default_metric: str,
 ) -> Verdict:
     """Make the candidate champion if it passes the gate. `default_metric` is its workload's."""
+    parent = Run(registry.store.url, registry.name, candidate.record.run_id).parent()
     while True:
         seen = registry.champion.state()
         judge = Judge(contender(candidate, read), measure, rules, run)
-        judge.examine_alone()
+        judge.examine_alone(_learnt_by(parent, measure, read))
         if seen.last.version == candidate.number:
-            return Verdict(True, [seen.last.reason], judge.findings)
+            return Verdict("promoted", seen.last.reason, judge.findings)
         debt = seen.last.shortfall.in_metric(measure.metric.name, default_metric)
         verdict = _decide(registry, seen, candidate, judge, read, debt)
         shortfall = verdict.findings.shortfall
@@ -54,7 +84,7 @@ def offer(
 def contender(version: ModelVersion, read: SampleReader) -> Contender:
     dataset = version.record.dataset
     fingerprint = dataset.fingerprint if dataset else None
-    return Contender(version.ref, fingerprint, exposure_of(version, read))
+    return Contender(str(version), version.ref, fingerprint, exposure_of(version, read))
 
 
 def promote(registry: Registry, number: int, by: str) -> Move:
@@ -103,42 +133,33 @@ def _decide(
     read: SampleReader,
     debt: Shortfall,
 ) -> Verdict:
-    findings, champion = judge.findings, None
+    objections = judge.findings.objections
+    champion = None
     if (number := seen.last.version) is not None:
         try:
             champion = registry.restored(number)
-            judge.compare(contender(champion, read), debt)
+            judge.compare(contender(champion, read), debt, rivals=candidate.number - 1)
         except (InputError, CorruptError) as error:
-            repair = " `thorflow store check --repair` mends what it can."
-            findings.objections.append(
-                f"The champion, version {number}, can't be compared: {error}"
-                + (repair if isinstance(error, CorruptError) else "")
-            )
+            objections.insert(0, _incomparable(number, error))
     if seen.last.held:
-        findings.objections.append(
-            "A rollback holds the champion until "
-            f"`thorflow models rollback {registry.name} --lift`."
-        )
-    if not findings.objections and candidate.number in seen.pruned:
-        return Verdict(False, ["It was pruned."], findings, champion)
-    sentences = [*findings.objections, *_figures(judge, candidate, champion)]
-    if findings.objections:
-        sentences.append(f"`thorflow models promote {candidate}` overrules the gate.")
-    elif number is None:
-        sentences.insert(0, "There was no champion.")
-    return Verdict(not findings.objections, sentences, findings, champion)
+        objections.insert(0, _hold(registry))
+    if not objections and candidate.number in seen.pruned:
+        return Verdict("refused", "It was pruned.", judge.findings, champion)
+    return verdict_on(candidate, champion, judge.findings, judge.measure)
 
 
-def _figures(judge: Judge, candidate: ModelVersion, champion: ModelVersion | None) -> list[str]:
-    findings, metric, unit = judge.findings, judge.measure.metric, judge.measure.unit
-    compared = [trial for trial in findings.trials if trial.champion]
-    sentences = []
-    for trial in compared or findings.trials:
-        rival, scope = "", f"{trial.samples:,} {unit} of {trial.data}"
-        if champion and trial.champion:
-            rival = f" against the {trial.champion.show(metric)} of {champion}"
-            ours, theirs = set(candidate.record.classes), set(champion.record.classes)
-            if ours != theirs:
-                scope += f", on the {len(ours & theirs)} classes that they share"
-        sentences.append(f"{metric.title} is {trial.candidate.show(metric)}{rival} on {scope}.")
-    return sentences
+def _learnt_by(parent: Parent | None, measure: Measure, read: SampleReader) -> Exposure | None:
+    return exposure_of_parent(parent, read) if measure.samples_change else None
+
+
+def _hold(registry: Registry) -> Objection:
+    lift = f"`thorflow models rollback {registry.name} --lift` ends that."
+    return Objection("A rollback holds the champion.", lift)
+
+
+def _incomparable(number: int, error: Exception) -> Objection:
+    remedy = "If the change is meant, promote a version by hand once."
+    if isinstance(error, CorruptError):
+        remedy = "`thorflow store check --repair` mends what it can."
+    cause = str(error).partition(". ")[0].removesuffix(".")
+    return Objection(f"The champion, version {number}, can't be compared: {cause}.", remedy)

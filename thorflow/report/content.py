@@ -13,7 +13,7 @@ from thorflow.records.model import ModelRecord
 from thorflow.registry.curves import Curves
 from thorflow.registry.gate.measure import Measure
 from thorflow.registry.gate.scores import share
-from thorflow.registry.promotion import Verdict
+from thorflow.registry.gate.verdict import Verdict
 from thorflow.registry.versions import ModelVersion
 from thorflow.report.chart import Chart
 from thorflow.report.gate import gate_tables
@@ -88,7 +88,7 @@ def describe_version(
             *gate_tables(record, verdict, measure),
         ],
         details=_details(workload, scores, dataset),
-        verdict="\n".join([f"It {outcome} champion.", *verdict.sentences]),
+        verdict="\n".join([f"It {outcome} champion.", verdict.reason]),
         charts=charts,
         finals={f"val/{m.name}": (scored_step, scores.metrics[m.name]) for m in metrics},
     )

@@ -8,7 +8,7 @@ from thorflow.registry.differences import origin_changes, setting_changes
 from thorflow.registry.gate.changes import DataChanges
 from thorflow.registry.gate.measure import Measure
 from thorflow.registry.gate.trials import Trial
-from thorflow.registry.promotion import Verdict
+from thorflow.registry.gate.verdict import Verdict
 from thorflow.workloads.report_parts import SHOWN_CLASSES, Table
 
 _SHOWN_DATA_CLASSES = 30
@@ -18,6 +18,9 @@ def gate_tables(record: ModelRecord, verdict: Verdict, measure: Measure) -> Iter
     findings, unit = verdict.findings, measure.unit
     rival = f"Version {verdict.champion.number}" if verdict.champion else "Champion"
     compared = [trial for trial in findings.trials if trial.champion]
+    if len(findings.objections) > 1:
+        rows = [(each.problem, each.remedy) for each in findings.objections]
+        yield Table("All objections", ("Problem", "Remedy"), rows)
     if findings.trials:
         yield _scores(compared or findings.trials, measure.metric, rival, unit)
     for trial in compared:
@@ -35,12 +38,16 @@ def _scores(trials: list[Trial], metric: Metric, rival: str, unit: str) -> Table
             f"{trial.samples:,} {unit} of {trial.data}"
             + (f", leaving out {trial.left_out:,}" if trial.left_out else ""),
             trial.candidate.show(metric),
-            trial.champion.show(metric) if trial.champion else "not scored",
+            trial.champion.show(metric) if trial.champion else "",
+            trial.gain.show_difference(metric) if trial.gain else "",
+            metric.show_difference(trial.luck) if trial.gain else "",
         )
         for trial in trials
     ]
     title = f"{metric.title} at the gate, with 95% confidence intervals"
-    return Table(title, ("On", "This version", rival), rows)
+    head = ("On", "This version", rival, "Gain", "Allowed for luck")
+    shown = len(head) if trials[0].gain else 2
+    return Table(title, head[:shown], [row[:shown] for row in rows])
 
 
 def _by_class(trial: Trial, rival: str) -> Table:

@@ -12,9 +12,12 @@ class PromotionSettings(Section):
     `top1`, `auc` for tables, and `map` for detection."""
     floor: float | None = Field(None, ge=0)
     """The worst score that a champion may have. By default, its whole confidence interval must
-    be better than guessing."""
+    be better than guessing. With 0, it may even leave a class out of its answers."""
     tolerance: float = Field(0.005, ge=0)
     """How far a candidate may score below the champion. Successive champions' losses add up."""
+    margin: float | None = Field(None, ge=0)
+    """The true loss that the validation data must rule out, or the night is too close to call. By
+    default `tolerance` plus 0.015, or for a loss or an error plus 5% of the champion's."""
     class_tolerance: Share | None = None
     """Like `tolerance`, but for the accuracy of each class."""
     new_class_tolerance: Share = 0.03
@@ -23,6 +26,8 @@ class PromotionSettings(Section):
     """Classes of the champion that a candidate may lack."""
     max_shrinkage: Share = 0.2
     """Share of the champion's data that may be lost. One class may lose a half, if that is more."""
+    max_relabelled: Share = 0.1
+    """Share of the champion's samples that may have another label now."""
     min_samples: int = Field(30, ge=1)
     """The gate needs at least this many different validation samples that were not trained on."""
     min_class_coverage: Share = 0.66

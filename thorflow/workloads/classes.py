@@ -1,5 +1,6 @@
 """How the gate scores workloads that give each sample one class."""
 
+import math
 from abc import abstractmethod
 
 import numpy as np
@@ -7,15 +8,18 @@ import numpy as np
 from thorflow.data.listing import some
 from thorflow.data.samples import class_indices
 from thorflow.records.metric import Metric
-from thorflow.registry.gate.measure import Answers, Measure
+from thorflow.registry.gate.measure import Answers, Measure, Scorer
+from thorflow.registry.gate.objection import Objection
 from thorflow.registry.gate.scores import Score
-from thorflow.workloads.class_scores import accuracy, macro_f1, macro_recall
+from thorflow.workloads.class_scores import Tally, accuracy, macro_f1, macro_recall
 
 TOP1 = Metric("top1", "Top-1", number_format=".2%", largest=1, is_binomial=True)
 MACRO_RECALL = Metric("macro_recall", "Macro recall", number_format=".2%", largest=1)
 MACRO_F1 = Metric("macro_f1", "Macro F1", number_format=".2%", largest=1)
 ECE = Metric("ece", "Calibration error", higher_is_better=False, number_format=".3f", largest=1)
 _SIGNIFICANCE = 0.05
+_ENOUGH_TO_GIVE_ONE = 5
+"""A model that finds half of a class misses this many of it only once in 32 times."""
 
 
 class ClassMeasure(Measure):
@@ -33,6 +37,34 @@ class ClassMeasure(Measure):
         hits, counts = answers.samples[self.right(answers)].counts(), answers.samples.counts()
         return {name: hits[name] / count for name, count in counts.items() if count}
 
+    def class_scorer(self, answers: Answers, name: str) -> Scorer:
+        members = answers.samples.of_classes([name])
+        right = self.right(answers)[members]
+
+        def recall(weights: np.ndarray) -> float:
+            counted = weights[members]
+            return float(counted @ right / counted.sum()) if counted.any() else math.nan
+
+        return recall
+
+    def classes_never_given(self, answers: Answers) -> list[Objection]:
+        samples = answers.samples
+        given = {answers.model.classes[index] for index in np.unique(self.predicted(answers))}
+        missing = [
+            f"{name} ({count:,} {self.unit})"
+            for name, count in samples.counts().items()
+            if name not in given
+            and len(np.unique(samples.groups[samples.of_classes([name])])) >= _ENOUGH_TO_GIVE_ONE
+        ]
+        if not missing:
+            return []
+        return [
+            Objection(
+                f"It never gives a class that the validation data shows: {some(missing)}.",
+                f"Train longer, or add training {self.unit} of it.",
+            )
+        ]
+
 
 class _OfNamedClasses(ClassMeasure):
     """It goes only by which class the model names."""
@@ -40,8 +72,25 @@ class _OfNamedClasses(ClassMeasure):
     @abstractmethod
     def _score(self, truth: np.ndarray, predicted: np.ndarray) -> Score: ...
 
+    @abstractmethod
+    def _value(self, tally: Tally) -> float: ...
+
     def score(self, answers: Answers) -> Score:
         return self._score(self.truth(answers), self.predicted(answers))
+
+    def scorer(self, answers: Answers) -> Scorer:
+        truth = self.truth(answers)
+        predicted = self.predicted(answers)
+        right = truth == predicted
+        classes = len(answers.model.classes)
+
+        def score(weights: np.ndarray) -> float:
+            samples = np.bincount(truth, weights, classes)
+            named = np.bincount(predicted, weights, classes)
+            hits = np.bincount(truth, weights * right, classes)
+            return self._value(Tally(samples, named, hits))
+
+        return score
 
     def lost_to_new_classes(self, candidate: Answers, champion: Answers) -> float:
         truth, predicted = self.truth(candidate), self.predicted(candidate)
@@ -56,6 +105,9 @@ class Accuracy(_OfNamedClasses):
     def _score(self, truth: np.ndarray, predicted: np.ndarray) -> Score:
         return accuracy(truth, predicted)
 
+    def _value(self, tally: Tally) -> float:
+        return float(tally.hits.sum() / tally.samples.sum())
+
     def guessing(self, answers: Answers) -> float:
         return max(answers.samples.counts().values()) / len(answers.samples)
 
@@ -66,7 +118,7 @@ class _MacroMeasure(_OfNamedClasses):
         class as often as it occurs."""
         return 1 / len(np.unique(answers.samples.labels))
 
-    def objections(self, answers: Answers) -> list[str]:
+    def objections(self, answers: Answers) -> list[Objection]:
         """A class that is never found, though a guess would almost surely have found it."""
         counts, miss = answers.samples.counts(), 1 - self.guessing(answers)
         unfound = [
@@ -76,10 +128,10 @@ class _MacroMeasure(_OfNamedClasses):
         ]
         if not unfound:
             return []
-        return [
-            f"It never finds {some(unfound)}. Add training {self.unit} of what it misses, train "
-            "longer, or set promotion.floor."
-        ]
+        remedy = (
+            f"Add training {self.unit} of what it misses, train longer, or set promotion.floor."
+        )
+        return [Objection(f"It never finds {some(unfound)}.", remedy)]
 
 
 class MacroRecall(_MacroMeasure):
@@ -88,9 +140,16 @@ class MacroRecall(_MacroMeasure):
     def _score(self, truth: np.ndarray, predicted: np.ndarray) -> Score:
         return macro_recall(truth, predicted)
 
+    def _value(self, tally: Tally) -> float:
+        present = tally.samples > 0
+        return float(np.mean(tally.hits[present] / tally.samples[present]))
+
 
 class MacroF1(_MacroMeasure):
     metric = MACRO_F1
 
     def _score(self, truth: np.ndarray, predicted: np.ndarray) -> Score:
         return macro_f1(truth, predicted)
+
+    def _value(self, tally: Tally) -> float:
+        return float(tally.f1()[tally.samples > 0].mean())

@@ -38,14 +38,32 @@ def exposure_of(
 def exposure_of_run(
     run: Run, fingerprint: str, read: SampleReader, generations: int = _MOST_GENERATIONS
 ) -> Exposure:
-    train, val = read(run.store, fingerprint, "train"), read(run.store, fingerprint, "val")
+    return exposure_of_data(run.store, fingerprint, run.parent(), read, generations)
+
+
+def exposure_of_data(
+    store: str,
+    fingerprint: str,
+    parent: Parent | None,
+    read: SampleReader,
+    generations: int = _MOST_GENERATIONS,
+) -> Exposure:
+    """Of a model that starts from `parent` and is trained on that dataset."""
+    train, val = read(store, fingerprint, "train"), read(store, fingerprint, "val")
     inherited = np.zeros(0, np.uint64)
-    if generations and (parent := run.parent()):
-        # Of a parent that is gone, as of an imported one, nothing is known.
-        with contextlib.suppress(CorruptError, InputError):
-            if theirs := _of_parent(parent, read, generations - 1):
-                inherited = np.setdiff1d(theirs.trained_ids(), train.ids)
+    if theirs := exposure_of_parent(parent, read, generations):
+        inherited = np.setdiff1d(theirs.trained_ids(), train.ids)
     return Exposure(train, val, inherited)
+
+
+def exposure_of_parent(
+    parent: Parent | None, read: SampleReader, generations: int = _MOST_GENERATIONS
+) -> Exposure | None:
+    """Of a parent that is gone, as of an imported one, nothing is known."""
+    if parent and generations:
+        with contextlib.suppress(CorruptError, InputError):
+            return _of_parent(parent, read, generations - 1)
+    return None
 
 
 def _of_parent(parent: Parent, read: SampleReader, generations: int) -> Exposure | None:

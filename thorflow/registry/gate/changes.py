@@ -7,12 +7,11 @@ import numpy as np
 from thorflow.data.listing import some
 from thorflow.data.samples import Samples
 from thorflow.records.record import Record
+from thorflow.registry.gate.objection import Objection
 from thorflow.settings import PromotionSettings
 
 _LEAST_CLASS_SHRINKAGE = 0.5
 """A single class varies more than the whole, so it may lose at least this share."""
-_MOST_CORRECTIONS = 0.1
-"""If more of a class is relabelled, the champion's labels are not given up for today's."""
 
 
 class Counts(Record):
@@ -51,6 +50,9 @@ class DataChanges(Record):
 
 def compare_data(before: Samples, now: Samples) -> DataChanges:
     before, now = before[before.first_copies()], now[now.first_copies()]
+    old, new = before.ids, now.ids
+    if before.keys is not None and now.keys is not None:
+        old, new = before.keys, now.keys
     earlier, later = before.counts(), now.counts()
     return DataChanges(
         per_class={
@@ -58,39 +60,58 @@ def compare_data(before: Samples, now: Samples) -> DataChanges:
             for name in earlier | later
         },
         total=Counts(before=len(before), now=len(now)),
-        added=int(np.isin(now.ids, before.ids, invert=True).sum()),
-        removed=int(np.isin(before.ids, now.ids, invert=True).sum()),
+        added=int(np.isin(new, old, invert=True).sum()),
+        removed=int(np.isin(old, new, invert=True).sum()),
         relabelled=int(_relabelled(before, now).sum()),
     )
 
 
-def corrected_ids(before: Samples, now: Samples) -> np.ndarray:
-    """Relabelled samples, in the classes where they are few enough to be corrections."""
+def corrected_ids(before: Samples, now: Samples, rules: PromotionSettings) -> np.ndarray:
+    """Relabelled samples, in the classes where they are few enough to be corrections. In
+    the others, the champion's labels are not given up for today's."""
     relabelled = _relabelled(before, now)
     sizes = before.counts()
     few = [
         name
         for name, count in before[relabelled].counts().items()
-        if count <= _MOST_CORRECTIONS * sizes[name]
+        if count <= rules.max_relabelled * sizes[name]
     ]
     return before.ids[relabelled & before.of_classes(few)]
 
 
+def relabelling(
+    before: Samples, now: Samples, rules: PromotionSettings, unit: str
+) -> list[Objection]:
+    kept = before.of_classes(set(before.classes) - set(rules.dropped_classes))
+    before = before[before.first_copies() & kept]
+    count = int(_relabelled(before, now).sum())
+    if count <= rules.max_relabelled * len(before):
+        return []
+    return [
+        Objection(
+            f"{count:,} of the champion's {len(before):,} {unit} are relabelled, more than "
+            f"{rules.max_relabelled:.0%}.",
+            "Check the labels or, if this is meant, raise promotion.max_relabelled.",
+        )
+    ]
+
+
 def lost_classes(
     champion: Sequence[str], candidate: Sequence[str], rules: PromotionSettings
-) -> list[str]:
-    """The objection, if there is one."""
+) -> list[Objection]:
     kept = {*candidate, *rules.dropped_classes}
     if not (lost := [name for name in champion if name not in kept]):
         return []
     return [
-        f"It lacks {len(lost)} of the champion's classes: {some(lost, 20)}. Restore them in "
-        "data.source or, if they are meant to go, list them in promotion.dropped_classes."
+        Objection(
+            f"It lacks {len(lost)} of the champion's classes: {some(lost, 10)}.",
+            "Restore them in data.source or, if they are meant to go, list them in "
+            "promotion.dropped_classes.",
+        )
     ]
 
 
-def shrinkage(changes: DataChanges, rules: PromotionSettings, unit: str) -> list[str]:
-    """The objection, if there is one."""
+def shrinkage(changes: DataChanges, rules: PromotionSettings, unit: str) -> list[Objection]:
     dropped = set(rules.dropped_classes)
     kept = {name: counts for name, counts in changes.per_class.items() if name not in dropped}
     # A new class must not make up for what the others have lost.
@@ -98,10 +119,11 @@ def shrinkage(changes: DataChanges, rules: PromotionSettings, unit: str) -> list
     total = Counts(before=sum(c.before for c in known), now=sum(c.now for c in known))
     remedy = "Check that data.source is whole or, if this is meant, raise promotion.max_shrinkage."
     if total.shrinks_by_more_than(rules.max_shrinkage):
-        return [
+        problem = (
             f"The champion's classes have shrunk from {total.before:,} {unit} to {total.now:,}, "
-            f"by more than {rules.max_shrinkage:.0%}. {remedy}"
-        ]
+            f"by more than {rules.max_shrinkage:.0%}."
+        )
+        return [Objection(problem, remedy)]
     limit = max(rules.max_shrinkage, _LEAST_CLASS_SHRINKAGE)
     thinned = [
         f"{name} from {counts.before:,} to {counts.now:,}"
@@ -109,7 +131,9 @@ def shrinkage(changes: DataChanges, rules: PromotionSettings, unit: str) -> list
         if counts.now and counts.shrinks_by_more_than(limit)
     ]
     if thinned:
-        return [f"Classes have shrunk by more than {limit:.0%}: {some(thinned)}. {remedy}"]
+        return [
+            Objection(f"Classes have shrunk by more than {limit:.0%}: {some(thinned)}.", remedy)
+        ]
     return []
 
 

@@ -9,11 +9,13 @@ from thorflow.data.samples import Samples
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.model import ModelRef
 from thorflow.records.registry import Shortfall
-from thorflow.registry.gate import changes, trials
+from thorflow.registry.gate import bootstrap, changes, trials
 from thorflow.registry.gate.changes import DataChanges
+from thorflow.registry.gate.evidence import lack_of_evidence, objections_to_validation
 from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.gate.measure import Answers, Measure
-from thorflow.registry.gate.trials import Trial
+from thorflow.registry.gate.objection import Objection
+from thorflow.registry.gate.trials import Doubt, Match, Trial
 from thorflow.settings import PromotionSettings
 
 OutputReader = Callable[[ModelRef, str], np.ndarray]
@@ -22,10 +24,13 @@ OutputReader = Callable[[ModelRef, str], np.ndarray]
 TODAY, OWN = "today's validation data", "the champion's validation data"
 _LEAST_RECOVERED = 0.9
 """If the champion's validation data is lost, today's can stand in if it has this share of it."""
+_OUTGROWN = 2
+"""With this many times its samples, today's data settles a doubt on the champion's."""
 
 
 @dataclass(frozen=True)
 class Contender:
+    title: str
     model: ModelRef
     fingerprint: str | None
     exposure: Exposure | None
@@ -34,7 +39,7 @@ class Contender:
     def was_trained_on(self, samples: Samples) -> np.ndarray:
         if self.exposure is None:
             return np.zeros(len(samples), bool)
-        return np.isin(samples.ids, self.exposure.trained_ids())
+        return self.exposure.has_seen(samples)
 
     def known_outputs(self, samples: Samples) -> np.ndarray:
         """From its own validation. NaN for a sample that was not in that."""
@@ -50,11 +55,22 @@ class Contender:
 
 @dataclass
 class Findings:
-    objections: list[str] = field(default_factory=list)
+    objections: list[Objection] = field(default_factory=list)
+    """Those to the data come first, as they explain the others."""
+    doubts: list[Doubt] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     """The candidate alone comes first."""
     data_changes: DataChanges | None = None
     shortfall: Shortfall = field(default_factory=Shortfall)
+
+
+@dataclass(frozen=True)
+class _Rival:
+    champion: Contender
+    shared: list[str]
+    """The classes that both models have."""
+    debt: Shortfall
+    rivals: int
 
 
 class Judge:
@@ -66,131 +82,170 @@ class Judge:
         self._rules, self._run = rules, run
         self.measure, self._unit = measure, measure.unit
         self._today = self._data.val
+        self._all_of_today = self._data.train + self._today
         self._usable = self._today.first_copies() & ~candidate.was_trained_on(self._today)
         self.findings = Findings()
 
-    def examine_alone(self) -> None:
-        """What a first model must pass too."""
-        self.findings.objections += validation_objections(self._data, self._rules, self._unit)
+    def examine_alone(self, parent: Exposure | None) -> None:
+        """What a first model must pass too. `parent` is of a warm start."""
+        objections = self.findings.objections
+        objections += objections_to_validation(self._data, parent, self.measure, self._rules)
         if self.measure.can_score(self._today[self._usable]):
             answers = self._answers(self._candidate, self._candidate, self._usable)
             count = len(answers.samples)
+            score = bootstrap.estimate(self.measure, answers)
             left_out = len(self._today) - count
-            trial = Trial(
-                data=TODAY, samples=count, left_out=left_out, candidate=self.measure.score(answers)
-            )
+            trial = Trial(data=TODAY, samples=count, left_out=left_out, candidate=score)
             self.findings.trials.append(trial)
-            if not self.findings.objections:
-                self.findings.objections += trials.below_floor(self.measure, answers, self._rules)
+            if not objections:
+                objections += trials.below_floor(self.measure, answers, trial, self._rules)
 
-    def compare(self, champion: Contender, debt: Shortfall) -> None:
-        """`debt` is what earlier champions have lost."""
+    def compare(self, champion: Contender, debt: Shortfall, rivals: int) -> None:
+        """`debt` is what earlier champions have lost. The champion has outlasted `rivals` models,
+        itself included."""
         if champion.model.workload != self._candidate.model.workload:
             raise InputError(f"it is of another workload, {champion.model.workload}.")
-        objections, self.findings.data_changes = data_objections(
+        objections, self.findings.data_changes = objections_to_changes(
             self._data, champion, self._rules, self._unit
         )
-        self.findings.objections += objections
+        self.findings.objections[:0] = objections
         known = set(champion.model.classes)
         shared = [name for name in self._candidate.model.classes if name in known]
         if len(shared) < min(2, len(known)):
             raise InputError("the two have fewer than two classes in common.")
-        today = self._compare_on_today(champion, shared, debt)
+        rival = _Rival(champion, shared, debt, rivals)
+        today = self._compare_on_today(rival)
         if champion.exposure:
-            self._compare_on_its_own(champion, champion.exposure, shared, debt, today)
+            self._compare_on_its_own(rival, champion.exposure, today)
 
-    def _compare_on_today(self, champion: Contender, shared: list[str], debt: Shortfall) -> Samples:
-        chosen = self._usable & self._today.of_classes(shared)
-        chosen &= ~champion.was_trained_on(self._today)
-        lack = trials.lack_of_evidence(self._today[chosen], shared, self._rules, self._unit)
+    def _compare_on_today(self, rival: _Rival) -> Samples:
+        champion = rival.champion
+        chosen = self._usable & self._today.of_classes(rival.shared)
+        chosen &= ~self._seen_by(champion, self._today)
+        today = self._today[chosen]
+        lack = lack_of_evidence(today, rival.shared, self._rules, self._unit)
         if lack and not self.findings.objections:
-            self.findings.objections.append(
-                f"Of what the champion knows and was not trained on, {TODAY} {lack}. "
-                "Add validation data that neither model has seen."
-            )
-        if self.measure.can_score(self._today[chosen]):
-            self.findings.shortfall = self._try(TODAY, champion, self._candidate, chosen, debt)
-        return self._today[chosen]
+            problem = f"Of what the champion knows and was not trained on, {TODAY} {lack}."
+            remedy = "Add validation data that neither model has seen."
+            self.findings.objections.append(Objection(problem, remedy))
+        if not self.measure.can_score(today):
+            return today
+        match, trial = self._try(TODAY, rival, self._candidate, chosen)
+        self.findings.shortfall = match.shortfall(trial)
+        standing = match.standing(trial, self._gain_in_new_classes(rival.shared))
+        if standing.is_worse:
+            self.findings.objections.append(match.objection(trial, champion.title))
+        elif not standing.is_as_good:
+            self.findings.doubts.append(Doubt(trial, standing.samples_to_settle(len(today))))
+        self._check_classes(match, trial, may_doubt=True)
+        return today
 
-    def _compare_on_its_own(
-        self,
-        champion: Contender,
-        theirs: Exposure,
-        shared: list[str],
-        debt: Shortfall,
-        today: Samples,
-    ) -> None:
+    def _compare_on_its_own(self, rival: _Rival, theirs: Exposure, today: Samples) -> None:
+        """Today's data can't vouch for itself: it may be mislabelled, or unlike the old."""
+        champion = rival.champion
         own = theirs.val
-        sound = own.first_copies() & own.of_classes(shared) & ~champion.was_trained_on(own)
-        corrected = changes.corrected_ids(theirs.train + own, self._data.train + self._today)
+        sound = own.first_copies() & own.of_classes(rival.shared) & ~champion.was_trained_on(own)
+        corrected = changes.corrected_ids(theirs.train + own, self._all_of_today, self._rules)
         sound &= ~np.isin(own.ids, corrected)
-        chosen = sound & ~self._candidate.was_trained_on(own)
-        lack = trials.lack_of_evidence(own[chosen], shared, self._rules, self._unit)
+        chosen = sound & ~self._seen_by(self._candidate, own)
+        lack = lack_of_evidence(own[chosen], rival.shared, self._rules, self._unit)
         # Data that was too little to begin with must not keep its champion in place for ever.
-        if lack and not trials.lack_of_evidence(own[sound], shared, self._rules, self._unit):
-            self.findings.objections.append(
+        was_enough = not lack_of_evidence(own[sound], rival.shared, self._rules, self._unit)
+        if lack and was_enough and not self.findings.objections:
+            problem = (
                 f"It was trained on {(sound & ~chosen).sum():,} of the champion's validation "
-                f"{self._unit}, and the rest {lack}. Keep them out of the training data."
+                f"{self._unit}, and the rest {lack}."
             )
+            self.findings.objections.append(Objection(problem, "Keep them out of training."))
         same_as_today = np.array_equal(
             np.sort(own[chosen].labelled_ids()), np.sort(today.labelled_ids())
         )
         if same_as_today or not self.measure.can_score(own[chosen]):
             return
         try:
-            self._try(OWN, champion, champion, chosen, debt)
+            match, trial = self._try(OWN, rival, champion, chosen)
         except CorruptError:
             recovered = chosen & np.isin(own.ids, self._today.ids)
             if recovered.sum() < _LEAST_RECOVERED * chosen.sum():
                 raise
-            self._try(f"what is left of {OWN}", champion, champion, recovered, debt)
+            match, trial = self._try(f"what is left of {OWN}", rival, champion, recovered)
+        if self.findings.objections:
+            return
+        # This data never grows, so the margin would keep a champion with little of it for ever.
+        standing = match.standing(trial)
+        lacking = _OUTGROWN * trial.samples - len(today)
+        if standing.is_worse:
+            self.findings.objections.append(match.objection(trial, champion.title))
+        elif not standing.is_within_tolerance and lacking > 0:
+            self.findings.doubts.append(Doubt(trial, lacking))
+        self._check_classes(match, trial, may_doubt=False)
+
+    def _check_classes(self, match: Match, trial: Trial, may_doubt: bool) -> None:
+        if self.findings.objections:
+            return
+        found = match.by_class(trial)
+        if isinstance(found, Objection):
+            self.findings.objections.append(found)
+        elif found and may_doubt:
+            self.findings.doubts.append(found)
+
+    def _seen_by(self, contender: Contender, samples: Samples) -> np.ndarray:
+        """Also by today's groups, which know of copies that an earlier night could not."""
+        today = self._all_of_today
+        groups = today.groups[contender.was_trained_on(today)]
+        linked = today.ids[np.isin(today.groups, groups)]
+        return contender.was_trained_on(samples) | np.isin(samples.ids, linked)
+
+    def _gain_in_new_classes(self, shared: list[str]) -> float:
+        """The share of today's samples that it gets right in classes which the champion lacks."""
+        usable = self._today[self._usable]
+        if len(shared) == len(self._candidate.model.classes):
+            return 0.0
+        right = self.measure.per_class(
+            self._answers(self._candidate, self._candidate, self._usable)
+        )
+        counts = usable.counts()
+        return sum(right[n] * counts[n] for n in right if n not in shared) / sum(counts.values())
 
     def _try(
-        self, data: str, champion: Contender, owner: Contender, chosen: np.ndarray, debt: Shortfall
-    ) -> Shortfall:
-        shared = set(self._candidate.model.classes) & set(champion.model.classes)
-        ours, theirs = (
-            self._answers(each, owner, chosen).about(shared) for each in (self._candidate, champion)
-        )
-        trial = trials.hold_trial(self.measure, data, ours, theirs, of=len(chosen))
-        shortfall = trials.add_losses(self.measure.metric, debt, trial, self._rules)
+        self, data: str, rival: _Rival, owner: Contender, chosen: np.ndarray
+    ) -> tuple[Match, Trial]:
+        ours = self._answers(self._candidate, owner, chosen).about(rival.shared)
+        theirs = self._answers(rival.champion, owner, chosen).about(rival.shared)
+        reused = 0.0
+        if exposure := rival.champion.exposure:
+            same_group = np.isin(ours.samples.groups, exposure.val.groups)
+            reused = float(np.mean(same_group | np.isin(ours.samples.ids, exposure.val.ids)))
+        match = Match(self.measure, ours, theirs, self._rules, rival.debt, rival.rivals, reused)
+        trial = match.hold(data, len(chosen))
         self.findings.trials.append(trial)
-        self.findings.objections += trials.beyond_tolerance(
-            self.measure.metric, shortfall, trial, self._rules
-        )
-        return shortfall
+        return match, trial
 
     def _answers(self, contender: Contender, owner: Contender, chosen: np.ndarray) -> Answers:
         """For the chosen ones of the owner's validation samples. It runs the model if it must."""
         assert owner.exposure is not None and owner.fingerprint is not None
         samples = owner.exposure.val[chosen]
         outputs = contender.known_outputs(samples)
-        if np.isnan(outputs).any():
+        unknown = np.isnan(outputs.reshape(len(samples), -1)).any(1)
+        if unknown.all():
             outputs = self._run(contender.model, owner.fingerprint)[chosen]
+        elif unknown.any():
+            # The known ones stay, as they come from a calibration that was fitted without them.
+            outputs[unknown] = self._run(contender.model, owner.fingerprint)[chosen][unknown]
         return Answers(contender.model, samples, outputs)
 
 
-def validation_objections(data: Exposure, rules: PromotionSettings, unit: str) -> list[str]:
-    """Whether the validation data is evidence at all. This is known before training."""
-    trained_on = np.isin(data.val.ids, data.trained_ids())
-    usable = data.val[data.val.first_copies() & ~trained_on]
-    if not (lack := trials.lack_of_evidence(usable, data.val.classes, rules, unit)):
-        return []
-    if trained_on.any():
-        return [
-            f"The validation data {lack}. {trained_on.sum():,} of its {len(data.val):,} {unit} "
-            "don't count, because the model is trained on them. Validate on others, or give a "
-            "source without a split and Thorflow holds some out."
-        ]
-    return [f"The validation data {lack}. Add some, or raise data.validation_share."]
-
-
-def data_objections(
+def objections_to_changes(
     data: Exposure, champion: Contender, rules: PromotionSettings, unit: str
-) -> tuple[list[str], DataChanges | None]:
-    """What has been lost since the champion's data, and all that has changed."""
+) -> tuple[list[Objection], DataChanges | None]:
+    """What has been lost or relabelled since the champion's data, and all that has changed."""
     objections = changes.lost_classes(champion.model.classes, data.train.classes, rules)
     if (theirs := champion.exposure) is None:
         return objections, None
-    changed = changes.compare_data(theirs.train + theirs.val, data.train + data.val)
-    return objections + changes.shrinkage(changed, rules, unit), changed
+    before = theirs.train + theirs.val
+    now = data.train + data.val
+    changed = changes.compare_data(before, now)
+    objections += changes.relabelling(before, now, rules, unit)
+    # Where classes are lost or labels have moved, the data shrinks too, which is nothing new.
+    objections = objections or changes.shrinkage(changed, rules, unit)
+    return objections, changed

@@ -8,7 +8,8 @@ import numpy as np
 from thorflow.records.metric import Metric
 from thorflow.records.record import Record
 
-_Z = 1.959964
+Z = 1.959964
+ROUNDING = 1e-9
 _HALVINGS = 50
 
 
@@ -21,14 +22,23 @@ class Score(Record):
         edge = ".1%" if metric.is_share else metric.number_format
         return f"{metric.show(self.value)} ({self.low:{edge}} to {self.high:{edge}})"
 
+    def show_difference(self, metric: Metric) -> str:
+        scale, form = (100, "+.2f") if metric.is_share else (1, f"+{metric.number_format}")
+        value, low, high = (format(scale * each + 0.0, form) for _, each in self)
+        unit = " points" if metric.is_share else ""
+        return f"{value}{unit} ({low} to {high})"
+
+    def plus(self, amount: float) -> "Score":
+        return Score(value=self.value + amount, low=self.low + amount, high=self.high + amount)
+
 
 def mean(values: np.ndarray) -> Score:
     """With the normal interval, for a metric that is a mean over the samples."""
-    value, spread = float(values.mean()), _Z * float(values.std()) / math.sqrt(len(values))
+    value, spread = float(values.mean()), Z * float(values.std()) / math.sqrt(len(values))
     return Score(value=value, low=value - spread, high=value + spread)
 
 
-def share(value: float, samples: int) -> Score:
+def share(value: float, samples: float) -> Score:
     """With Wilson's interval."""
     return _with_interval(value, lambda p: p * (1 - p) / samples)
 
@@ -58,6 +68,24 @@ def auc(positive: np.ndarray, logits: np.ndarray) -> Score:
     return _with_interval(float((below + up_to).sum() / (2 * pairs)), variance)
 
 
+def widen(score: Score, design_effect: float, metric: Metric) -> Score:
+    """The interval of a sample that is smaller by that factor."""
+    value = score.value
+    if metric.largest != 1:
+        stretch = math.sqrt(design_effect)
+        low = value - stretch * (value - score.low)
+        return Score(value=value, low=low, high=value + stretch * (score.high - value))
+
+    def widened(edge: float) -> Score:
+        """Wilson's, from the count of samples that would put an edge there. So it keeps to the
+        range, and widens even around a perfect score."""
+        if not 0 < edge < 1 or edge == value:
+            return score
+        return share(value, Z**2 * edge * (1 - edge) / (value - edge) ** 2 / design_effect)
+
+    return Score(value=value, low=widened(score.low).low, high=widened(score.high).high)
+
+
 def _with_interval(value: float, variance: Callable[[float], float]) -> Score:
     """The interval holds each true value from which the observed one is within Z deviations."""
 
@@ -65,7 +93,7 @@ def _with_interval(value: float, variance: Callable[[float], float]) -> Score:
         inside = value
         for _ in range(_HALVINGS):
             middle = (inside + outside) / 2
-            if abs(middle - value) <= _Z * math.sqrt(variance(middle)):
+            if abs(middle - value) <= Z * math.sqrt(variance(middle)):
                 inside = middle
             else:
                 outside = middle

@@ -1,17 +1,18 @@
 """Scores one or two models on the same samples, and holds the result against the rules."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 from thorflow.data.listing import some
-from thorflow.data.samples import Samples
-from thorflow.records.metric import Metric
 from thorflow.records.record import Record
 from thorflow.records.registry import Shortfall
+from thorflow.registry.gate import bootstrap, noise
 from thorflow.registry.gate.measure import Answers, Measure
-from thorflow.registry.gate.scores import Score
+from thorflow.registry.gate.noise import Standing
+from thorflow.registry.gate.objection import Objection
+from thorflow.registry.gate.scores import ROUNDING, Score
 from thorflow.settings import PromotionSettings
 
-_ROUNDING = 1e-9
+_MOST_CLASSES_TESTED = 10
 
 
 class Pair(Record):
@@ -30,105 +31,159 @@ class Trial(Record):
     left_out: int
     candidate: Score
     champion: Score | None = None
+    gain: Score | None = None
+    """By how much the candidate is better."""
+    luck: float = 0.0
+    """The part of the champion's score that is put down to its being the best of several."""
     per_class: dict[str, Pair] | None = None
     to_new_classes: float = 0.0
     """The score lost on what the champion gets right and the candidate gives to a new class."""
 
-
-def hold_trial(
-    measure: Measure, data: str, candidate: Answers, champion: Answers, of: int
-) -> Trial:
-    ours, theirs = measure.per_class(candidate), measure.per_class(champion)
-    return Trial(
-        data=data,
-        samples=len(candidate.samples),
-        left_out=of - len(candidate.samples),
-        candidate=measure.score(candidate),
-        champion=measure.score(champion),
-        per_class={name: Pair(candidate=ours[name], champion=theirs[name]) for name in ours},
-        to_new_classes=measure.lost_to_new_classes(candidate, champion),
-    )
+    def describe(self, measure: Measure, rival: str = "") -> str:
+        """As a clause, without the data's name."""
+        metric = measure.metric
+        against = f" against the {self.champion.show(metric)} of {rival}" if self.champion else ""
+        ours = self.candidate.show(metric)
+        return f"{metric.title} is {ours}{against} on {self.samples:,} {measure.unit}"
 
 
-def lack_of_evidence(
-    samples: Samples, classes: Sequence[str], rules: PromotionSettings, unit: str
-) -> str | None:
-    """What is wrong, as the end of a sentence that begins with the data's name."""
-    if len(samples) < rules.min_samples:
-        return (
-            f"has {len(samples):,} usable {unit}, and promotion.min_samples asks for "
-            f"{rules.min_samples:,}"
+@dataclass(frozen=True)
+class Doubt:
+    """Why a candidate is too close to call."""
+
+    trial: Trial
+    samples_needed: int
+    in_class: str | None = None
+
+
+def below_floor(
+    measure: Measure, answers: Answers, trial: Trial, rules: PromotionSettings
+) -> list[Objection]:
+    metric = measure.metric
+    score = trial.candidate
+    figure = trial.describe(measure)
+    if rules.floor is None:
+        guessing = measure.guessing(answers)
+        worst = score.low if metric.higher_is_better else score.high
+        if metric.shortfall(worst, guessing) >= 0:
+            problem = (
+                "It is not shown to be better than guessing, which scores "
+                f"{metric.show(guessing)}: {figure}."
+            )
+            remedy = "Train longer, add validation data, or set promotion.floor."
+            return [Objection(problem, remedy)]
+        return measure.classes_never_given(answers) or measure.objections(answers)
+    if metric.shortfall(score.value, rules.floor) > ROUNDING:
+        problem = f"It misses the floor of {metric.show(rules.floor)}: {figure}."
+        return [Objection(problem, "Train longer or on more data, or change promotion.floor.")]
+    return measure.classes_never_given(answers) if rules.floor else []
+
+
+@dataclass(frozen=True)
+class Match:
+    """The candidate's and the champion's answers for the same samples."""
+
+    measure: Measure
+    candidate: Answers
+    champion: Answers
+    rules: PromotionSettings
+    debt: Shortfall
+    """What earlier champions have lost."""
+    rivals: int
+    """How many models the champion is the best of."""
+    reused: float
+    """The share of these samples on which it was chosen."""
+
+    def hold(self, data: str, of: int) -> Trial:
+        ours = self.measure.per_class(self.candidate)
+        theirs = self.measure.per_class(self.champion)
+        gain = bootstrap.gain(self.measure, self.candidate, self.champion)
+        return Trial(
+            data=data,
+            samples=len(self.candidate.samples),
+            left_out=of - len(self.candidate.samples),
+            candidate=bootstrap.estimate(self.measure, self.candidate),
+            champion=bootstrap.estimate(self.measure, self.champion),
+            gain=gain,
+            luck=self._luck(gain, noise.RIVALS_FOR_A_PROMOTION),
+            per_class={name: Pair(candidate=ours[name], champion=theirs[name]) for name in ours},
+            to_new_classes=self.measure.lost_to_new_classes(self.candidate, self.champion),
         )
-    counts = samples.counts()
-    absent = [name for name in classes if not counts.get(name)]
-    covered = len(classes) - len(absent)
-    if covered < max(min(2, len(classes)), rules.min_class_coverage * len(classes) - _ROUNDING):
-        return (
-            f"covers {covered:,} of {len(classes):,} classes, too few for "
-            f"promotion.min_class_coverage. It has none of {some(absent)}"
+
+    def shortfall(self, trial: Trial) -> Shortfall:
+        """Losses add up and gains pay them off, so neither the tolerance nor the allowance for
+        luck is granted anew each night."""
+        assert trial.gain is not None and trial.per_class is not None
+        per_class = {}
+        if self.rules.class_tolerance is not None:
+            per_class = self.debt.per_class | {
+                name: self.debt.per_class.get(name, 0) + pair.loss
+                for name, pair in trial.per_class.items()
+            }
+        return Shortfall(
+            overall=max(0, self.debt.overall - trial.gain.value - self._excused(trial)),
+            per_class={name: lost for name, lost in per_class.items() if lost > ROUNDING},
+            metric=self.debt.metric,
+            other_metrics=self.debt.other_metrics,
         )
-    return None
 
+    def standing(self, trial: Trial, gained_elsewhere: float = 0.0) -> Standing:
+        assert trial.gain is not None and trial.champion is not None
+        margin = noise.margin_of(self.measure.metric, trial.champion.value, self.rules)
+        # Luck may have covered an earlier loss. That must not count against a model that has none.
+        debt = min(self.debt.overall, self.rules.tolerance + trial.luck)
+        gain = trial.gain.plus(trial.luck + self._excused(trial))
+        further = self._luck(trial.gain, noise.RIVALS_FOR_AN_ALARM) - trial.luck
+        return Standing(gain, debt, self.rules.tolerance, margin + gained_elsewhere, further)
 
-def below_floor(measure: Measure, answers: Answers, rules: PromotionSettings) -> list[str]:
-    metric, score, guessing = measure.metric, measure.score(answers), measure.guessing(answers)
-    if rules.floor is not None and metric.shortfall(score.value, rules.floor) > _ROUNDING:
-        return [
-            f"It misses the floor of {metric.show(rules.floor)}. Train longer or on more data, "
-            "or change promotion.floor."
-        ]
-    worst = score.low if metric.higher_is_better else score.high
-    if rules.floor is None and metric.shortfall(worst, guessing) >= 0:
-        return [
-            f"It is not shown to be better than guessing, which scores {metric.show(guessing)}. "
-            "Train longer, add validation data, or set promotion.floor."
-        ]
-    return measure.objections(answers) if rules.floor is None else []
-
-
-def add_losses(
-    metric: Metric, before: Shortfall, trial: Trial, rules: PromotionSettings
-) -> Shortfall:
-    """Losses add up and gains pay them off, so the tolerance is not granted anew each night."""
-    assert trial.champion is not None and trial.per_class is not None
-    loss = metric.shortfall(trial.candidate.value, trial.champion.value)
-    # With one more class to choose from, an equally good model makes some more mistakes.
-    excused = min(trial.to_new_classes, rules.new_class_tolerance, max(0, loss))
-    per_class = {}
-    if rules.class_tolerance is not None:
-        per_class = before.per_class | {
-            name: before.per_class.get(name, 0) + pair.loss
-            for name, pair in trial.per_class.items()
-        }
-    return Shortfall(
-        overall=max(0, before.overall + loss - excused),
-        per_class={name: lost for name, lost in per_class.items() if lost > _ROUNDING},
-        metric=before.metric,
-        other_metrics=before.other_metrics,
-    )
-
-
-def beyond_tolerance(
-    metric: Metric, shortfall: Shortfall, trial: Trial, rules: PromotionSettings
-) -> list[str]:
-    if shortfall.overall > rules.tolerance + _ROUNDING:
-        remedy = "The report shows what has changed: check the labels, or train longer."
-        if trial.to_new_classes > rules.new_class_tolerance:
+    def objection(self, trial: Trial, rival: str) -> Objection:
+        """To a candidate that is worse."""
+        metric = self.measure.metric
+        behind = metric.show_difference(self.shortfall(trial).overall)
+        remedy = "The report shows what has changed in the data and the settings."
+        if trial.to_new_classes > self.rules.new_class_tolerance:
             remedy = (
                 f"It loses {metric.show_difference(trial.to_new_classes)} to its new classes, more "
-                "than promotion.new_class_tolerance: check that those are not old ones by another "
-                "name."
+                "than promotion.new_class_tolerance: check that they are not old ones renamed."
             )
-        return [
-            f"On {trial.data} it is {metric.show_difference(shortfall.overall)} behind the best "
-            f"champion so far, and promotion.tolerance allows "
-            f"{metric.show_difference(rules.tolerance)}. {remedy}"
+        return Objection(
+            f"On {trial.data} it is {behind} behind the best champion so far: "
+            f"{trial.describe(self.measure, rival)}.",
+            remedy,
+        )
+
+    def by_class(self, trial: Trial) -> Objection | Doubt | None:
+        """`promotion.class_tolerance`."""
+        if (allowed := self.rules.class_tolerance) is None:
+            return None
+        losses = self.shortfall(trial).per_class
+        beyond = [
+            name for name in trial.per_class or {} if losses.get(name, 0) > allowed + ROUNDING
         ]
-    allowed = rules.class_tolerance or 0
-    worst = sorted(shortfall.per_class.items(), key=lambda item: -item[1])
-    if lost := [f"{name} {100 * loss:.1f}" for name, loss in worst if loss > allowed + _ROUNDING]:
-        return [
-            f"On {trial.data} it loses more than the {100 * allowed:.1f} points of "
-            f"promotion.class_tolerance: {some(lost)}. Check their labels, or train longer."
-        ]
-    return []
+        beyond.sort(key=lambda name: -losses[name])
+        standings = {
+            name: Standing(
+                bootstrap.gain_in_class(self.measure, self.candidate, self.champion, name),
+                self.debt.per_class.get(name, 0),
+                tolerance=allowed,
+                margin=allowed,
+            )
+            for name in beyond[:_MOST_CLASSES_TESTED]
+        }
+        if lost := [f"{n} {100 * losses[n]:.1f}" for n in standings if standings[n].is_worse]:
+            return Objection(
+                f"On {trial.data} it loses more than the {100 * allowed:.1f} points of "
+                f"promotion.class_tolerance: {some(lost)}.",
+                "Check their labels, or train longer.",
+            )
+        if beyond:
+            return Doubt(trial, standings[beyond[0]].samples_to_settle(trial.samples), beyond[0])
+        return None
+
+    def _luck(self, gain: Score, most_rivals: int) -> float:
+        return noise.luck(gain, min(self.rivals, most_rivals), self.reused)
+
+    def _excused(self, trial: Trial) -> float:
+        """With one more class to choose from, an equally good model makes some more mistakes."""
+        assert trial.gain is not None
+        return min(trial.to_new_classes, self.rules.new_class_tolerance, max(0, -trial.gain.value))

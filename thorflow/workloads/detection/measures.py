@@ -1,6 +1,7 @@
 """How the gate scores a detector."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy.special import stdtrit
 from thorflow.data.listing import some
 from thorflow.data.samples import Samples
 from thorflow.records.metric import Metric
-from thorflow.registry.gate.measure import Answers, Measure
+from thorflow.registry.gate.measure import Answers, Measure, Scorer
+from thorflow.registry.gate.objection import Objection
 from thorflow.registry.gate.scores import Score
 from thorflow.workloads.detection.dataset import is_plain
 from thorflow.workloads.detection.scoring import Scoring, average_precision
@@ -35,6 +37,23 @@ class AveragePrecision(Measure):
         spread = stdtrit(count - 1, 0.975) * math.sqrt((count - 1) * np.var(others))
         return Score(value=value, low=max(0, value - spread), high=min(1, value + spread))
 
+    def scorer(self, answers: Answers) -> Scorer:
+        return self._scorer(answers, range(len(answers.model.classes)))
+
+    def class_scorer(self, answers: Answers, name: str) -> Scorer:
+        return self._scorer(answers, [answers.model.classes.index(name)])
+
+    def _scorer(self, answers: Answers, labels: Iterable[int]) -> Scorer:
+        scoring = _scoring(answers)
+        rankings = [scoring.ranking(label) for label in labels]
+        ious = slice(1 if self.metric == MAP50 else None)
+
+        def score(weights: np.ndarray) -> float:
+            each = np.array([ranking.average_precision(weights, ious) for ranking in rankings])
+            return math.nan if np.isnan(each).all() else float(np.nanmean(each))
+
+        return score
+
     def guessing(self, answers: Answers) -> float:
         """Each class's median box, in every image. That does well where objects fill the photos."""
         samples, objects = answers.samples, answers.samples.objects
@@ -46,7 +65,7 @@ class AveragePrecision(Measure):
         found = np.broadcast_to(np.array(rows), (len(samples), len(rows), 6))
         return self._of(Scoring(samples, found, samples.classes).precisions())
 
-    def objections(self, answers: Answers) -> list[str]:
+    def objections(self, answers: Answers) -> list[Objection]:
         counts = answers.samples.counts()
         unfound = [
             n
@@ -54,7 +73,7 @@ class AveragePrecision(Measure):
             if not ap and counts[n] >= _ENOUGH_TO_FIND_ONE
         ]
         remedy = "Add training images of what it misses, train longer, or set promotion.floor."
-        return [f"It never finds {some(unfound)}. {remedy}"] if unfound else []
+        return [Objection(f"It never finds {some(unfound)}.", remedy)] if unfound else []
 
     def can_score(self, samples: Samples) -> bool:
         return samples.objects is not None and bool(is_plain(samples.objects).any())

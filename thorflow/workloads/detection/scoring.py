@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,34 @@ class _Matching(COCOeval):
         for truth in truths:
             truth["iscrowd"] = truth["kind"] != Kind.PLAIN
         return overlaps
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One class's detections, the surest first. pycocotools can't count an image twice, and is too
+    slow for a bootstrap."""
+
+    images: np.ndarray
+    right: np.ndarray
+    """By IoU and detection, as `wrong` is. One that is ignored is neither."""
+    wrong: np.ndarray
+    truths: np.ndarray
+    """The true boxes in each image."""
+    recalls: np.ndarray
+
+    def average_precision(self, weights: np.ndarray, ious: slice) -> float:
+        """With each image counted so many times. NaN if they have no box."""
+        if not (truths := weights @ self.truths):
+            return math.nan
+        counted = weights[self.images]
+        hits = np.cumsum(self.right[ious] * counted, 1)
+        precisions = hits / np.maximum(hits + np.cumsum(self.wrong[ious] * counted, 1), 1)
+        best_later = np.maximum.accumulate(precisions[:, ::-1], 1)[:, ::-1]
+        total = 0.0
+        for found, best in zip(hits, best_later, strict=True):
+            places = np.searchsorted(found / truths, self.recalls)
+            total += best[places[places < len(best)]].sum()
+        return total / (len(hits) * len(self.recalls))
 
 
 class Scoring:
@@ -67,6 +96,20 @@ class Scoring:
             self._matching.accumulate()
         table = self._matching.eval["precision"][:, :, :, 0, 0]
         return np.where(table < 0, np.nan, table)
+
+    def ranking(self, label: int) -> "Ranking":
+        matches = [m for m in self._matches if m and m["category_id"] == label]
+        truths = np.zeros(self._images)
+        for match in matches:
+            truths[match["image_id"]] = (match["gtIgnore"] == 0).sum()
+        nothing = np.zeros((len(self._matching.params.iouThrs), 0))
+        scores = np.array([score for match in matches for score in match["dtScores"]])
+        images = np.array([match["image_id"] for match in matches for _ in match["dtScores"]], int)
+        order = np.argsort(-scores, kind="stable")
+        matched = np.hstack([nothing, *(match["dtMatches"] for match in matches)])[:, order] > 0
+        counts = np.hstack([nothing, *(match["dtIgnore"] for match in matches)])[:, order] == 0
+        recalls = self._matching.params.recThrs
+        return Ranking(images[order], matched & counts, ~matched & counts, truths, recalls)
 
     def mistakes(self) -> Iterator[tuple[int, int, np.ndarray, np.ndarray, int]]:
         """At IoU 0.5, for each image and class: the scores of its right and of its wrong
