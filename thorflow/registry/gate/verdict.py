@@ -51,7 +51,7 @@ def verdict_on(
         )
         return Verdict("too_close", reason, findings, champion)
     compared = [trial for trial in findings.trials if trial.champion]
-    sentences = [f"{figures(trial)}." for trial in (compared or findings.trials)[:1]]
+    sentences = [f"{figures(trial)}." for trial in compared or findings.trials]
     if champion is None:
         sentences.insert(0, "There was no champion.")
     return Verdict("promoted", " ".join(sentences), findings, champion)
