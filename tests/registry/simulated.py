@@ -13,7 +13,8 @@ from thorflow.registry import promotion
 from thorflow.registry.gate import exposure
 from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.versions import Registry
-from thorflow.settings import PromotionSettings
+from thorflow.settings import PromotionSettings, Settings
+from thorflow.settings.stored import to_values
 from thorflow.workloads.catalog import workload_named
 
 COLUMNS = Columns(names=("x", "y"), label="y", numeric=("x",), categorical=())
@@ -58,7 +59,7 @@ class Nights:
             inherited=_ids(inherited),
             outputs=self._outputs(model, run_id),
         )
-        origin = made_by(scores_of(a=1), run_id)
+        origin = made_by(scores_of(a=1), run_id, settings=self._settings)
         self.published = self.registry.publish(
             run_id, model, origin, {exposure.FILE: seen.encode()}
         )
@@ -79,6 +80,10 @@ class Nights:
 
     def promoted(self, *correct):
         return [self.offer(a=count, b=count).promoted for count in correct]
+
+    @property
+    def _settings(self):
+        return to_values(Settings(promotion=self.rules))
 
     @property
     def champion(self):

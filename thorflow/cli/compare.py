@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from thorflow.cli.gate_scores import measure_of, own_score, paired_scores
 from thorflow.cli.models import version_named
 from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
@@ -9,6 +10,7 @@ from thorflow.records.evaluation import Evaluation
 from thorflow.registry.differences import origin_changes, setting_changes
 from thorflow.registry.gate.ancestry import exposure_of
 from thorflow.registry.gate.changes import compare_data
+from thorflow.registry.gate.measure import Measure
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings.stored import Change
 from thorflow.workloads.catalog import workload_named
@@ -19,9 +21,12 @@ _NO_SCORES = Evaluation(metrics={}, samples=0, groups={})
 def models_compare(first: str, second: str, store: str) -> Result:
     a, b = version_named(first, store), version_named(second, store)
     scores = [version.record.metrics or _NO_SCORES for version in (a, b)]
+    newest_first = sorted((a.record, b.record), key=lambda record: record.created, reverse=True)
+    measure = measure_of(b.record.workload, newest_first)
     return {
-        "a": _facts(a),
-        "b": _facts(b),
+        "a": _facts(a, measure_of(a.record.workload, newest_first)),
+        "b": _facts(b, measure),
+        "paired": measure and paired_scores(a, b, measure),
         "metrics": _side_by_side(scores[0].metrics, scores[1].metrics),
         "recall": _by_class(scores, "top1"),
         "average_precision": _by_class(scores, "map"),
@@ -32,10 +37,11 @@ def models_compare(first: str, second: str, store: str) -> Result:
     }
 
 
-def _facts(version: ModelVersion) -> Result:
+def _facts(version: ModelVersion, measure: Measure | None) -> Result:
     record = version.record
     return {
         **record.model_dump(mode="json", include={"name", "version", "workload", "dataset"}),
+        "score": measure and own_score(version, measure),
         "num_classes": len(record.classes),
         "model_url": version.bundle.folder.url,
     }

@@ -6,6 +6,7 @@ from thorflow.cli.summaries import Result
 from thorflow.data.listing import some
 from thorflow.errors import InputError
 from thorflow.records.metric import Metric
+from thorflow.registry.gate.scores import Score
 from thorflow.workloads.catalog import workload_named
 from thorflow.workloads.report_parts import SHOWN_CLASSES
 
@@ -18,6 +19,7 @@ _WIDEST_COLUMN = 36
 def models_compare(result: Result) -> str:
     names = ["{name}@{version}".format(**result[side]) for side in "ab"]
     sections = [
+        _section("At the gate", names, *_at_the_gate(result)),
         _section("Scores", names, _scores(result), _caveats(result, names)),
         _section("Recall", names, *_by_class(result["recall"])),
         _section("Average precision", names, *_by_class(result["average_precision"])),
@@ -39,6 +41,28 @@ def _section(title: str, names: list[str], rows: list[Row], notes: list[str]) ->
     ]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     return "\n".join([*lines, *(f"  {note}" for note in notes)])
+
+
+def _at_the_gate(result: Result) -> tuple[list[Row], list[str]]:
+    a, b = (result[side]["score"] for side in "ab")
+    if not (a and b and result["a"]["workload"] == result["b"]["workload"]):
+        return [], []
+    measure = workload_named(result["b"]["workload"]).measure_by(b["metric"])
+    metric = measure.metric
+    rows = [
+        _score_row(metric.title, metric, {"a": a["value"], "b": b["value"]})[:3],
+        (f"Unseen {measure.unit}", f"{a['samples']:,}", f"{b['samples']:,}"),
+    ]
+    if a["left_out"] or b["left_out"]:
+        rows.append(("Left out", f"{a['left_out']:,}", f"{b['left_out']:,}"))
+    if (paired := result["paired"]) is None:
+        return rows, []
+    gain = Score(**paired["gain"])
+    noise = ", which may be noise" if gain.low < 0 < gain.high else ""
+    return rows, [
+        f"On the {paired['samples']:,} that they share, the second gains "
+        f"{gain.show_difference(metric)}{noise}."
+    ]
 
 
 def _scores(result: Result) -> list[Row]:

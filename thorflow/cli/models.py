@@ -2,6 +2,7 @@
 
 import getpass
 
+from thorflow.cli.gate_scores import measure_of, own_score
 from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.model import ModelRecord
@@ -91,7 +92,9 @@ def _known(name: str, store: str) -> Registry:
 def _versions(registry: Registry) -> list[Result]:
     aliases = {alias: getattr(registry, alias).version() for alias in ALIASES}
     history, rows = registry.champion.state(), []
-    for number in sorted(set(registry.numbers()) - history.pruned):
+    # All show the score that the gate goes by now, so that they can be compared.
+    newest_first: list[ModelRecord] = []
+    for number in sorted(set(registry.numbers()) - history.pruned, reverse=True):
         row = {
             "name": registry.name,
             "version": number,
@@ -102,7 +105,10 @@ def _versions(registry: Registry) -> list[Result]:
             if version := registry.find(number):
                 facts = version.record.model_dump(include={"created", "run_id", "workload"})
                 metrics = version.record.metrics.metrics if version.record.metrics else {}
+                newest_first.append(version.record)
+                measure = measure_of(version.record.workload, newest_first)
                 scores = {
+                    "score": measure and own_score(version, measure),
                     "metrics": metrics,
                     "top1": metrics.get("top1"),
                     "auc": metrics.get("auc"),
@@ -110,7 +116,7 @@ def _versions(registry: Registry) -> list[Result]:
                 rows.append(row | facts | scores)
         except CorruptError as error:
             rows.append(row | {"error": str(error)})
-    return rows
+    return rows[::-1]
 
 
 def _moved(registry: Registry, move: Move) -> Result:

@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from thorflow.errors import InputError
 from thorflow.report.content import metric_rows
 from thorflow.workloads.catalog import workload_named
 
@@ -88,10 +87,12 @@ def predict(result: Result) -> str:
 
 
 def models_list(result: Result) -> str:
+    width = max((len(_headline(row)) for row in result["versions"] if "score" in row), default=0)
     rows = [
         (
             f"{row['name']}@{row['version']}",
-            row.get("error") or f"{_time(row['created'])}  {_headline(row):>12}  {_aliases(row)}",
+            row.get("error")
+            or f"{_time(row['created'])}  {_headline(row):{width}}  {_aliases(row)}",
         )
         for row in result["versions"]
     ]
@@ -162,13 +163,13 @@ def store_check(result: Result) -> str:
 
 
 def _headline(version: Result) -> str:
-    if not version["metrics"]:
-        return "imported"
-    try:
-        metric = workload_named(version["workload"]).measure.metric
-    except InputError:  # Its workload is not installed here, and the others are still listed.
-        return version["workload"]
-    return f"{metric.title} {metric.show(version['metrics'][metric.name])}"
+    if (score := version["score"]) is None:
+        # A workload that is not installed here can't word its scores.
+        return version["workload"] if version["metrics"] else "imported"
+    measure = workload_named(version["workload"]).measure_by(score["metric"])
+    value = "unknown" if score["value"] is None else measure.metric.show(score["value"])
+    text = f"{measure.metric.title} {value} on {score['samples']:,} {measure.unit}"
+    return f"{text}, {score['left_out']:,} left out" if score["left_out"] else text
 
 
 def _aliases(version: Result) -> str:
