@@ -37,7 +37,7 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
         del os.environ[name]
     config.addinivalue_line("markers", "cpu_only: skipped with another --device")
-    config.addinivalue_line("markers", "long: on a slow machine, .ci/run has no time for it")
+    config.addinivalue_line("markers", "long: takes a minute or more; skip with -m 'not long'")
     os.environ["THORFLOW_TEST_DEVICE"] = config.getoption("device")
     if worker := getattr(config, "workerinput", None):
         # A rank's threads spin while they wait, so workers that shared cores would crawl.

@@ -10,6 +10,8 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from tests.browser import browser_page
 from tests.s3 import new_bucket
@@ -120,8 +122,8 @@ def served(tmp_path_factory, s3_port):
 
 
 @pytest.fixture(scope="module")
-def inbox():
-    """A webhook, and the subjects and bodies that it has received."""
+def inbox(served):
+    """A webhook, saved as the block `inbox`, and the subjects and bodies that it has received."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
@@ -133,6 +135,13 @@ def inbox():
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.messages = []
         threading.Thread(target=server.serve_forever, daemon=True).start()
+        block = CustomWebhookNotificationBlock(
+            name="inbox",
+            url=f"http://127.0.0.1:{server.server_port}",
+            json_data={"text": "{{subject}} {{body}}"},
+        )
+        with temporary_settings({PREFECT_API_URL: f"{served.ui}/api"}):
+            block.save("inbox")
         yield server
         server.shutdown()
 

@@ -1,6 +1,6 @@
 """`thorflow serve` against a real Prefect server, worker, S3 server and browser.
 
-The tests share one server and store, and run in this order.
+The tests share one server and store, and run in this order. None needs another to have run.
 """
 
 import contextlib
@@ -13,7 +13,6 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 from playwright.sync_api import expect
-from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from tests.support import is_alive, ranks_of
@@ -32,11 +31,23 @@ def client_of_that_server(served):
         yield
 
 
+@pytest.fixture(scope="module")
+def champion(served):
+    overrides = 'overrides={"checkpoint.keep": 1}'
+    watched = served.prefect("deployment", "run", "train/on-demand", "-p", overrides, "--watch")
+    assert watched.returncode == 0, served.log()
+    return Registry(served.store, "colours").resolve("champion")
+
+
 def schedule(served, times):
     start = f"{datetime.now(UTC) + timedelta(seconds=15):%Y%m%dT%H%M%SZ}"
     rule = {"rrule": f"DTSTART:{start}\nRRULE:FREQ=SECONDLY;COUNT={times}"}
     path = f"/deployments/{served.deployment('train/nightly')}/schedules"
     served.api("POST", path, [{"schedule": rule, "active": True}])
+
+
+def run_ids(served):
+    return {run["id"] for run in served.runs("train/on-demand")}
 
 
 def count_in_log(served, pattern):
@@ -93,10 +104,11 @@ def act_on(page, run, action):
 
 
 def test_a_wrong_value_starts_no_run(served):
+    before = run_ids(served)
     refused = served.prefect("deployment", "run", "train/on-demand", "-p", "epochs=-1")
     assert refused.returncode != 0
     assert "epochs" in refused.stdout + refused.stderr
-    assert served.runs("train/on-demand") == []
+    assert run_ids(served) == before
 
 
 def test_any_parameter_may_be_null_and_a_name_may_be_a_number(served):
@@ -112,6 +124,7 @@ def test_any_parameter_may_be_null_and_a_name_may_be_a_number(served):
 
 
 def test_no_request_is_lost_while_sqlite_is_busy(served):
+    before = run_ids(served)
     database = sqlite3.connect(served.folder / "prefect/prefect.db", timeout=60)
     with served.pool_paused(), ThreadPoolExecutor(10) as threads:
         with contextlib.closing(database):
@@ -119,7 +132,7 @@ def test_no_request_is_lost_while_sqlite_is_busy(served):
             requests = [threads.submit(served.run, "train/on-demand") for _ in range(10)]
             time.sleep(2)
         runs = [request.result() for request in requests]
-        assert sorted(run["id"] for run in served.runs("train/on-demand")) == sorted(runs)
+        assert sorted(run_ids(served) - before) == sorted(runs)
         for run in runs:
             served.api("DELETE", f"/flow_runs/{run}")
 
@@ -193,30 +206,29 @@ def test_every_field_of_both_forms_can_be_filled_in(served, page):
     assert submitted() == given | {"model": "pets@1", "device": "CPU"}
 
 
-def test_a_deployment_run_publishes_a_model_with_its_report(served, page):
-    overrides = 'overrides={"checkpoint.keep": 1}'
-    watched = served.prefect("deployment", "run", "train/on-demand", "-p", overrides, "--watch")
-    assert watched.returncode == 0, served.log()
-    version = Registry(served.store, "colours").resolve("champion")
-    checkpoint = version.record.settings["checkpoint"]
+def test_a_deployment_run_publishes_a_model_with_its_report(served, champion):
+    checkpoint = champion.record.settings["checkpoint"]
     assert (checkpoint["every_steps"], checkpoint["keep"]) == (20, 1)
-    assert b"Confusion matrix" in version.bundle.folder.read("report.html")
-    run = version.record.run_id
+    assert b"Confusion matrix" in champion.bundle.folder.read("report.html")
+    run = champion.record.run_id
     assert dict(served.artifacts(run, "progress")) == {"Preparing": 100, "Training": 100}
     shown = dict(served.artifacts(run, "markdown"))
     assert shown.keys() == {"Settings", "Dataset", "Report"}
     assert r"| optimizer\.rate\.peak | 0\.02 |" in shown["Settings"]
+    assert not served.artifacts(run, "image")
 
-    artifacts = served.api("POST", "/artifacts/filter", {})
+
+def test_the_ui_shows_the_report_s_charts(served, page, champion):
+    query = {"artifacts": {"flow_run_id": {"any_": [champion.record.run_id]}}}
+    artifacts = served.api("POST", "/artifacts/filter", query)
     (report,) = (each["id"] for each in artifacts if each["description"] == "Report")
     page.goto(f"/v2/artifacts/artifact/{report}")
     for chart in ("Training loss", "Images a second"):
         expect(page.get_by_alt_text(chart)).to_have_js_property("naturalWidth", 480, timeout=90_000)
     assert "base64" not in page.inner_text("body")
-    assert not served.artifacts(run, "image")
 
 
-def test_of_two_late_runs_the_newer_executes_and_finds_nothing_changed(served):
+def test_of_two_late_runs_the_newer_executes_and_finds_nothing_changed(served, champion):
     def due():
         runs, now = served.runs("train/nightly"), datetime.now(UTC)
         return [run for run in runs if datetime.fromisoformat(run["expected_start_time"]) < now]
@@ -233,12 +245,7 @@ def test_of_two_late_runs_the_newer_executes_and_finds_nothing_changed(served):
     assert Registry(served.store, "colours").numbers() == [1]
 
 
-def test_a_worse_candidate_leaves_the_champion_and_is_reported(served, inbox):
-    CustomWebhookNotificationBlock(
-        name="inbox",
-        url=f"http://127.0.0.1:{inbox.server_port}",
-        json_data={"text": "{{subject}} {{body}}"},
-    ).save("inbox")
+def test_a_worse_candidate_leaves_the_champion_and_is_reported(served, champion, inbox):
     before = {each["id"] for each in served.api("POST", "/automations/filter")}
     automations.install(NOTIFY)
     assert before < {each["id"] for each in served.api("POST", "/automations/filter")}
@@ -251,6 +258,7 @@ def test_a_worse_candidate_leaves_the_champion_and_is_reported(served, inbox):
 
 
 def test_a_run_from_the_form_that_fails_resumes_at_retry(served, page, inbox):
+    automations.install(NOTIFY)
     open_form(served, page, "train/on-demand")
     type_into(page, {"Epochs": "5000"})
     run = submit(page)["id"]
@@ -273,6 +281,7 @@ def test_a_run_from_the_form_that_fails_resumes_at_retry(served, page, inbox):
     served.wait_until(run, "Cancelled")
 
 
+@pytest.mark.usefixtures("champion")  # It must be there before this renames the model.
 def test_a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled(served, page):
     def next_checkpoint():
         before = checkpoints.children()[-1:]
@@ -324,9 +333,11 @@ def test_a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled
     assert [name for name, _ in served.artifacts(run, "progress")].count("Training") == 1
 
 
-def test_a_retry_and_a_copy_keep_the_settings_that_serve_and_the_recipe_have_lost(served, page):
+def test_a_retry_and_a_copy_keep_the_settings_that_serve_and_the_recipe_have_lost(
+    served, page, champion
+):
     registry = Registry(served.store, "colours")
-    first = registry.resolve("1").record
+    first = champion.record
     act_on(page, first.run_id, "Retry")
     served.wait_until(first.run_id, "Completed", times=2)
 
@@ -340,7 +351,7 @@ def test_a_retry_and_a_copy_keep_the_settings_that_serve_and_the_recipe_have_los
     assert registry.resolve("latest").record.settings == expected
 
 
-def test_the_evaluation_deployment_shows_its_scores(served):
+def test_the_evaluation_deployment_shows_its_scores(served, champion):
     run = served.run(
         "evaluate/on-demand", model="colours@champion", data_source=f"{served.store}/images"
     )
