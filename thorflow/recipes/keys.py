@@ -42,6 +42,8 @@ FROM_DATA = (
     "train.epochs",
     "optimizer.thor.interval",
     "optimizer.thor.trust_ratio",
+    "model.detector.most_detections",
+    "model.detector.proposals",
 )
 
 

@@ -61,6 +61,7 @@ def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings
                 raise InputError(f"{final[key].origin}: {error}") from error
     automatic = _automatic_keys(final)
     settings = _validate({key: each for key, each in final.items() if key not in automatic})
+    automatic |= set(workload_of(settings).planner.automatic) - final.keys()
     settings = settings.with_automatic(automatic)
     if settings.exchange.scale_up and "train.batch_size" in automatic:
         raise InputError("exchange.scale_up needs a train.batch_size that is not auto.")

@@ -37,13 +37,13 @@ class DetectorSettings(Section):
     hidden: int = Field(1024, ge=16, le=4096, multiple_of=16)
     """Width of the box head."""
     proposals: int = Field(300, ge=1, le=4000)
-    """Regions that are kept of each image's proposals."""
+    """Regions that are kept of each image's proposals. Unless it is given, it is `auto`."""
     regions: int = Field(64, ge=4, le=1024)
     """Regions of each image on which the box head trains."""
     least_score: Share = 0.05
     """Detections that score less are dropped."""
     most_detections: int = Field(100, ge=1, le=4000)
-    """In one image."""
+    """In one image. Unless it is given, it is `auto`: more where an image has many boxes."""
     schedule: Literal["end_to_end", "four_stages"] = "end_to_end"
     """Train all at once, or the proposal network and the box head in turns."""
     rpn_epochs: Positive = 3

@@ -6,6 +6,9 @@ from thorflow.settings import Settings
 
 
 class Planner:
+    automatic: tuple[str, ...] = ()
+    """The settings that are `auto` unless a recipe gives them. `own_choices` works them out."""
+
     def input_size(self, settings: Settings, dataset: PreparedDataset, usual: int) -> int:
         """For `data.preprocessing.size: auto`. `usual` is the size that the weights know."""
         return usual

@@ -1,6 +1,7 @@
 """Made-up scenes, and their boxes in each format."""
 
 import json
+import math
 
 import numpy as np
 from PIL import Image
@@ -25,6 +26,23 @@ def scenes(train=6, val=3, seed=0):
                 )
                 pixels[top:bottom, left:right] = CLASSES[name]
                 boxes.append((name, left, top + 0.5, right, bottom))
+            made[split, f"{split[0]}{number:02}"] = pixels, boxes
+    return made
+
+
+def crowded_scenes(train, val, seed=0):
+    """Like `scenes`, with an image for each number of boxes. They lie in the cells of a grid."""
+    random, made = np.random.default_rng(seed), {}
+    cells = math.ceil(math.sqrt(max(*train, *val)))
+    for split, counts in (("train", train), ("val", val)):
+        for number, count in enumerate(counts):
+            pixels = random.integers(90, 130, (20 * cells, 20 * cells, 3), np.uint8)
+            boxes = []
+            for cell in random.permutation(cells**2)[:count].tolist():
+                name = str(random.choice(list(CLASSES)))
+                left, top = (20 * each + int(random.integers(4)) for each in divmod(cell, cells))
+                pixels[top : top + 14, left : left + 14] = CLASSES[name]
+                boxes.append((name, left, top, left + 14, top + 14))
             made[split, f"{split[0]}{number:02}"] = pixels, boxes
     return made
 
@@ -67,8 +85,9 @@ def write_coco(root, made):
         images, annotations = [], []
         for index, (name, pixels, boxes) in enumerate(of_split(made, split)):
             put(root / f"{split}2017/{name}.png", pixels)
+            height, width, _ = pixels.shape
             images.append(
-                {"id": index, "file_name": f"{name}.png", "width": WIDTH, "height": HEIGHT}
+                {"id": index, "file_name": f"{name}.png", "width": width, "height": height}
             )
             annotations += [
                 {

@@ -18,7 +18,7 @@ HEAD_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 MOST_LOG_GROWTH = math.log(1000 / 16)
 PROPOSAL_OVERLAP = 0.7
 DETECTION_OVERLAP = 0.5
-_CANDIDATES_FOR_A_PROPOSAL = 4
+CANDIDATES_FOR_A_PROPOSAL = 4
 
 
 class Design(Record):
@@ -50,7 +50,7 @@ class Design(Record):
 
     def candidates(self) -> int:
         """The best anchors, which go into non-maximum suppression."""
-        return min(_CANDIDATES_FOR_A_PROPOSAL * self.proposals, len(self.anchors()))
+        return min(CANDIDATES_FOR_A_PROPOSAL * self.proposals, len(self.anchors()))
 
     def kept(self) -> int:
         return min(self.proposals, self.candidates())

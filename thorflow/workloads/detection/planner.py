@@ -1,4 +1,4 @@
-"""Fits the canvas, the anchors and the length of a run to the data."""
+"""Fits the canvas, the anchors, the number of detections and the length of a run to the data."""
 
 import math
 
@@ -6,7 +6,12 @@ import numpy as np
 
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
-from thorflow.models.faster_rcnn.design import CANVAS_MULTIPLE, STRIDES, Design
+from thorflow.models.faster_rcnn.design import (
+    CANDIDATES_FOR_A_PROPOSAL,
+    CANVAS_MULTIPLE,
+    STRIDES,
+    Design,
+)
 from thorflow.settings import Settings
 from thorflow.workloads.detection.dataset import image_shapes, is_plain, objects_of
 from thorflow.workloads.planner import Planner
@@ -18,6 +23,12 @@ _CLEAR_SIDE = 20
 """Of a box that the finest level sees well, in input pixels."""
 _FAINT_SIDE = 8
 _LEAST_STEPS, _LEAST_EPOCHS = 200, 3
+_MOST_DETECTIONS = 4000
+_ROOM = 1.25
+"""For a few false detections, and for tomorrow's fuller image."""
+_PROPOSALS_FOR_A_DETECTION = 3
+_MOST_CANDIDATES_ON_ASCEND = 2864
+"""That MindSpore's non-maximum suppression takes there."""
 
 
 def design_for(settings: Settings, dataset: PreparedDataset) -> Design:
@@ -42,6 +53,8 @@ def design_for(settings: Settings, dataset: PreparedDataset) -> Design:
 
 
 class DetectorPlanner(Planner):
+    automatic = ("model.detector.most_detections", "model.detector.proposals")
+
     def input_size(self, settings: Settings, dataset: PreparedDataset, usual: int) -> int:
         """The least at which small boxes are clear, but no more than twice the photos' own."""
         clear = _CLEAR_SIDE / _small_side(dataset)
@@ -61,7 +74,13 @@ class DetectorPlanner(Planner):
         if "train.batch_size" in settings.automatic:
             batch = unit * max(1, min(math.ceil(4 / unit), samples // unit))
         epochs = max(_LEAST_EPOCHS, math.ceil(_LEAST_STEPS / max(1, samples // batch)))
+        detections = min(100 * math.ceil(_ROOM * _most_boxes(dataset) / 100), _MOST_DETECTIONS)
+        proposals = min(_PROPOSALS_FOR_A_DETECTION * detections, _MOST_DETECTIONS)
+        if plan.device == "Ascend":
+            proposals = min(proposals, _MOST_CANDIDATES_ON_ASCEND // CANDIDATES_FOR_A_PROPOSAL)
         return {
+            "model.detector.most_detections": detections,
+            "model.detector.proposals": proposals,
             "train.batch_size": batch,
             "train.epochs": sum(settings.model.detector.stage_epochs) or epochs,
         }
@@ -70,20 +89,27 @@ class DetectorPlanner(Planner):
         return f" in Faster R-CNN at {settings.data.preprocessing.size} px"
 
     def check(self, settings: Settings, dataset: PreparedDataset) -> list[str]:
-        warnings, most = [], settings.model.detector.most_detections
+        warnings = []
         if (small := _small_side(dataset) * settings.data.preprocessing.size) < _FAINT_SIDE:
             warnings.append(
                 f"A tenth of the boxes are under {small:.1f} px wide at this size, and may never "
                 "be found. Raise data.preprocessing.size, or cut the photos into tiles."
             )
-        if (fullest := objects_of(dataset, "train").counts.max()) > most:
-            warnings.append(
-                f"An image has {fullest:,} boxes, but at most {most:,} are found in one. Raise "
-                "model.detector.most_detections, and model.detector.proposals with it."
-            )
+        fullest = _most_boxes(dataset)
+        for key in ("most_detections", "proposals"):
+            if fullest > (most := getattr(settings.model.detector, key)):
+                warnings.append(
+                    f"An image has {fullest:,} boxes, but model.detector.{key} is {most:,}, so "
+                    "no more are found in one."
+                )
         if not settings.train.start_from:
             warnings.append("A detector learns little from new weights. Set train.start_from.")
         return warnings
+
+
+def _most_boxes(dataset: PreparedDataset) -> int:
+    """In one image of either split, since the limit holds for both."""
+    return max(int(objects_of(dataset, split).counts.max()) for split in ("train", "val"))
 
 
 def _box_shapes(dataset: PreparedDataset) -> np.ndarray:
