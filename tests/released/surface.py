@@ -13,6 +13,10 @@ from typer.main import get_command
 import thorflow
 
 CALLABLES = [
+    "thorflow:load",
+    "thorflow.workloads.predicting.predictor:Predictor.predict",
+    "thorflow.workloads.predicting.predictor:Predictor.stream",
+    "thorflow.workloads.predicting.predictor:Predictor.close",
     "thorflow.flows.train:train.fn",
     "thorflow.flows.evaluate:evaluate.fn",
     "thorflow.deployments.automations:install",
@@ -40,6 +44,7 @@ OPTIONS = ["ThorOptions", "LossScaleSettings", "Fusion"]
 def public_surface():
     from thorflow import settings
     from thorflow.cli.app import app
+    from thorflow.errors import InputError
     from thorflow.recipes.load import shipped_recipes
     from thorflow.tasks.publish_model import REFUSED_EVENT
 
@@ -55,6 +60,7 @@ def public_surface():
         surface[f"deployment {flow}/{deployment['name']}"] = "exists"
     surface |= {f"recipe {name}": "exists" for name in shipped_recipes()}
     surface[f"event {REFUSED_EVENT}"] = "exists"
+    surface[f"error {InputError.__name__}"] = "exists"
     return json.loads(json.dumps(surface))
 
 

@@ -15,7 +15,9 @@ def test_commands_flags_settings_parameters_and_names_remain(file):
     released, today = json.loads(file.read_text()), public_surface()
     assert {name: today.get(name, "gone") for name in released} == released
     # A new parameter must be optional, or old calls would fail.
-    assert [name for name in today.keys() - released if "required" in str(today[name])] == []
+    callables = {name.partition("(")[0] for name in released}
+    new = [name for name in today.keys() - released if name.partition("(")[0] in callables]
+    assert [name for name in new if "required" in str(today[name])] == []
 
 
 @pytest.mark.usefixtures("mindspore_here")

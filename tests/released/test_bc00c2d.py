@@ -1,65 +1,19 @@
-"""A store that the release wrote, in another place than it was written in.
+"""The store that the first release wrote, with a history of nights, promotions and prunes."""
 
-`answers.json` has what the release's own commands printed. The tests share the store, and run in
-this order.
-"""
-
-import json
-import tarfile
 from pathlib import Path
 
 import pytest
 import safetensors.numpy
 
 from tests.reference import assert_close
+from tests.released.answers import assert_holds
 from tests.support import write_colours
-from thorflow.cli.main import main
 from thorflow.registry.runs import Run
 from thorflow.registry.versions import resolve_model
 
+RELEASE = "bc00c2d"
+
 pytestmark = [pytest.mark.cpu_only, pytest.mark.usefixtures("prefect_server")]
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(Path(__file__).with_name("bc00c2d") / "store.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def released(folder):
-    """Each command's answer, with the store where it is now."""
-    content = json.loads((folder / "answers.json").read_text())
-    answers = json.dumps(content["answers"])
-    moved = answers.replace(f"{content['folder']}/thorflow-store", f"{folder}/thorflow-store")
-    return json.loads(moved)
-
-
-@pytest.fixture
-def command(folder, monkeypatch, capsys):
-    monkeypatch.chdir(folder)
-
-    def answer(line):
-        status = main([*line.split(), "--json"])
-        output, answer.log = capsys.readouterr()
-        assert status == 0, answer.log
-        return json.loads(output)
-
-    return answer
-
-
-def assert_holds(now, before, where=""):
-    """Today's answer may have more keys."""
-    if isinstance(before, dict):
-        for key, value in before.items():
-            assert_holds(now[key], value, f"{where}.{key}")
-    elif isinstance(before, list):
-        for index, pair in enumerate(zip(now, before, strict=True)):
-            assert_holds(*pair, f"{where}[{index}]")
-    else:
-        assert now == (pytest.approx(before, abs=1e-4) if type(before) is float else before), where
 
 
 def test_it_is_whole(command):
@@ -120,9 +74,12 @@ def test_a_run_stopped_after_training_is_scored_and_gated(command):
     result = command("run table.yaml --set run_id=trained --set train.start_from=champion")
     assert "Training" not in command.log
     assert "of people@1 on" in result["promotion_reason"]
+    record = resolve_model("people@latest", "thorflow-store").record
+    assert f"Trained by Thorflow 0.1.0, and published by {record.code}" in command.log
+    assert [code.version for code in record.training.earlier_code] == ["0.1.0"]
 
 
-def test_a_new_night_is_gated_on_the_data_of_a_released_champion(command, released, folder):
+def test_a_new_night_is_gated_on_a_released_champion_s_data_and_pruned(command, released, folder):
     for line in ("models promote colours@2", "models rollback colours --to 1"):
         assert command(line).keys() >= released[line].keys()
     assert_holds(
@@ -134,14 +91,11 @@ def test_a_new_night_is_gated_on_the_data_of_a_released_champion(command, releas
     assert "81 images against 81: 36 added, 36 removed" in command.log
     assert "of colours@1 on 36 images of the champion's validation" in result["promotion_reason"]
 
-
-def test_it_is_pruned_and_stays_whole_with_no_new_record_naming_its_place(
-    command, released, folder
-):
     line = "models prune colours --keep-versions 1 --keep-runs 3"
     removed = command(line)
     assert removed.keys() >= released[line].keys()
     assert 4 in removed["versions"] and "third" in removed["runs"]
     assert [each for each in command("store check")["problems"] if each["kind"] == "damaged"] == []
+    # No new record names the store's place.
     for record in folder.glob("thorflow-store/**/*.json"):
         assert f"{folder}/thorflow-store" not in record.read_text(), record
