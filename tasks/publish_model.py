@@ -26,7 +26,7 @@ from thorflow.report.content import describe_version
 from thorflow.report.files import write_report
 from thorflow.settings import Settings
 from thorflow.settings.stored import to_values
-from thorflow.storage.provenance import provenance
+from thorflow.storage.provenance import provenance, this_code
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.stage import log, stage
@@ -65,9 +65,12 @@ def publish_model(
         if turn := current_attempt().turn:
             turn.confirm()
         parent = run.parent()
+        code = this_code()
+        if earlier := trained.code_other_than(code):
+            log.info("Trained by %s, and published by %s.", " and ".join(map(str, earlier)), code)
         origin = Provenance(
             metrics=scores,
-            training=Training(**dict(plan) | dict(trained)),
+            training=Training(**dict(plan) | dict(trained) | {"earlier_code": earlier}),
             recipe=recipe,
             settings=to_values(settings),
             dataset=DatasetSummary.model_validate(data),

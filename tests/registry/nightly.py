@@ -12,9 +12,10 @@ from tests.support import made_by, scores_of
 from thorflow.data.dataset import PreparedDataset, discard_damaged_shards
 from thorflow.data.prepare import prepare
 from thorflow.records.evaluation import Evaluation
-from thorflow.records.model import ModelSpec, TrainingCounts
+from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
 from thorflow.records.record import Record
+from thorflow.records.run import Trained
 from thorflow.registry import promotion
 from thorflow.registry.curves import Curves
 from thorflow.registry.gate import exposure
@@ -33,7 +34,7 @@ from thorflow.storage.leases import using
 from thorflow.workloads.classification.workload import Classification
 
 IMAGES = Classification()
-COUNTS = TrainingCounts(steps=1, ranks=1, train_seconds=1, skipped_steps=0, refreshes=0)
+COUNTS = Trained(steps=1, ranks=1, train_seconds=1, skipped_steps=0, refreshes=0)
 
 
 def night(store, source, run_id, *, name="net", skill=1.0, retention=None):

@@ -22,9 +22,12 @@ from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
 from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
+from thorflow.records.model import Code
 from thorflow.records.results import Scores
 from thorflow.registry.checkpoints import Checkpoint, Checkpoints
 from thorflow.storage.folder import Folder
+from thorflow.storage.provenance import this_code
+from thorflow.training import resuming
 from thorflow.training.inherit import inherit
 from thorflow.training.jobs import DatasetRef, EvaluateJob, TrainJob
 from thorflow.workloads import jobs
@@ -76,8 +79,25 @@ def test_resuming_mid_epoch_past_a_damaged_checkpoint_ends_bit_for_bit(dataset, 
         resumed = run(dataset, folder)
     assert "Passing over the checkpoint of step 9" in caplog.text
     assert "Continuing from the checkpoint of step 6" in caplog.text
+    assert "has steps by" not in caplog.text
     assert resumed.model == whole.model
     assert resumed.refreshes == whole.refreshes
+
+
+def test_a_run_resumed_after_an_upgrade_names_both_versions(
+    dataset, trained, tmp_path, caplog, monkeypatch
+):
+    folder, whole = trained
+    assert (whole.earlier_code, whole.last_code) == ((), this_code())
+    shutil.copytree(folder / "checkpoints/000000006", tmp_path / "checkpoints/000000006")
+    newer = Code(version="9.0", commit=None, sha256="f" * 64)
+    monkeypatch.setattr(resuming, "this_code", lambda: newer)
+    # The second attempt goes on from a checkpoint that the newer code wrote.
+    for _ in range(2):
+        caplog.clear()
+        resumed = run(dataset, tmp_path)
+        assert (resumed.earlier_code, resumed.last_code) == ((whole.last_code,), newer)
+        assert f"has steps by {whole.last_code}, and goes on with Thorflow 9.0" in caplog.text
 
 
 def test_a_run_resumed_on_two_ranks_keeps_its_schedule(dataset, trained, tmp_path, caplog):

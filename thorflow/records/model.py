@@ -92,6 +92,10 @@ class Code(Record):
     version: str
     commit: str | None
     sha256: str
+    """Of the source files. Empty where it was not recorded."""
+
+    def __str__(self) -> str:
+        return f"Thorflow {self.version}" + (f" (code {self.sha256[:12]})" if self.sha256 else "")
 
 
 class TrainingCounts(Record):

@@ -4,10 +4,12 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from thorflow.records.model import ModelRef, ModelSpec, StoredFile, TrainingCounts
+from thorflow.records.model import Code, ModelRef, ModelSpec, StoredFile, TrainingCounts
 from thorflow.records.record import Record
 
 Outcome = Literal["promoted", "too_close", "refused"]
+UNRECORDED_CODE = Code(version="0.1.0", commit=None, sha256="")
+"""That version did not say which code took a run's steps."""
 
 
 class Parent(Record):
@@ -47,9 +49,20 @@ class CheckpointRecord(Record):
     """What computed the steps so far: the device, its kernels and their precision."""
     best_step: int | None = None
     """Of the best epoch so far, whose weights the run stores on their own."""
+    code: tuple[Code, ...] = (UNRECORDED_CODE,)
+    """Each that took steps so far, in their order."""
 
 
-class TrainResult(TrainingCounts):
+class Trained(TrainingCounts):
+    last_code: Code = UNRECORDED_CODE
+    """What took the last step. An upgrade may come between that and publishing."""
+
+    def code_other_than(self, code: Code) -> tuple[Code, ...]:
+        everything = (*self.earlier_code, self.last_code)
+        return tuple(each for each in everything if each.sha256 != code.sha256)
+
+
+class TrainResult(Trained):
     model: ModelRef
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.errors import CorruptError
-from thorflow.records.model import ModelSpec
+from thorflow.records.model import Code, ModelSpec
 from thorflow.records.record import Record
 from thorflow.records.run import CheckpointRecord
 from thorflow.registry.best import Best, BestEpochs
@@ -36,6 +36,7 @@ class Checkpoint:
     model: ModelSpec | None = None
     arithmetic: str | None = None
     best: Best | None = None
+    code: tuple[Code, ...] = ()
 
     @property
     def best_step(self) -> int | None:

@@ -33,11 +33,13 @@ def _settings_to_run(record: ModelRecord) -> dict[str, Any]:
 
 def _origin(record: ModelRecord) -> dict[str, str | None]:
     imported = record.imported and f"imported from {record.imported.url}"
+    earlier = record.training.earlier_code if record.training else ()
     return {
         "Workload": record.workload,
         "Recipe": record.recipe,
         "First weights": imported or record.parent or "new",
         "Thorflow's code": record.code.sha256[:12],
+        "Begun by": " and ".join(map(str, earlier)) or None,
         **{name: checksum[:12] for name, checksum in record.sources.items()},
         **record.packages,
     }

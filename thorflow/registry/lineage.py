@@ -111,6 +111,7 @@ def repeated_run(settings: Settings, fingerprint: str) -> Run | None:
             record.dataset.fingerprint == fingerprint
             and not changes(record.settings, to_values(settings), ignored)
             and record.code.sha256 == now["code"]["sha256"]
+            and not (record.training and record.training.earlier_code)
             and record.packages == now["packages"]
             and record.sources == sources_of(settings)
         )

@@ -4,7 +4,8 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.errors import CorruptError
-from thorflow.records.model import ModelRef, ModelSpec, StoredFile, TrainingCounts
+from thorflow.records.model import ModelRef, ModelSpec, StoredFile
+from thorflow.records.run import Trained
 from thorflow.registry.curves import FILE as HISTORY
 from thorflow.registry.curves import Curves
 from thorflow.storage.bundle import Bundle, read_verified
@@ -20,7 +21,7 @@ def write_trained(
     weights: dict[str, np.ndarray],
     state: dict[str, np.ndarray],
     history: Curves,
-    counts: TrainingCounts,
+    counts: Trained,
     graph: bytes | None = None,
 ) -> None:
     files = {WEIGHTS: safetensors.numpy.save(weights), HISTORY: history.encode()}
@@ -30,7 +31,7 @@ def write_trained(
     TRAINED.write(run / "trained", files, counts)
 
 
-def open_trained(run: Folder) -> Bundle[TrainingCounts] | None:
+def open_trained(run: Folder) -> Bundle[Trained] | None:
     return TRAINED.open_if_whole(run / "trained")
 
 

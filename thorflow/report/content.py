@@ -195,6 +195,7 @@ def _how_it_was_trained(record: ModelRecord, workload: Workload) -> list[tuple[s
         ("Ranks", f"{training.ranks} on {training.device}"),
         ("THOR's refreshes", f"{training.refreshes:,}"),
         ("Steps skipped as not finite", f"{training.skipped_steps:,}"),
+        ("Code", ", then ".join(map(str, (*training.earlier_code, record.code)))),
         ("Run", record.run_id),
     ]
 

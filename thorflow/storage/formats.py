@@ -13,7 +13,7 @@ from thorflow.records.dataset import (
     ListingRecord,
     TableListing,
 )
-from thorflow.records.model import ModelRecord, TrainingCounts
+from thorflow.records.model import ModelRecord
 from thorflow.records.record import Record
 from thorflow.records.registry import (
     Beat,
@@ -24,7 +24,7 @@ from thorflow.records.registry import (
     Move,
     TurnRecord,
 )
-from thorflow.records.run import CheckpointRecord, RunMark, RunRecord
+from thorflow.records.run import CheckpointRecord, RunMark, RunRecord, Trained
 from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.document import DocumentFormat
 from thorflow.storage.migrations import (
@@ -50,7 +50,7 @@ RUN_MARK = DocumentFormat("run-mark", RunMark)
 CHECKPOINT = BundleFormat("checkpoint", CheckpointRecord, checkpoint_from_1)
 CHECKPOINT_PART = BundleFormat("checkpoint-part", Record)
 BEST_EPOCH = BundleFormat("best-epoch", Record)
-TRAINED = BundleFormat("trained", TrainingCounts, only_new_fields)
+TRAINED = BundleFormat("trained", Trained, only_new_fields)
 OUTPUTS = BundleFormat("outputs", Record)
 
 MODEL = BundleFormat("model", ModelRecord, model_from_1)

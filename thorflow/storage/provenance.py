@@ -7,19 +7,20 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from thorflow.records.model import Code
 from thorflow.storage.document import digest, sha256
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("mindspore", "prefect", "numpy", "pillow", "safetensors", "fsspec", "pydantic")
 
 
+def this_code() -> Code:
+    return Code(version=metadata.version("thorflow"), commit=_commit(), sha256=_source_digest())
+
+
 def provenance() -> dict[str, Any]:
     return {
-        "code": {
-            "version": metadata.version("thorflow"),
-            "commit": _commit(),
-            "sha256": _source_digest(),
-        },
+        "code": this_code().model_dump(),
         "packages": {
             "python": platform.python_version(),
             **{name: metadata.version(name) for name in _LIBRARIES},

@@ -8,10 +8,11 @@ import numpy as np
 from thorflow.errors import CorruptError
 from thorflow.parallel.collectives import gather, world
 from thorflow.parallel.state import Placement, State, Variable, join_rows
-from thorflow.records.model import ModelSpec
+from thorflow.records.model import Code, ModelSpec
 from thorflow.registry.best import Best
 from thorflow.registry.checkpoints import MOST_FAILURES_IN_A_ROW, Checkpoint, Checkpoints
 from thorflow.registry.curves import Curves
+from thorflow.storage.provenance import this_code
 from thorflow.training.step import TrainStep
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,19 @@ class Saver:
         self._failures = 0
         self.needs_all_ranks = bool(_own_variables(step))
         """Whether each rank writes a part of a checkpoint."""
+        self.code = this_code()
+        self.earlier_code: tuple[Code, ...] = ()
+
+    def follow(self, checkpoint: Checkpoint) -> None:
+        """Takes over which code has taken steps so far, and says so if that was other code."""
+        self.earlier_code = tuple(c for c in checkpoint.code if c.sha256 != self.code.sha256)
+        if self.earlier_code:
+            log.warning(
+                "This run has steps by %s, and goes on with %s. It keeps its settings, but its "
+                "weights may differ from those that either gives alone.",
+                " and ".join(map(str, self.earlier_code)),
+                self.code,
+            )
 
     def save(self, seconds: float, history: Curves, best: Best | None = None) -> None:
         """Ranks with state of their own must all call it, and wait for the store."""
@@ -35,9 +49,16 @@ class Saver:
         rank, ranks = world()
         parts = ranks if self.needs_all_ranks else 0
         if (not parts or self._write_parts()) and rank == 0:
-            state = step.state()
             checkpoint = Checkpoint(
-                step.steps, seconds, state, history, parts, self._model, self._arithmetic, best
+                step=step.steps,
+                train_seconds=seconds,
+                state=step.state(),
+                history=history,
+                parts=parts,
+                model=self._model,
+                arithmetic=self._arithmetic,
+                best=best,
+                code=(*self.earlier_code, self.code),
             )
             self._checkpoints.save(checkpoint)
 

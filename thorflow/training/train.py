@@ -14,8 +14,8 @@ from thorflow.data.order import SampleOrder
 from thorflow.layers.kernels.build import library
 from thorflow.optim.schedules import run_length
 from thorflow.parallel.collectives import sum_arrays, world
-from thorflow.records.model import KeptEpoch, StoredFile, TrainingCounts
-from thorflow.records.run import TrainResult
+from thorflow.records.model import KeptEpoch, StoredFile
+from thorflow.records.run import Trained, TrainResult
 from thorflow.registry.best import BestEpochs
 from thorflow.registry.checkpoints import Checkpoints
 from thorflow.registry.curves import Curves
@@ -97,6 +97,7 @@ def _run(
         loop.seconds, loop.history = checkpoint.train_seconds, checkpoint.history or loop.history
         loop.best = checkpoint.best if world()[0] == 0 else None
         warn_of_other_arithmetic(checkpoint.arithmetic, arithmetic)
+        saver.follow(checkpoint)
     elif job.parent:
         inherit(step, objective, job.parent, settings.train.new_head, job.optimizer_state)
     del checkpoint
@@ -147,7 +148,7 @@ def _store(loop: Loop, kept: KeptEpoch | None, folder: Folder, graph: bytes | No
     step, (rank, ranks) = loop.step, world()
     weights, state = step.weights(), step.optimizer_state()
     if rank == 0:
-        counts = TrainingCounts(
+        counts = Trained(
             steps=step.steps,
             ranks=ranks,
             train_seconds=loop.seconds,
@@ -156,6 +157,8 @@ def _store(loop: Loop, kept: KeptEpoch | None, folder: Folder, graph: bytes | No
             refreshes=step.optimizer.refreshes,
             stopped_at_epoch=loop.stopped_at_epoch,
             kept=kept,
+            earlier_code=loop.saver.earlier_code,
+            last_code=loop.saver.code,
         )
         weights = loop.best.weights if loop.best else weights
         write_trained(folder, weights, state, loop.history, counts, graph)
