@@ -69,6 +69,8 @@ def training_stages(
         dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)
         test = EvaluateJob.after(settings, trained.model, dataset)
         scores = evaluate_model(test, plan, require_source(settings), settings)
+        model = trained.model.model_copy(update={"calibration": scores.calibration})
+        trained = trained.model_copy(update={"model": model})
         summary = publish_model(settings, recipe, data, plan, trained, test, scores)
     current_attempt().deadline = None
     if settings.retention.keep_runs or settings.retention.keep_versions:

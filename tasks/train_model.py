@@ -13,12 +13,19 @@ from thorflow.registry.trained import open_trained
 from thorflow.report.content import epoch_rows
 from thorflow.report.tensorboard import LiveCurves
 from thorflow.settings import Settings
-from thorflow.settings.stored import values_by_key
 from thorflow.storage.bundle import is_verified
 from thorflow.tasks.healing import healing
 from thorflow.tasks.progress import ProgressReport
+from thorflow.tasks.scoring import criterion_of_run, selection_of_run
 from thorflow.tasks.stage import log, stage
-from thorflow.training.jobs import Criterion, DatasetRef, Progress, TrainJob
+from thorflow.training.jobs import (
+    Criterion,
+    DatasetRef,
+    Progress,
+    TrainJob,
+    chooses_epoch,
+    scores_each_epoch,
+)
 from thorflow.workloads import jobs
 from thorflow.workloads.catalog import prepare_for_training, workload_of
 
@@ -43,20 +50,23 @@ def _job(run: Run, settings: Settings, data: Preparation) -> TrainJob:
         parent=parent.model if parent else None,
         optimizer_state=parent.optimizer_state if parent else None,
         sources=run.sources(),
-        criterion=_criterion(run, settings),
+        criterion=_criterion(settings),
     )
 
 
-def _criterion(run: Run, settings: Settings) -> Criterion:
-    """The metric that the run began with. `promotion` may change, and the weights must not."""
-    workload, start = workload_of(settings), run.start()
-    now = settings.promotion.metric
-    at_start = values_by_key(start.values)["promotion.metric"] if start else now
-    metric = workload.measure_by(at_start).metric
-    chooses = settings.train.keep_best or settings.train.patience
-    if chooses and metric != workload.measure_by(now).metric:
-        log.info("The run began with %s, so that still chooses its epoch.", metric.name)
-    return Criterion.of(metric)
+def _criterion(settings: Settings) -> Criterion:
+    criterion = criterion_of_run(settings)
+    now = workload_of(settings).measure_by(settings.promotion.metric).metric
+    if chooses_epoch(settings) and criterion.name != now.name:
+        log.info("The run began with %s, so that still chooses its epoch.", criterion.name)
+    return criterion
+
+
+def _with_selection(job: TrainJob) -> TrainJob:
+    if not scores_each_epoch(job.settings):
+        return job
+    selection = selection_of_run(job.settings, job.dataset.fingerprint)
+    return job.model_copy(update={"selection": selection})
 
 
 def _train(run: Run, job: TrainJob, plan: ClusterPlan) -> TrainResult:
@@ -74,7 +84,7 @@ def _train(run: Run, job: TrainJob, plan: ClusterPlan) -> TrainResult:
     log.info("To follow its curves: tensorboard --logdir %s", shlex.quote(files.folder.url))
     with closing(live):
         result = healing(
-            lambda: jobs.train(plan, job, report),
+            lambda: jobs.train(plan, _with_selection(job), report),
             job.dataset,
             lambda: prepare_for_training(settings),
         )

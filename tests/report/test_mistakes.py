@@ -33,7 +33,9 @@ def report_of(classes, truth, predicted, sureness=None, dataset=None):
         samples=len(truth),
         groups=class_groups(classes, truth, predicted),
         confusion=confusion_of(classes, truth, predicted),
-        mistakes=confident_mistakes(classes, truth, predicted, sureness) if dataset else (),
+        mistakes=confident_mistakes(classes, np.arange(len(truth)), truth, predicted, sureness)
+        if dataset
+        else (),
     )
     return describe_scores(Classification(), "net@1", scores, "photos", dataset)
 

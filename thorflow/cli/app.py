@@ -148,7 +148,7 @@ def evaluate(
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> Invocation:
-    """Score a published model."""
+    """Score a published model on what it has not seen."""
     from thorflow.cli import commands, summaries
 
     return Invocation(
@@ -175,6 +175,13 @@ def predict(
     draw: Annotated[
         str | None, Option(metavar="URL", help="A new folder for pictures of the boxes found.")
     ] = None,
+    precision: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE",
+            help="Such as 0.95. Mark labels as unsure, so that this share of the others is right.",
+        ),
+    ] = None,
     store: Store = DEFAULT_STORE,
     device: Device = "auto",
     as_json: AsJson = False,
@@ -185,7 +192,7 @@ def predict(
 
     screen = None if as_json else sys.stdout
     return Invocation(
-        lambda _: predict.predict(model, inputs, store, device, output, screen, draw),
+        lambda _: predict.predict(model, inputs, store, device, output, screen, draw, precision),
         summaries.predict,
         as_json,
         verbose,

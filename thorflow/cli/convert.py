@@ -1,20 +1,24 @@
 """`thorflow models import` and `export`."""
 
 import json
+import logging
 import posixpath
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from thorflow.cli.summaries import Result
 from thorflow.data.sources.classes import parse_class_names
 from thorflow.data.sources.text import decode_lines
 from thorflow.errors import InputError
+from thorflow.models.description import describe, described_in_json, described_in_weights
 from thorflow.models.importer import ForeignWeights, publish_weights
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
+from thorflow.records.model import ModelSpec
 from thorflow.registry.versions import ModelVersion, Registry, using_model
+from thorflow.settings.code import names_function
 from thorflow.settings.hub import HubName, hub_name
 from thorflow.storage.folder import Folder
 from thorflow.storage.scratch import scratch_folder
@@ -24,6 +28,8 @@ from thorflow.workloads import jobs
 
 MAX_BYTES = 2**31
 _IMPORT_KEYS = ("data.preprocessing", "model.args")
+
+log = logging.getLogger(__name__)
 
 
 def models_import(arguments: Namespace) -> Result:
@@ -41,7 +47,7 @@ def models_import(arguments: Namespace) -> Result:
         given = _from_file(absolute(arguments.url), arguments.arch, overrides)
     if url := arguments.classes:
         classes = parse_class_names(decode_lines(_read(url), url), url)
-        given = replace(given, classes=classes, classes_origin=url)
+        given = given.with_classes(classes, url)
     version = publish_weights(registry, given)
     return {
         "name": registry.name,
@@ -52,10 +58,50 @@ def models_import(arguments: Namespace) -> Result:
 
 
 def _from_file(url: str, network: str | None, overrides: dict[str, str]) -> ForeignWeights:
-    if network is None:
-        raise InputError("Say which network the file holds, as in --arch resnet50.")
-    settings = load_settings(None, overrides, {"model.name": network})
-    return ForeignWeights(_read(url), url, settings.model, settings.data.preprocessing)
+    data = _read(url)
+    described = described_in_weights(data, url) or _described_beside(url)
+    name = _network_name(url, network, described)
+    if described is None:
+        settings = load_settings(None, overrides, {"model.name": name})
+        return ForeignWeights(data, url, settings.model, settings.data.preprocessing)
+    log.info("Taking the classes, the preprocessing and any calibration from Thorflow's export.")
+    settings = load_settings(None, _settings_in(described, name), overrides, {"model.name": name})
+    preprocessing = settings.data.preprocessing
+    return ForeignWeights(
+        data, url, settings.model, preprocessing, described.classes, url, described.calibration
+    )
+
+
+def _described_beside(url: str) -> ModelSpec | None:
+    """A checkpoint has no room for a description of its own."""
+    filesystem, path = locate(f"{url}.json")
+    if not (url.lower().endswith(".ckpt") and filesystem.isfile(path)):
+        return None
+    return described_in_json(_read(f"{url}.json"), f"{url}.json")
+
+
+def _network_name(url: str, given: str | None, described: ModelSpec | None) -> str:
+    """Code runs only if the user names it, never because a file does."""
+    built_in = described and not names_function(described.model.name)
+    held = described.model.name if described and built_in else None
+    if held and given and given != held and not names_function(given):
+        raise InputError(f"{url} holds a {held}, but --arch is {given}.")
+    if name := given or held:
+        return name
+    example = "mine.py:build" if described else "resnet50"
+    raise InputError(f"Say which network the file holds, as in --arch {example}.")
+
+
+def _settings_in(described: ModelSpec, name: str) -> dict[str, Any]:
+    """Those that decide what the network computes."""
+    network = described.model.model_dump()
+    keys = ["outputs"]
+    if not names_function(name):
+        keys += ["shortcut", "batch_norm_epsilon"]
+    elif name.rpartition(":")[2] == network["name"].rpartition(":")[2]:
+        keys += ["args"]
+    preprocessing = described.preprocessing.model_dump(mode="json")
+    return {"data.preprocessing": preprocessing, "model": {key: network[key] for key in keys}}
 
 
 def _from_hub(name: HubName, network: str | None, overrides: dict[str, str]) -> ForeignWeights:
@@ -84,10 +130,17 @@ def _export(version: ModelVersion, url: str, batch_size: int) -> Result:
         output = Path(scratch, f"model.{kind}")
         job = {"format": kind, "batch_size": batch_size, "output": str(output)}
         difference = jobs.export(ExportJob.model_validate({"model": version.ref, **job}))
-        described = version.ref.model_dump(include={"model", "classes", "preprocessing"})
-        described |= {"signature": version.ref.signature} if version.ref.signature else {}
-        folder.write(f"{name}.json", json.dumps(described, indent=1).encode())
+        exported: ModelSpec = version.ref
+        if (changed := Path(f"{output}.json")).exists():
+            exported = ModelSpec.model_validate_json(changed.read_bytes())
+        folder.write(f"{name}.json", json.dumps(describe(exported), indent=1).encode())
         folder.write(name, output.read_bytes())
+    if (rest := exported.calibration) and (rest.scale != 1 or any(rest.offsets)):
+        log.warning(
+            "The network has no last layer that can take its calibration. Multiply its logits by "
+            "the `scale` in %s.json, and add the `offsets`.",
+            name,
+        )
     return {"model": str(version), "format": kind, "url": url, "difference": difference}
 
 

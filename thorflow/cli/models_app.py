@@ -110,8 +110,8 @@ def import_weights(
         str | None,
         Option(
             metavar="NETWORK",
-            help=f"One of {_NETWORKS}. Needed for a file, and taken from the hub for "
-            "hf:OWNER/MODEL.",
+            help=f"One of {_NETWORKS}. Not needed for hf:OWNER/MODEL, or for a ResNet that "
+            "Thorflow exported.",
             parser=_network,
             autocompletion=lambda: _ARCHITECTURES,
         ),

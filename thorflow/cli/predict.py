@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 from typing import TextIO
 
 from thorflow.cli.parameters import Device
@@ -14,6 +15,7 @@ from thorflow.storage.urls import absolute, refuse_credentials
 from thorflow.workloads.catalog import workload_named
 from thorflow.workloads.predicting.loading import load_predictor
 from thorflow.workloads.predicting.omissions import Omissions
+from thorflow.workloads.predicting.predictor import Predictor
 from thorflow.workloads.predictions import Json
 
 _REPORT_SECONDS = 10
@@ -29,6 +31,7 @@ def predict(
     output: str | None = None,
     screen: TextIO | None = None,
     draw: str | None = None,
+    precision: float | None = None,
 ) -> Result:
     """Predictions go to `output`, or else to `screen`, as they come, or else into the result."""
     for url in urls:
@@ -37,10 +40,13 @@ def predict(
         check_output(output)
     with load_predictor(model, store, device) as predictor:
         workload, omissions = workload_named(predictor.model.workload), _Omissions(urls)
+        result: Result = {"model": predictor.name, "workload": workload.name}
+        predictions = predictor.stream(urls, precision=precision, omissions=omissions)
+        if precision is not None:
+            result |= _threshold(predictor, precision, workload.measure.unit)
+            predictions = _counting_unsure(predictions, result)
         if draw is not None:
             predictor.draw_into(draw)
-        predictions = predictor.stream(urls, omissions=omissions)
-        result: Result = {"model": predictor.name, "workload": workload.name}
         if output is not None:
             with prediction_file(output, workload.predictions, predictor.classes) as write:
                 count = _deliver(predictions, write, omissions, output)
@@ -58,6 +64,22 @@ def predict(
             count = _deliver(predictions, result["predictions"].append, omissions)
     skipped = [entry.model_dump() for entry in omissions.skipped]
     return result | {"count": count, "failed": omissions.failed, "skipped": skipped}
+
+
+def _threshold(predictor: Predictor, precision: float, unit: str) -> Result:
+    found = predictor.threshold_for(precision)
+    log.info(
+        "For a precision of %g%%, a label needs a probability of %.1f%%. That answers %.0f%% of "
+        "the validation %s.",
+        *(100 * precision, 100 * found.threshold, 100 * found.share, unit),
+    )
+    return asdict(found) | {"unsure": 0}
+
+
+def _counting_unsure(predictions: Iterable[Json], result: Result) -> Iterator[Json]:
+    for prediction in predictions:
+        result["unsure"] += prediction["unsure"]
+        yield prediction
 
 
 class _Omissions(Omissions):

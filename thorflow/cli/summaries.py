@@ -21,7 +21,7 @@ def run(result: Result) -> str:
     predict = [_program(), "predict", model, result["example_image"], "--store", result["store"]]
     champion = "Yes" if result["promoted"] else "No"
     rows = [
-        *metric_rows(workload, result["metrics"], result["val_samples"], result["num_classes"]),
+        *metric_rows(workload, result, result["num_classes"]),
         ("Training", f"{result['steps']:,} steps in {result['train_seconds']:,.0f} s"),
         ("Champion", f"{champion}. {result['promotion_reason']}"),
         ("Weights", result["weights_url"]),
@@ -72,7 +72,7 @@ def evaluate(result: Result) -> str:
     )
     worst = ", ".join(f"{name} {share:.1%}" for share, name in accuracies[:_WORST_CLASSES])
     workload = workload_named(result["workload"])
-    scores = metric_rows(workload, result["metrics"], result["val_samples"], len(accuracies))
+    scores = metric_rows(workload, result, len(accuracies))
     return _table(
         [("Model", result["model"]), *scores, *([("Worst classes", worst)] if worst else [])]
     )
@@ -83,7 +83,8 @@ def predict(result: Result) -> str:
     if "output" not in result:
         return ""
     unread = f" {result['failed']:,} file(s) could not be read." if result["failed"] else ""
-    return f"Wrote {result['count']:,} prediction(s) to {result['output']}.{unread}"
+    unsure = f" {result['unsure']:,} of them are unsure." if "unsure" in result else ""
+    return f"Wrote {result['count']:,} prediction(s) to {result['output']}.{unsure}{unread}"
 
 
 def models_list(result: Result) -> str:
@@ -101,12 +102,13 @@ def models_list(result: Result) -> str:
 
 def models_show(result: Result) -> str:
     workload, scores = workload_named(result["workload"]), result["metrics"]
+    values = {name: value for name, value in (scores or {}).items() if value is not None}
     classes = len(result["classes"])
     origin = result.get("imported", {}).get("url") or result["parent"] or "new weights"
     rows = [
         ("Aliases", _aliases(result) or "none"),
         ("Created", _time(result["created"])),
-        *(metric_rows(workload, scores, scores["val_samples"], classes) if scores else []),
+        *(metric_rows(workload, scores | {"metrics": values}, classes) if scores else []),
         ("Network", f"{result['model']['name']}, from {origin}"),
         ("Classes", f"{classes:,}"),
         ("Run", result["run_id"]),

@@ -1,7 +1,7 @@
 """Publishes weights from elsewhere as a version. A rank checks them, so this needs no MindSpore."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -11,6 +11,7 @@ from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import CorruptError, InputError
 from thorflow.models import hub
 from thorflow.models.import_job import ImportJob
+from thorflow.records.calibration import Calibration
 from thorflow.records.model import ModelRef, Provenance, StoredFile
 from thorflow.registry.versions import ModelVersion, Registry
 from thorflow.settings import ModelSettings, Preprocessing, Settings
@@ -36,6 +37,14 @@ class ForeignWeights:
     preprocessing: Preprocessing
     classes: tuple[str, ...] = ()
     classes_origin: str = ""
+    calibration: Calibration | None = None
+
+    def with_classes(self, classes: tuple[str, ...], origin: str) -> "ForeignWeights":
+        renamed = replace(self, classes=classes, classes_origin=origin)
+        if len(classes) == len(self.classes):
+            return renamed
+        network = self.network.model_copy(update={"outputs": None})
+        return replace(renamed, network=network, calibration=None)
 
     @classmethod
     def from_hub(cls, name: HubName) -> "ForeignWeights":
@@ -91,8 +100,9 @@ def _converted(given: ForeignWeights, scratch: Path) -> ModelRef:
     function = _IMPORT_OWN if network.is_own else _IMPORT_RESNET
     outputs = call(ClusterPlan(device="CPU", ranks=1), function, job.model_dump())[0]
     classes = given.classes or tuple(map(str, range(outputs)))
-    # MindSpore's ImageNet models have one spare output.
-    if outputs != len(classes) and (outputs, len(classes)) != (1001, 1000):
+    # MindSpore's ImageNet models have one spare output, and an export says if it has some.
+    has_spare = (outputs, len(classes)) == (1001, 1000) or len(classes) < outputs == network.outputs
+    if outputs != len(classes) and not has_spare:
         raise InputError(
             f"{given.classes_origin} names {len(classes)} classes, but the model has {outputs}."
         )
@@ -103,6 +113,7 @@ def _converted(given: ForeignWeights, scratch: Path) -> ModelRef:
         model=network.model_copy(update={"outputs": outputs}),
         classes=classes,
         preprocessing=given.preprocessing,
+        calibration=given.calibration,
     )
 
 
@@ -117,8 +128,11 @@ def _identity(model: ModelRef, sources: Sources) -> str:
         described["sources"] = sources
     else:
         del described["model"]["args"]
-    for key in ("initialization", "batch_norm_epsilon", "head_bias"):  # An import sets none.
-        del described["model"][key]
+    if model.calibration:
+        described["calibration"] = model.calibration.model_dump()
+    for key in ("initialization", "batch_norm_epsilon", "head_bias"):
+        if described["model"][key] == ModelSettings.model_fields[key].default:
+            del described["model"][key]
     if model.preprocessing.fit == "crop":
         del described["preprocessing"]["fit"]
     return to_json(described).decode()

@@ -65,6 +65,8 @@ class Evaluation(Record):
     """Those that were scored."""
     left_out: Unscored | None = None
     """None in an evaluation from before any were left out."""
+    intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """95% confidence intervals of the shares, which allow for groups of samples."""
     groups: dict[str, Group]
     """The same for each class, if the workload has classes."""
     confusion: Confusion | None = None
@@ -77,3 +79,6 @@ class Evaluation(Record):
     """Each was fitted without one fold of the samples, and gave that fold's probabilities."""
     details: dict[str, Any] = Field(default_factory=dict)
     """Whatever else its workload shows in a report, as JSON values of a bounded size."""
+
+
+NOTHING_SCORED = Evaluation(metrics={}, samples=0, groups={})

@@ -2,6 +2,8 @@
 
 from typing import Self
 
+from pydantic import Field
+
 from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.records.model import KeptEpoch
 from thorflow.records.record import Record
@@ -24,6 +26,7 @@ class Scores(Record):
     loss: float | None
     val_samples: int
     left_out: Unscored | None = None
+    intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)
     per_class: dict[str, ClassScore]
 
     @classmethod
@@ -39,6 +42,7 @@ class Scores(Record):
             loss=metrics.get("loss"),
             val_samples=evaluation.samples,
             left_out=evaluation.left_out,
+            intervals=evaluation.intervals,
             per_class={
                 name: ClassScore(
                     samples=group.samples, correct=round(group.metrics["top1"] * group.samples)
@@ -63,6 +67,7 @@ class RunSummary(Publication):
     auc: float | None
     val_samples: int
     left_out: Unscored | None = None
+    intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)
     example_image: str
     kept: KeptEpoch | None = None
     """The epoch whose weights were published, with `train.keep_best`."""

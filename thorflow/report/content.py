@@ -10,11 +10,13 @@ from thorflow.errors import CorruptError
 from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRecord
+from thorflow.records.results import Scores
 from thorflow.registry.curves import Curves
 from thorflow.registry.gate.measure import Measure
-from thorflow.registry.gate.scores import share
+from thorflow.registry.gate.scores import Score, share
 from thorflow.registry.gate.verdict import Verdict
 from thorflow.registry.versions import ModelVersion
+from thorflow.report.calibration import calibration_parts, describe_decision
 from thorflow.report.chart import Chart
 from thorflow.report.gate import gate_tables
 from thorflow.settings.stored import values_by_key
@@ -95,30 +97,35 @@ def describe_version(
 
 
 def metric_rows(
-    workload: Workload,
-    values: Mapping[str, float],
-    samples: int,
-    classes: int,
-    left_out: Unscored | Mapping[str, Any] | None = None,
+    workload: Workload, scores: Mapping[str, Any], classes: int
 ) -> list[tuple[str, str]]:
-    """Each title with its value, and a share with its confidence interval."""
+    """Each title with its value, and a share with its interval. It reads the keys of `Scores`."""
+    values, samples, unit = scores["metrics"], scores["val_samples"], workload.measure.unit
     rows: list[tuple[str, str]] = []
     for metric in workload.shown_metrics(values, classes):
         value = values[metric.name]
-        text = share(value, samples).show(metric) if metric.is_binomial else metric.show(value)
+        text = metric.show(value)
+        if interval := scores["intervals"].get(metric.name):
+            text = Score(value=value, low=interval[0], high=interval[1]).show(metric)
+        elif metric.is_binomial:
+            text = share(value, samples).show(metric)
         if not rows:
-            text += f" of {samples:,} validation {workload.measure.unit}"
+            text += f" of {samples:,} validation {unit}"
         rows.append((metric.title, text))
-    if left_out is not None:
-        unscored = Unscored.model_validate(left_out)
-        rows.append(("Left out", describe_unscored(unscored, workload.measure.unit)))
+    if not samples:
+        rows.append(("Score", f"none, as no validation {unit} are new to the model"))
+    if scores["left_out"] is not None:
+        left_out = Unscored.model_validate(scores["left_out"])
+        rows.append(("Left out", describe_unscored(left_out, unit)))
     return rows
 
 
 def describe_unscored(left_out: Unscored, unit: str) -> str:
     reasons = []
     if left_out.seen:
-        reasons.append(f"{left_out.seen:,} that training has seen, or a copy or their group")
+        reasons.append(
+            f"{left_out.seen:,} seen in training, themselves or by a copy or their group"
+        )
     if left_out.repeated:
         reasons.append(f"{left_out.repeated:,} repeated")
     text = f"{left_out.total:,} {unit}: {'; '.join(reasons)}" if reasons else "none"
@@ -139,7 +146,12 @@ def epoch_rows(workload: Workload, training: Mapping[str, Any]) -> list[tuple[st
 
 
 def _details(workload: Workload, scores: Evaluation, dataset: DatasetRef | None) -> list[Part]:
-    parts = list(workload.describe_evaluation(scores))
+    if not scores.samples:
+        return []
+    parts = [
+        *workload.describe_evaluation(scores),
+        *calibration_parts(scores, workload.measure.unit),
+    ]
     if dataset is None:
         return parts
     try:
@@ -179,7 +191,9 @@ def _how_it_was_trained(record: ModelRecord, workload: Workload) -> list[tuple[s
     assert training is not None and data is not None
     batch, seconds = settings["train.batch_size"], training.train_seconds
     optimizers = dict.fromkeys([*settings["optimizer.routes"].values(), settings["optimizer.name"]])
+    decision = describe_decision(record.classes, record.calibration)
     return [
+        *([("Label", decision)] if record.calibration else []),
         ("Recipe", record.recipe or "not recorded"),
         ("Source", settings["data.source"]),
         ("Data", f"{data.train_samples:,} training {unit} in {len(record.classes):,} classes"),
@@ -203,5 +217,5 @@ def _how_it_was_trained(record: ModelRecord, workload: Workload) -> list[tuple[s
 def _results(
     workload: Workload, scores: Evaluation, classes: int, facts: list[tuple[str, str]]
 ) -> Table:
-    rows = metric_rows(workload, scores.metrics, scores.samples, classes, scores.left_out)
+    rows = metric_rows(workload, Scores.of(workload.name, scores).model_dump(), classes)
     return Table("Results", ("Measure", "Value"), rows + facts)

@@ -1,11 +1,13 @@
 """What a supervisor asks of its ranks, and what they answer. All of it travels as JSON."""
 
 import base64
+import zlib
 from typing import Literal
 
 import numpy as np
 
-from thorflow.records.evaluation import Evaluation
+from thorflow.records.calibration import Calibration
+from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRef, StoredFile
 from thorflow.registry.curves import Point
@@ -17,6 +19,9 @@ from thorflow.settings import (
 )
 
 ExportFormat = Literal["mindir", "onnx", "ckpt", "safetensors"]
+FOLDS = 5
+NO_FOLD = -1
+LEFT_OUT = -2
 
 
 class DatasetRef(Section):
@@ -35,6 +40,36 @@ class Criterion(Section):
         return cls(name=metric.name, higher_is_better=metric.higher_is_better)
 
 
+class Selection(Section):
+    """The validation samples that a score counts."""
+
+    packed: str
+    """Base64 of a compressed byte for each sample: LEFT_OUT, or else its fold. It has NO_FOLD
+    unless it is of the model's own validation data, on which the calibration is fitted."""
+    left_out: Unscored
+    calibrations: tuple[Calibration, ...] = ()
+    """A published model's, for each fold."""
+
+    @classmethod
+    def of(
+        cls, folds: np.ndarray, left_out: Unscored, calibrations: tuple[Calibration, ...] = ()
+    ) -> "Selection":
+        packed = base64.b64encode(zlib.compress(folds.astype(np.int8).tobytes())).decode()
+        return cls(packed=packed, left_out=left_out, calibrations=calibrations)
+
+    def folds(self) -> np.ndarray:
+        return np.frombuffer(zlib.decompress(base64.b64decode(self.packed)), np.int8)
+
+
+class Fitting(Section):
+    """Asks that a classifier be calibrated, and be scored as it will then predict."""
+
+    settings: Settings
+    """With which it was trained."""
+    metric: str
+    """That its decision rule is to serve."""
+
+
 class TrainJob(Section):
     kind: Literal["train"] = "train"
     settings: Settings
@@ -48,6 +83,16 @@ class TrainJob(Section):
     """The checksums that the user's code must have on every node."""
     criterion: Criterion | None = None
     """`train.keep_best` and `train.patience` need one."""
+    selection: Selection | None = None
+    """For the score after each epoch."""
+
+
+def chooses_epoch(settings: Settings) -> bool:
+    return settings.train.keep_best or settings.train.patience is not None
+
+
+def scores_each_epoch(settings: Settings) -> bool:
+    return settings.checkpoint.score_each_epoch or chooses_epoch(settings)
 
 
 class RehearsalJob(Section):
@@ -66,6 +111,9 @@ class EvaluateJob(Section):
     execution: Execution = Execution()
     known_classes_only: bool = False
     """Leave out the images of classes that the model lacks, where otherwise they are an error."""
+    selection: Selection | None = None
+    """Without one, all samples count. Those that it leaves out still get outputs."""
+    fitting: Fitting | None = None
 
     @classmethod
     def after(cls, training: Settings, model: ModelRef, dataset: DatasetRef) -> "EvaluateJob":
@@ -78,6 +126,20 @@ class EvaluateJob(Section):
             cache=cluster.cache,
             execution=cluster,
         )
+
+    def of_run(
+        self, settings: Settings, criterion: Criterion, selection: Selection
+    ) -> "EvaluateJob":
+        """As a run scores its own weights, after an epoch or at the end."""
+        fitting = Fitting(settings=settings, metric=criterion.name)
+        return self.model_copy(update={"selection": selection, "fitting": fitting})
+
+    def folds(self, samples: int) -> np.ndarray:
+        return self.selection.folds() if self.selection else np.full(samples, NO_FOLD)
+
+    def scored(self, samples: int) -> np.ndarray:
+        """The positions of those that count, in a validation split of that many."""
+        return np.flatnonzero(self.folds(samples) != LEFT_OUT)
 
 
 class Examination(Section):
@@ -92,6 +154,9 @@ class Examination(Section):
     def of(cls, scores: Evaluation, outputs: np.ndarray) -> "Examination":
         encoded = base64.b64encode(outputs.astype("<f4").tobytes()).decode()
         return cls(scores=scores, outputs=encoded, shape=outputs.shape[1:])
+
+    def with_scores(self, **changes: object) -> "Examination":
+        return self.model_copy(update={"scores": self.scores.model_copy(update=changes)})
 
     def output_array(self) -> np.ndarray:
         return np.frombuffer(base64.b64decode(self.outputs), "<f4").reshape(-1, *self.shape)
@@ -109,6 +174,7 @@ class ExportJob(Section):
     format: ExportFormat
     batch_size: int
     output: str
+    """If the exported model's `ModelSpec` differs, that goes beside it, with `.json` added."""
 
 
 class Progress(Section):

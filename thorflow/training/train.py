@@ -33,14 +33,14 @@ from thorflow.training.arithmetic import (
 from thorflow.training.feeding import as_tensors, sink_batches
 from thorflow.training.graphs import reused_graphs
 from thorflow.training.inherit import inherit
-from thorflow.training.jobs import EvaluateJob, Progress, TrainJob
+from thorflow.training.jobs import EvaluateJob, Progress, TrainJob, scores_each_epoch
 from thorflow.training.loop import Loop
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.profiling import Recorder
 from thorflow.training.resuming import Saver, resume
 from thorflow.training.shared_memory import ranks_share_a_machine
 from thorflow.training.step import TrainStep, read
-from thorflow.training.validation import Validation, scores_each_epoch
+from thorflow.training.validation import Validation
 
 
 def train(
@@ -57,6 +57,8 @@ def train(
         # The evaluator gets each epoch's weights from the step, so this names none.
         untrained = objective.model.with_weights("", "", _local_copy(graph, scratch))
         test = EvaluateJob.after(job.settings, untrained, job.dataset)
+        if job.criterion and job.selection:
+            test = test.of_run(job.settings, job.criterion, job.selection)
         loop, kept = _run(job, objective, partial(make_evaluator, test), report)
     _store(loop, kept, folder, graph)
     sum_arrays([np.zeros(1, np.float32)])  # the other ranks wait here for the weights

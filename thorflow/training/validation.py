@@ -9,8 +9,7 @@ from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import gather, sum_arrays, world
 from thorflow.records.model import KeptEpoch
 from thorflow.registry.best import Best
-from thorflow.settings import Settings
-from thorflow.training.jobs import Criterion, TrainJob
+from thorflow.training.jobs import Criterion, TrainJob, chooses_epoch
 from thorflow.training.loop import Loop
 from thorflow.training.objective import Evaluator
 from thorflow.training.step import State, TrainStep
@@ -18,16 +17,12 @@ from thorflow.training.step import State, TrainStep
 log = logging.getLogger(__name__)
 
 
-def scores_each_epoch(settings: Settings) -> bool:
-    return settings.checkpoint.score_each_epoch or _chooses(settings)
-
-
 class Validation:
     """Called between steps, on all ranks. It decides by the loop's history, which a checkpoint
     holds, so a resumed run decides as an uninterrupted one does."""
 
     def __init__(self, job: TrainJob, evaluator: Evaluator, loop: Loop, length: RunLength) -> None:
-        if _chooses(job.settings) and job.criterion is None:
+        if chooses_epoch(job.settings) and job.criterion is None:
             raise ValueError("train.keep_best and train.patience need the job's criterion.")
         self._train, self._criterion = job.settings.train, job.criterion
         self._evaluator, self._loop, self._length = evaluator, loop, length
@@ -39,7 +34,7 @@ class Validation:
             return
         if not self._loop.history.has_scores(steps):
             self._score(steps)
-        if self._train.patience and not is_last:
+        if self._train.patience and not is_last and self._can_choose():
             self._stop_if_stale(steps, self._train.patience)
 
     def _score(self, steps: int) -> None:
@@ -48,9 +43,10 @@ class Validation:
         metrics = self._evaluator(weights).scores.metrics
         self._loop.history.add_scores(steps, metrics)
         figures = ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
-        log.info("Epoch %g: %s", self._epoch(steps), figures)
+        log.info("Epoch %g: %s", self._epoch(steps), figures or "nothing can be scored")
+        keeps = self._train.keep_best and self._can_choose() and world()[0] == 0
         # Of equally good epochs the last is kept, since it has been trained the longest.
-        if self._train.keep_best and self._best_steps()[-1] == steps and world()[0] == 0:
+        if keeps and self._best_steps()[-1] == steps:
             self._loop.best = Best(steps, {name: each.copy() for name, each in weights.items()})
 
     def _stop_if_stale(self, steps: int, patience: int) -> None:
@@ -63,6 +59,11 @@ class Validation:
         if self._criterion is None or (best := self._loop.best) is None:
             return None
         return KeptEpoch(epoch=self._epoch(best.step), step=best.step, metric=self._criterion.name)
+
+    def _can_choose(self) -> bool:
+        """Not if too little of the validation data is unseen to give the criterion a value."""
+        assert self._criterion is not None
+        return self._criterion.name in self._loop.history.validation_curves()
 
     def _best_steps(self) -> list[int]:
         assert self._criterion is not None
@@ -77,10 +78,6 @@ def best_steps(curves: dict[str, list[tuple[int, float]]], criterion: Criterion)
     steps, values = np.array(curves[criterion.name]).T
     merits = np.nan_to_num(values if criterion.higher_is_better else -values, nan=-np.inf)
     return [int(step) for step in steps[merits == merits.max()]]
-
-
-def _chooses(settings: Settings) -> bool:
-    return settings.train.keep_best or settings.train.patience is not None
 
 
 def _rank_0_weights(step: TrainStep) -> State:

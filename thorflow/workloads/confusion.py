@@ -36,19 +36,23 @@ def confusion_of(classes: Sequence[str], truth: np.ndarray, predicted: np.ndarra
 
 
 def confident_mistakes(
-    classes: Sequence[str], truth: np.ndarray, predicted: np.ndarray, log_probabilities: np.ndarray
+    classes: Sequence[str],
+    positions: np.ndarray,
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    log_probabilities: np.ndarray,
 ) -> list[Mistake]:
-    """The arrays cover the whole split. A sample that was left out has -1 in both."""
+    """The arrays cover the samples at these positions of the split."""
     wrong = np.flatnonzero(truth != predicted)
     surest = wrong[np.argsort(-log_probabilities[wrong], kind="stable")[:MOST_MISTAKES]]
     return [
         Mistake(
-            position=position,
-            truth=classes[truth[position]],
-            predicted=classes[predicted[position]],
-            probability=np.exp(log_probabilities[position]),
+            position=int(positions[at]),
+            truth=classes[truth[at]],
+            predicted=classes[predicted[at]],
+            probability=np.exp(log_probabilities[at]),
         )
-        for position in surest.tolist()
+        for at in surest.tolist()
     ]
 
 

@@ -3,13 +3,16 @@
 import pkgutil
 from collections.abc import Callable
 
+from thorflow.cluster.heartbeat import heart
 from thorflow.data.dataset import PreparedDataset
 from thorflow.parallel.collectives import world
 from thorflow.records.run import TrainResult
+from thorflow.registry.gate.measure import Answers
 from thorflow.registry.trained import stored_weights
 from thorflow.storage.user_source import require_sources
 from thorflow.training import train as training
 from thorflow.training.jobs import (
+    LEFT_OUT,
     EvaluateJob,
     Examination,
     ExportJob,
@@ -18,9 +21,11 @@ from thorflow.training.jobs import (
     RehearsalJob,
     TrainJob,
 )
+from thorflow.training.objective import Evaluator, Weights
 from thorflow.workloads.catalog import workload_named, workload_of
 from thorflow.workloads.predictions import Json
 from thorflow.workloads.runtime import Runtime
+from thorflow.workloads.selection import measured, share_intervals
 from thorflow.workloads.workload import Workload
 
 
@@ -34,13 +39,40 @@ def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
         require_sources(settings, job.sources)
     dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, settings.cluster.cache)
     objective = runtime.objective(settings, dataset)
-    return training.train(job, objective, lambda test: runtime.evaluator(test, dataset), report)
+    return training.train(job, objective, lambda test: _evaluator(test, dataset), report)
 
 
 def examine(job: EvaluateJob) -> Examination:
-    runtime = runtime_of(workload_named(job.model.workload))
     dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, job.cache)
-    return runtime.evaluator(job, dataset)(stored_weights(job.model))
+    result = _evaluator(job, dataset)(stored_weights(job.model))
+    if not (job.selection and result.scores.samples):
+        return result
+    heart.expect_delay()
+    workload = workload_named(job.model.workload)
+    intervals = share_intervals(workload, _answers(job, dataset, result), result.scores)
+    return result.with_scores(intervals=intervals)
+
+
+def _evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
+    """Whatever the workload's own does, its scores count only the job's selection."""
+    workload = workload_named(job.model.workload)
+    evaluate = runtime_of(workload).evaluator(job, dataset)
+    if (selection := job.selection) is None:
+        return evaluate
+
+    def evaluate_selection(weights: Weights) -> Examination:
+        result = evaluate(weights)
+        if result.scores.samples > (selection.folds() != LEFT_OUT).sum():
+            scores = measured(workload, _answers(job, dataset, result))
+            result = result.model_copy(update={"scores": scores})
+        return result.with_scores(left_out=selection.left_out)
+
+    return evaluate_selection
+
+
+def _answers(job: EvaluateJob, dataset: PreparedDataset, result: Examination) -> Answers:
+    samples = workload_named(job.model.workload).samples(dataset, "val")
+    return Answers(job.model, samples, result.output_array())[job.scored(len(samples))]
 
 
 def train_json(job: Json, report: Callable[[Json], None]) -> Json:

@@ -16,6 +16,7 @@ from thorflow.cli.main import main
 from thorflow.errors import InputError
 from thorflow.flows.train import train
 from thorflow.recipes.load import load_settings
+from thorflow.records.calibration import Calibration
 from thorflow.registry.lineage import repeated_run
 from thorflow.registry.versions import resolve_model
 
@@ -100,3 +101,10 @@ def test_a_checkpoint_is_imported_and_exported_as_a_graph(documented, capsys):
     exported = ms.nn.GraphCell(ms.load("out.mindir"))
     np.testing.assert_allclose(exported(images).asnumpy(), expected, atol=1e-5)
     assert ms.load_param_into_net(network, ms.load_checkpoint("out.ckpt")) == ([], [])
+
+    calibration = Calibration(scale=30, offsets=range(7), decision_offsets=(0,) * 7)
+    model = model.model_copy(update={"calibration": calibration})
+    job = ExportJob(model=model, format="mindir", batch_size=1, output="calibrated.mindir")
+    assert export_json(job.model_dump()) < 1e-4
+    logits = ms.nn.GraphCell(ms.load("calibrated.mindir"))(images).asnumpy()
+    np.testing.assert_allclose(logits, 30 * expected + np.arange(7), atol=1e-3)

@@ -5,7 +5,9 @@ import pytest
 
 from thorflow.records.model import ModelRef
 from thorflow.settings import Execution, ModelSettings, Preprocessing
-from thorflow.workloads.classification.classifier import Classifier, top_five
+from thorflow.workloads.calibration.fitting import Calibrations
+from thorflow.workloads.class_evaluation import read_logits
+from thorflow.workloads.classification.classifier import Classifier
 
 
 @pytest.mark.usefixtures("mindspore_here")
@@ -21,7 +23,9 @@ def test_scoring_many_classes_takes_little_memory():
     images = np.zeros((classifier.batch_size, 8, 8, 3), np.float32)
     tracemalloc.start()
     try:
-        assert top_five(classifier.log_probabilities(images)).shape == (len(images), 5)
+        truth = np.zeros(len(images), int)
+        readings = read_logits(classifier.logits(images), truth, truth, Calibrations(None))
+        assert readings.label.shape == (len(images),)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

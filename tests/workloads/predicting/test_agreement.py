@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
+from scipy.special import log_softmax
 
 import thorflow
 from tests.workloads.predicting.models import CLASSES, chances, photo, publish, resnet_weights
@@ -66,7 +67,7 @@ def test_a_resnet_gives_the_evaluation_s_probabilities(tmp_path, monkeypatch, na
     model = publish_resnet(tmp_path / "store", monkeypatch, name, shortcut)
     classifier = Classifier(model, len(PHOTOS), "standard", Execution(mode="pynative"))
     classifier.load(stored_weights(model))
-    expected = classifier.log_probabilities(evaluation_batch(PHOTOS, model.preprocessing))
+    expected = log_softmax(classifier.logits(evaluation_batch(PHOTOS, model.preprocessing)), axis=1)
     assert np.ptp(expected, axis=0).max() > 0.01
 
     predictions = thorflow.load("net@1", tmp_path / "store", "CPU").predict(PHOTOS, top=100)
@@ -158,4 +159,5 @@ def test_the_manual_s_lines_and_its_onnx_lines_agree(tmp_path, monkeypatch, prep
     exec(without, theirs)
     expected = chances(ours["model"].predict("cat.jpg", top=len(CLASSES)))
     assert theirs["probabilities"] == pytest.approx(expected, rel=1e-4)
-    assert ours["answer"]["label"] == ours["each"]["label"] == max(expected, key=expected.get)
+    assert ours["answer"]["label"] == ours["each"]["label"] == theirs["label"]
+    assert theirs["label"] == max(expected, key=expected.get)

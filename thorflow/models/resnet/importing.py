@@ -27,7 +27,7 @@ def import_weights(job: ImportJob) -> int:
     if "fc.bias" not in weights:
         log.info("Its last layer has no bias, so it gets one of zeros.")
         weights["fc.bias"] = np.zeros(outputs, np.float32)
-    network = ResNet(DESIGNS[job.model.name], outputs, Layers())
+    network = ResNet(DESIGNS[job.model.name], outputs, Layers(), job.model.shortcut)
     shapes = {parameter.name: parameter.shape for parameter in network.get_parameters()}
     # A deeper network has all that a shallower one has.
     for name in [*shapes, *(name for name in weights if name.startswith("layer"))]:

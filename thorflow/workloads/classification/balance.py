@@ -30,15 +30,27 @@ def emphasis(settings: Settings, classes: Sequence[str], labels: np.ndarray) -> 
     if not (train.balanced_loss or train.class_weights):
         return None
     check_class_weights(settings, classes)
-    drawn = np.bincount(labels, sampling_weights(labels, settings.data.balanced_sampling))
-    drawn = np.pad(drawn, (0, len(classes) - len(drawn)))
-    # A class without images counts as the rarest, so that its share has a logarithm.
-    shares = np.maximum(drawn, drawn[drawn > 0].min()) / drawn.sum()
+    shares = _drawn_shares(settings, len(classes), labels)
     weights = np.array([train.class_weights.get(name, 1.0) for name in classes])
     if train.balanced_loss == "weights":
         weights /= shares
     offsets = np.log(shares / shares.max()) * (train.balanced_loss == "logits")
     return Emphasis(weights / (weights @ shares), offsets)
+
+
+def learnt_shares(settings: Settings, classes: Sequence[str], labels: np.ndarray) -> np.ndarray:
+    """The logarithm of each class's share, as the raw logits assume it after this training."""
+    shares = np.log(_drawn_shares(settings, len(classes), labels))
+    if given := emphasis(settings, classes, labels):
+        shares += np.log(given.weights) - given.offsets
+    return shares
+
+
+def _drawn_shares(settings: Settings, classes: int, labels: np.ndarray) -> np.ndarray:
+    weights = sampling_weights(labels, settings.data.balanced_sampling)
+    drawn = np.bincount(labels, weights, minlength=classes)
+    # A class without images counts as the rarest, so that its share has a logarithm.
+    return np.maximum(drawn, drawn[drawn > 0].min()) / drawn.sum()
 
 
 def check_class_weights(settings: Settings, classes: Sequence[str]) -> None:

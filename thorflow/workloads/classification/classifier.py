@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from mindspore import Tensor
-from scipy.special import log_softmax
 
 from thorflow.errors import DivergedError
 from thorflow.layers.choice import choose_layers
@@ -83,19 +82,11 @@ class Classifier:
         self._network.load(weights)
         return self
 
-    def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        return np.asarray(log_softmax(self.logits(inputs).astype(np.float64), axis=1))
-
     def logits(self, inputs: np.ndarray) -> np.ndarray:
-        """For up to `batch_size` images. Outputs past the last class are left out."""
+        """Raw ones, for up to `batch_size` images. Outputs past the last class are left out."""
         padded = np.zeros((self.batch_size, *inputs.shape[1:]), np.float32)  # one shape, one graph
         padded[: len(inputs)] = inputs
         logits = self._network.logits(padded)[: len(inputs), : self._classes]
         if not np.isfinite(logits).all():
             raise DivergedError("The model's outputs are not finite: its training diverged.")
         return np.asarray(logits)
-
-
-def top_five(scores: np.ndarray) -> np.ndarray:
-    """Class indices, the likeliest first. Of equals, the lower index comes first."""
-    return np.argsort(-scores, axis=1, kind="stable")[:, :5]

@@ -1,6 +1,6 @@
 """Scores a classifier. Each validation image goes to exactly one rank."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -11,56 +11,108 @@ from thorflow.data.samples import class_indices
 from thorflow.data.transforms import evaluation_batch
 from thorflow.errors import InputError
 from thorflow.parallel.collectives import sum_arrays, world
-from thorflow.records.evaluation import Evaluation
-from thorflow.training.jobs import EvaluateJob, Examination
-from thorflow.training.objective import Evaluator
-from thorflow.workloads.class_scores import class_groups, class_metrics
-from thorflow.workloads.classification.classifier import Classifier, top_five
-from thorflow.workloads.confusion import confident_mistakes, confusion_of
+from thorflow.records.evaluation import NOTHING_SCORED, Evaluation
+from thorflow.training.jobs import LEFT_OUT, EvaluateJob, Examination
+from thorflow.workloads.calibration.fitting import (
+    Calibrations,
+    Fitter,
+    cross_fit,
+    positions_to_fit,
+)
+from thorflow.workloads.class_evaluation import (
+    Readings,
+    class_evaluation,
+    read_logits,
+    stored_calibrations,
+)
+from thorflow.workloads.classification.calibrating import image_fitter
+from thorflow.workloads.classification.classifier import Classifier
+from thorflow.workloads.confusion import confident_mistakes
 
 
-def image_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
-    split, classes = dataset.split("val"), job.model.classes
-    labels = class_indices(dataset.classes, classes)[split.labels]
-    if (labels < 0).any() and not job.known_classes_only:
-        unknown = [dataset.classes[label] for label in np.unique(split.labels[labels < 0])]
+class ImageEvaluator:
+    def __init__(self, job: EvaluateJob, dataset: PreparedDataset) -> None:
+        self._job = job
+        self._split = dataset.split("val")
+        self._classes = job.model.classes
+        self._truth = _truth(job, dataset, self._split.labels)
+        self._folds = job.folds(len(self._truth))
+        known = np.flatnonzero(self._truth >= 0)
+        self._scored = known[self._folds[known] != LEFT_OUT]
+        self._groups = dataset.samples("val").groups[self._scored]
+        self._fitter: Fitter | None = None
+        self._to_fit = known[:0]
+        if job.fitting and len(self._scored):
+            labels = dataset.split("train").labels, self._truth[self._scored]
+            self._fitter = image_fitter(job.fitting, self._classes, *labels)
+            self._to_fit = positions_to_fit(self._scored, len(self._classes))
+        self._others = np.setdiff1d(known, self._to_fit)
+        self._classifier = Classifier(job.model, len(_own(known)), job.kernels, job.execution)
+
+    def __call__(self, weights: Mapping[str, np.ndarray]) -> Examination:
+        self._classifier.load(weights)
+        # Zero for the other ranks' images, so that the parts add up.
+        rows = np.zeros((len(Readings._fields), len(self._truth)), np.float32)
+
+        def read(at: np.ndarray, logits: np.ndarray) -> None:
+            rows[:, at] = read_logits(logits, self._truth[at], self._folds[at], calibrations)
+
+        calibrations = stored_calibrations(self._job)
+        if self._fitter:
+            at, logits = self._to_fit, self._logits_to_fit()
+            heart.expect_delay()
+            calibrations = cross_fit(self._fitter, logits, self._truth[at], self._folds[at])
+            read(_own(at), _own(logits))
+        for at, logits in self._logits(_own(self._others)):
+            read(at, logits)
+        rows = sum_arrays([rows])[0].astype(np.float64)
+        outputs = np.where(self._truth >= 0, Readings(*rows).label, -1)
+        if not len(self._scored):
+            return Examination.of(NOTHING_SCORED, outputs)
+        return Examination.of(self._evaluation(rows, calibrations), outputs)
+
+    def _logits(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        def make(batch: np.ndarray) -> np.ndarray:
+            images = map(self._split.image, batch.tolist())
+            return evaluation_batch(images, self._job.model.preprocessing)
+
+        size = self._classifier.batch_size
+        batches = [positions[start : start + size] for start in range(0, len(positions), size)]
+        for batch, inputs in zip(batches, prefetch(make, batches), strict=True):
+            yield batch, self._classifier.logits(inputs)
+            heart.beat()
+
+    def _logits_to_fit(self) -> np.ndarray:
+        """Every rank gets them all."""
+        shared = np.zeros((len(self._to_fit), len(self._classes)), np.float32)
+        for at, logits in self._logits(_own(self._to_fit)):
+            shared[np.searchsorted(self._to_fit, at)] = logits
+        return sum_arrays([shared])[0]
+
+    def _evaluation(self, rows: np.ndarray, calibrations: Calibrations) -> Evaluation:
+        readings = Readings(*rows[:, self._scored])
+        truth = self._truth[self._scored]
+        fitted = calibrations if self._fitter else None
+        scores = class_evaluation(self._classes, truth, self._groups, readings, fitted)
+        mistakes = confident_mistakes(
+            self._classes, self._scored, truth, readings.label.astype(int), readings.log_probability
+        )
+        metrics = scores.metrics | {"top5": float(readings.in_top5.mean())}
+        return scores.model_copy(update={"metrics": metrics, "mistakes": tuple(mistakes)})
+
+
+def _own(array: np.ndarray) -> np.ndarray:
+    rank, ranks = world()
+    return np.array_split(array, ranks)[rank]
+
+
+def _truth(job: EvaluateJob, dataset: PreparedDataset, labels: np.ndarray) -> np.ndarray:
+    """Indices into the model's classes, and -1 for one that it lacks."""
+    truth = class_indices(dataset.classes, job.model.classes)[labels]
+    if (truth < 0).any() and not job.known_classes_only:
+        unknown = [dataset.classes[label] for label in np.unique(labels[truth < 0])]
         raise InputError(
             f"The validation data has {len(unknown)} class(es) that the model was not trained on: "
             f"{', '.join(unknown[:10])}. Classes are matched by the names of their folders."
         )
-    rank, ranks = world()
-    known = np.flatnonzero(labels >= 0)
-    own = np.array_split(known, ranks)[rank]
-    classifier = Classifier(job.model, len(own), job.kernels, job.execution)
-    size = classifier.batch_size
-    batches = [own[start : start + size] for start in range(0, len(own), size)]
-
-    def make(indices: np.ndarray) -> np.ndarray:
-        return evaluation_batch(map(split.image, indices.tolist()), job.model.preprocessing)
-
-    def score(weights: Mapping[str, np.ndarray]) -> Examination:
-        classifier.load(weights)
-        # Zero for the other ranks' images, so that the parts add up.
-        answers, sureness, in_top5, losses = rows = np.zeros((4, len(labels)), np.float32)
-        for indices, inputs in zip(batches, prefetch(make, batches), strict=True):
-            scores, truth = classifier.log_probabilities(inputs), labels[indices]
-            best = top_five(scores)
-            answers[indices] = best[:, 0] + 1
-            sureness[indices] = scores.max(1)
-            in_top5[indices] = (best == truth[:, None]).any(1)
-            losses[indices] = -scores[np.arange(len(truth)), truth]
-            heart.beat()
-        answers, sureness, in_top5, losses = sum_arrays([rows])[0].astype(np.float64)
-        outputs = answers.astype(int) - 1
-        truth, predicted = labels[known], outputs[known]
-        metrics = {"top5": in_top5[known].mean(), "loss": losses[known].mean()}
-        evaluation = Evaluation(
-            metrics=class_metrics(truth, predicted) | metrics,
-            samples=len(known),
-            groups=class_groups(classes, truth, predicted),
-            confusion=confusion_of(classes, truth, predicted),
-            mistakes=confident_mistakes(classes, labels, outputs, sureness),
-        )
-        return Examination.of(evaluation, outputs)
-
-    return score
+    return truth

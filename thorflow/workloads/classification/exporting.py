@@ -1,8 +1,5 @@
 """Writes a model for another runtime, loads it again there, and compares its logits with ours."""
 
-import json
-from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 import mindspore as ms
@@ -14,17 +11,21 @@ from scipy.special import log_softmax
 from thorflow.errors import CorruptError, InputError
 from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
+from thorflow.models.description import as_metadata
 from thorflow.models.onnx_session import onnx_session
 from thorflow.models.own.graph import load_graph, with_weights
 from thorflow.models.resnet.names import mindspore_name, our_name
 from thorflow.models.resnet.network import DESIGNS, ResNet
 from thorflow.models.resnet.to_onnx import INPUT, to_onnx
 from thorflow.models.weight_files import read_weights
+from thorflow.records.calibration import Calibration
 from thorflow.records.model import ModelRef
 from thorflow.registry.trained import stored_graph, stored_weights
 from thorflow.tensors.parameters import overwrite
 from thorflow.training.jobs import ExportFormat, ExportJob
+from thorflow.workloads.calibration.applying import calibrated
 from thorflow.workloads.classification.classifier import Classifier
+from thorflow.workloads.classification.folding import Weights, fold_own, fold_resnet
 
 TOLERANCE = 1e-3
 """Of the largest log-probability's size, or of 1."""
@@ -33,20 +34,33 @@ TOLERANCE = 1e-3
 def export(job: ExportJob) -> float:
     """Returns the largest difference between the two runtimes' log-probabilities."""
     model, size = job.model, job.model.preprocessing.size
-    weights = stored_weights(model)
+    weights: Weights = stored_weights(model)
     images = np.random.default_rng(0).standard_normal((job.batch_size, 3, size, size), np.float32)
-    write = _WRITERS[job.format] if model.model.name in DESIGNS else partial(_own, job.format)
-    logits = write(model, weights, job.output, images)
-    theirs = log_softmax(logits[:, : len(model.classes)].astype(np.float64), axis=1)
-    classifier = Classifier(model, 1).load(weights)
-    ours = classifier.log_probabilities(images[:1].transpose(0, 2, 3, 1))
-    difference = float(np.abs(theirs[:1] - ours).max())
-    if not difference <= TOLERANCE * max(1, np.abs(ours).max()):
-        raise CorruptError(f"As {job.format}, the model's outputs are off by {difference:.2g}.")
-    return difference
+    raw = Classifier(model, 1).load(weights).logits(images[:1].transpose(0, 2, 3, 1))
+    ours = _log_probabilities(raw, model.calibration)
+    tolerance = TOLERANCE * max(1, np.abs(ours).max())
+
+    def difference(logits: np.ndarray, calibration: Calibration | None) -> float:
+        theirs = _log_probabilities(logits[:1, : len(model.classes)], calibration)
+        return float(np.abs(theirs - ours).max())
+
+    def is_calibrated(trial: Weights) -> bool:
+        return difference(_run_graph(model, trial, images[:1]), None) <= tolerance
+
+    if model.model.name in DESIGNS:
+        exported, weights = fold_resnet(model, weights)
+        logits = _WRITERS[job.format](exported, weights, job.output, images)
+    else:
+        exported, weights = fold_own(model, weights, is_calibrated)
+        logits = _own(job.format, exported, weights, job.output, images)
+    if not (off := difference(logits, exported.calibration)) <= tolerance:
+        raise CorruptError(f"As {job.format}, the model's outputs are off by {off:.2g}.")
+    Path(f"{job.output}.json").write_text(exported.spec().model_dump_json())
+    return off
 
 
-Weights = Mapping[str, np.ndarray]
+def _log_probabilities(logits: np.ndarray, calibration: Calibration | None) -> np.ndarray:
+    return log_softmax(calibrated(logits, calibration), axis=1)
 
 
 def _network(model: ModelRef, weights: Weights) -> ResNet:
@@ -57,11 +71,6 @@ def _network(model: ModelRef, weights: Weights) -> ResNet:
     return network.set_train(False)
 
 
-def _metadata(model: ModelRef) -> dict[str, str]:
-    described = model.model_dump(include={"model", "classes", "preprocessing"})
-    return {name: json.dumps(value) for name, value in described.items()}
-
-
 def _mindir(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
     ms.export(_network(model, weights), Tensor(images), file_name=file, file_format="MINDIR")
     return nn.GraphCell(ms.load(file)).compile_and_run(Tensor(images)).asnumpy()
@@ -69,7 +78,7 @@ def _mindir(model: ModelRef, weights: Weights, file: str, images: np.ndarray) ->
 
 def _onnx(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
     graph = to_onnx(
-        weights, model.preprocessing.size, _metadata(model), model.model.batch_norm_epsilon
+        weights, model.preprocessing.size, as_metadata(model), model.model.batch_norm_epsilon
     )
     Path(file).write_bytes(graph.SerializeToString())
     return onnx_session(Path(file).read_bytes(), threads=1).run(None, {INPUT: images})[0]
@@ -87,7 +96,8 @@ def _safetensors(model: ModelRef, weights: Weights, file: str, images: np.ndarra
         for name in weights
         if name.endswith("running_mean")
     }
-    safetensors.numpy.save_file({**weights, **counters}, file, _metadata(model) | {"format": "pt"})
+    metadata = as_metadata(model) | {"format": "pt"}
+    safetensors.numpy.save_file({**weights, **counters}, file, metadata)
     return _reloaded(model, file, images)
 
 
@@ -100,19 +110,22 @@ def _own(
     kind: ExportFormat, model: ModelRef, weights: Weights, file: str, images: np.ndarray
 ) -> np.ndarray:
     """A network of the user's, from its graph. Its weights keep their names."""
-    graph = stored_graph(model)
     if kind == "onnx":
         raise InputError("Only Thorflow's ResNets are exported as ONNX. Export this as .mindir.")
     if kind == "mindir":
-        Path(file).write_bytes(with_weights(graph, weights))
+        Path(file).write_bytes(with_weights(stored_graph(model), weights))
         return nn.GraphCell(ms.load(file))(Tensor(images)).asnumpy()
     if kind == "ckpt":
         ms.save_checkpoint([{"name": n, "data": Tensor(a)} for n, a in weights.items()], file)
         reloaded = {name: each.asnumpy() for name, each in ms.load_checkpoint(file).items()}
     else:
-        safetensors.numpy.save_file(dict(weights), file, _metadata(model))
+        safetensors.numpy.save_file(dict(weights), file, as_metadata(model))
         reloaded = safetensors.numpy.load_file(file)
-    return load_graph(with_weights(graph, reloaded))(Tensor(images)).asnumpy()
+    return _run_graph(model, reloaded, images)
+
+
+def _run_graph(model: ModelRef, weights: Weights, images: np.ndarray) -> np.ndarray:
+    return load_graph(with_weights(stored_graph(model), weights))(Tensor(images)).asnumpy()
 
 
 _WRITERS = {"mindir": _mindir, "onnx": _onnx, "ckpt": _ckpt, "safetensors": _safetensors}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from thorflow.workloads.predictions import Json, Predictions
-from thorflow.workloads.ranked import describe_ranked
+from thorflow.workloads.ranked import describe_ranked, label_columns
 
 
 class ImagePredictions(Predictions):
@@ -13,7 +13,7 @@ class ImagePredictions(Predictions):
         return describe_ranked(prediction["image"], prediction)
 
     def csv_row(self, prediction: Json, classes: Sequence[str]) -> Json:
-        row = {key: prediction[key] for key in ("image", "label", "probability")}
+        row = {"image": prediction["image"]} | label_columns(prediction)
         for rank, other in enumerate(prediction["top"][1:], 2):
             row |= {f"label_{rank}": other["label"], f"probability_{rank}": other["probability"]}
         return row

@@ -29,8 +29,8 @@ class ImageClassifier(ImagePredictor):
             self._logits = self.keep_rank().outputs
 
     def answers(self, inputs: list[np.ndarray], top: int) -> list[Json]:
-        logits = self._logits(np.stack(inputs))
-        return ranked_predictions(logits[:, : len(self.classes)], self.classes, top)
+        logits = self._logits(np.stack(inputs))[:, : len(self.classes)]
+        return ranked_predictions(logits, self.classes, top, self.model.calibration)
 
 
 class OnnxResNet:

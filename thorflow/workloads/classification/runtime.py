@@ -14,7 +14,7 @@ from thorflow.training.assemble import step_parts
 from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.step import TrainStep
-from thorflow.workloads.classification.evaluate import image_evaluator
+from thorflow.workloads.classification.evaluate import ImageEvaluator
 from thorflow.workloads.classification.inputs import seconds_to_decode, sends_bytes
 from thorflow.workloads.classification.networks import mixes
 from thorflow.workloads.classification.predict import predict_images
@@ -31,7 +31,7 @@ class ClassificationRuntime(Runtime):
         return Images(settings, dataset)
 
     def evaluator(self, job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
-        return image_evaluator(job, dataset)
+        return ImageEvaluator(job, dataset)
 
     def predict(self, job: PredictJob) -> list[Json]:
         return predict_images(job)

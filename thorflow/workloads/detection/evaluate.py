@@ -11,7 +11,7 @@ from thorflow.data.loader import prefetch
 from thorflow.data.sources.notes import some
 from thorflow.errors import InputError
 from thorflow.parallel.collectives import sum_arrays, world
-from thorflow.records.evaluation import Evaluation, Group
+from thorflow.records.evaluation import NOTHING_SCORED, Evaluation, Group
 from thorflow.training.jobs import EvaluateJob, Examination
 from thorflow.training.objective import Evaluator
 from thorflow.workloads.detection.canvas import Placed, place
@@ -35,6 +35,7 @@ def box_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
         )
     detector, (rank, ranks) = Detector(job.model, job.kernels, job.execution), world()
     own = range(rank, len(split), ranks)
+    scored = job.scored(len(split))
 
     def make(position: int) -> Placed:
         return place(split.image(position), detector.design, job.model.preprocessing)
@@ -48,12 +49,16 @@ def box_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
             heart.beat()
         heart.expect_delay()
         (found,) = sum_arrays([found])
-        return Examination.of(_evaluation(Scoring(samples, found, classes), found), found)
+        if not len(scored):
+            return Examination.of(NOTHING_SCORED, found)
+        scoring = Scoring(samples[scored], found[scored], classes)
+        return Examination.of(_evaluation(scoring, found[scored], scored), found)
 
     return score
 
 
-def _evaluation(scoring: Scoring, found: np.ndarray) -> Evaluation:
+def _evaluation(scoring: Scoring, found: np.ndarray, positions: np.ndarray) -> Evaluation:
+    """Of the images at these positions of the split."""
     precisions, boxes = scoring.precisions(), Counter[int]()
     missed, wrong = np.zeros((2, len(found)), int)
     for image, label, right_scores, wrong_scores, truths in scoring.mistakes():
@@ -62,7 +67,7 @@ def _evaluation(scoring: Scoring, found: np.ndarray) -> Evaluation:
         wrong[image] += (wrong_scores >= SURE).sum()
     worst = [
         Failure(
-            position=at,
+            position=positions[at],
             missed=missed[at],
             wrong=wrong[at],
             found=found[at, found[at, :, 4] >= SURE].tolist(),

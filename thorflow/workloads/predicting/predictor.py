@@ -1,5 +1,6 @@
 """What `thorflow.load` returns. Each workload has its own kind."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from thorflow.errors import InputError
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Device
+from thorflow.workloads.calibration.precision import Threshold, lowest_threshold, shown_precision
 from thorflow.workloads.predicting.omissions import NoneUnreadable, Omissions
 from thorflow.workloads.predicting.rank import KeptRank
 from thorflow.workloads.predictions import Json
@@ -30,27 +32,56 @@ class Predictor(ABC):
         self.device = device
         self._rank: KeptRank | None = None
 
-    def predict(self, inputs: Any, *, top: int = TOP) -> Any:
+    def predict(self, inputs: Any, *, top: int = TOP, precision: float | None = None) -> Any:
         """A dictionary for one sample. For a list, folder, archive or table, a list of them.
 
         An input that can't be read raises InputError. `top` is how many classes are ranked.
+        With a `precision`, each also says whether it is `unsure`: see `threshold_for`.
         """
-        predictions = list(self.stream(inputs, top=top, omissions=NoneUnreadable()))
+        stream = self.stream(inputs, top=top, precision=precision, omissions=NoneUnreadable())
+        predictions = list(stream)
         if len(predictions) == 1 and self.is_sample(inputs, predictions[0]):
             return predictions[0]
         return predictions
 
     def stream(
-        self, inputs: Any, *, top: int = TOP, omissions: Omissions | None = None
+        self,
+        inputs: Any,
+        *,
+        top: int = TOP,
+        precision: float | None = None,
+        omissions: Omissions | None = None,
     ) -> Iterator[Json]:
         """The same, one at a time. An unreadable file is logged, counted and passed over."""
         if top < 1:
             raise InputError(f"top is {top}, but must be at least 1.")
+        threshold = None if precision is None else self.threshold_for(precision).threshold
         several = inputs if self.is_several(inputs) else [inputs]
         given = (os.fspath(each) if isinstance(each, os.PathLike) else each for each in several)
         for batch in self.batches(given, omissions or Omissions()):
             for place, answer in zip(batch.places, self.answers(batch.inputs, top), strict=True):
+                if threshold is not None:
+                    answer["unsure"] = answer["probability"] < threshold
                 yield place | answer
+
+    def threshold_for(self, precision: float) -> Threshold:
+        """The lowest probability from which at least this share of its labels is right."""
+        if not 0 < precision < 1:
+            raise InputError(
+                f"The precision is {precision:g}, but must be between 0 and 1, such as 0.95."
+            )
+        if not (levels := self.model.calibration.levels if self.model.calibration else ()):
+            raise InputError(
+                f"{self.name} has no calibration, so it can't answer with a precision. A "
+                "classifier gets one in its training, from Thorflow 0.2 on."
+            )
+        if (found := lowest_threshold(levels, precision)) is None:
+            best = math.floor(1000 * max(map(shown_precision, levels))) / 1000
+            raise InputError(
+                f"The {levels[0].samples:,} validation samples of {self.name} show a precision of "
+                f"at most {best:g}, not {precision:g}. Ask for less, or train with more data."
+            )
+        return found
 
     @abstractmethod
     def batches(self, inputs: Iterable[Any], omissions: Omissions) -> Iterator[Batch]:

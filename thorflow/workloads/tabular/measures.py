@@ -1,4 +1,4 @@
-"""How the gate scores tables. A row's output is the logit of the second class."""
+"""How the gate scores tables. A row's output is the calibrated logit of the second class."""
 
 import math
 

@@ -16,6 +16,7 @@ from thorflow.registry.trained import stored_weights
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Device
 from thorflow.storage.urls import absolute
+from thorflow.workloads.calibration.applying import two_logits
 from thorflow.workloads.predicting.omissions import Omissions
 from thorflow.workloads.predicting.predictor import Batch, Predictor
 from thorflow.workloads.predictions import Json
@@ -54,9 +55,8 @@ class RowClassifier(Predictor):
                 )
 
     def answers(self, inputs: np.ndarray, top: int) -> list[Json]:
-        second = self._logits(inputs)
-        logits = np.stack([np.zeros_like(second), second], axis=1)
-        return ranked_predictions(logits, self.classes, top)
+        logits = two_logits(self._logits(inputs))
+        return ranked_predictions(logits, self.classes, top, self.model.calibration)
 
     def is_sample(self, given: Any, prediction: Json) -> bool:
         return isinstance(given, dict)

@@ -11,7 +11,7 @@ from thorflow.training.jobs import EvaluateJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.workloads.predictions import Json
 from thorflow.workloads.runtime import Runtime
-from thorflow.workloads.tabular.scoring import predict_rows, row_evaluator
+from thorflow.workloads.tabular.scoring import RowEvaluator, predict_rows
 from thorflow.workloads.tabular.training import Rows, table_model
 
 
@@ -20,7 +20,7 @@ class TabularRuntime(Runtime):
         return Rows(settings, dataset)
 
     def evaluator(self, job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
-        return row_evaluator(job, dataset)
+        return RowEvaluator(job, dataset)
 
     def predict(self, job: PredictJob) -> list[Json]:
         return predict_rows(job)

@@ -9,19 +9,23 @@ from thorflow.errors import DivergedError, InputError
 from thorflow.models.wide_deep import TABLES, WideDeep
 from thorflow.parallel.collectives import sum_arrays, world
 from thorflow.records.columns import Columns
-from thorflow.records.evaluation import Evaluation
+from thorflow.records.evaluation import NOTHING_SCORED, Evaluation
 from thorflow.records.model import ModelRef
+from thorflow.registry.gate.scores import auc
 from thorflow.registry.trained import stored_weights
 from thorflow.settings import Execution
 from thorflow.tensors.parameters import overwrite
 from thorflow.training.jobs import EvaluateJob, Examination, PredictJob
-from thorflow.training.objective import Evaluator, Weights
+from thorflow.training.objective import Weights
 from thorflow.training.runtime import compiled
-from thorflow.workloads.class_scores import class_groups, class_metrics
-from thorflow.workloads.confusion import confusion_of
+from thorflow.workloads.calibration.applying import calibrated, two_logits
+from thorflow.workloads.calibration.fitting import Calibrations, Fitter, cross_fit, positions_to_fit
+from thorflow.workloads.class_evaluation import class_evaluation, read_logits, stored_calibrations
 from thorflow.workloads.predicting.rank import answer_arrays
 from thorflow.workloads.predictions import Json
-from thorflow.workloads.tabular.features import Records, features, labels_of
+from thorflow.workloads.tabular.calibrating import row_fitter
+from thorflow.workloads.tabular.features import Records, features
+from thorflow.workloads.tabular.identity import row_samples
 
 _BATCH = 1024
 _compiled: dict[str, "_Model"] = {}
@@ -52,39 +56,62 @@ class _Model:
         return logits.copy()
 
 
-def row_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
-    from sklearn.metrics import roc_auc_score  # It takes a second to import.
+class RowEvaluator:
+    def __init__(self, job: EvaluateJob, dataset: PreparedDataset) -> None:
+        self._job = job
+        self._records = Records(dataset, "val")
+        if dataset.classes != job.model.classes:
+            raise InputError(
+                f"The data's classes are {' and '.join(dataset.classes)}, "
+                f"but the model's {' and '.join(job.model.classes)}."
+            )
+        self._samples = row_samples(dataset, "val")
+        self._folds = job.folds(len(self._samples))
+        self._scored = job.scored(len(self._samples))
+        self._fitter: Fitter | None = None
+        if job.fitting and len(self._scored):
+            per_class = dataset.splits["train"]["per_class"]
+            train_counts = np.array([per_class.get(name, 0) for name in dataset.classes])
+            val_counts = np.bincount(self._samples.labels[self._scored], minlength=2)
+            self._fitter = row_fitter(job.fitting.metric, train_counts, val_counts)
+        self._model = _Model(job.model, job.execution)
 
-    records, classes = Records(dataset, "val"), job.model.classes
-    if dataset.classes != classes:
-        raise InputError(
-            f"The data's classes are {' and '.join(dataset.classes)}, "
-            f"but the model's {' and '.join(classes)}."
-        )
-    (rank, ranks), model = world(), _Model(job.model, job.execution)
+    def __call__(self, weights: Weights) -> Examination:
+        self._model.load(weights)
+        logits = two_logits(self._logits())
+        heart.expect_delay()
+        calibrations = stored_calibrations(self._job)
+        if self._fitter:
+            at = positions_to_fit(self._scored, 2)
+            truth = self._samples.labels[at]
+            calibrations = cross_fit(self._fitter, logits[at], truth, self._folds[at])
+        # As the gate will read them, so that its scores are these.
+        outputs = np.diff(calibrated(logits, calibrations.final))[:, 0].astype(np.float32)
+        if not len(self._scored):
+            return Examination.of(NOTHING_SCORED, outputs)
+        return Examination.of(self._evaluation(logits, outputs, calibrations), outputs)
 
-    def score(weights: Weights) -> Examination:
-        model.load(weights)
-        own = np.zeros((2, records.count), np.float32)
+    def _logits(self) -> np.ndarray:
+        (rank, ranks), records = world(), self._records
+        own = np.zeros(records.count, np.float32)
         for start in range(rank * _BATCH, records.count, ranks * _BATCH):
             positions = np.arange(start, min(start + _BATCH, records.count))
-            batch = records.take(positions)
-            own[:, positions] = model.logits(batch, records.columns), labels_of(batch, classes)
-        logits, labels = sum_arrays([own])[0].astype(np.float64)
-        truth, predicted = labels.astype(int), (logits > 0).astype(int)
-        metrics = {
-            "auc": roc_auc_score(labels, logits),
-            **class_metrics(truth, predicted),
-            "loss": np.logaddexp(0, (1 - 2 * labels) * logits).mean(),
-        }
-        groups = class_groups(classes, truth, predicted)
-        confusion = confusion_of(classes, truth, predicted)
-        evaluation = Evaluation(
-            metrics=metrics, samples=records.count, groups=groups, confusion=confusion
-        )
-        return Examination.of(evaluation, logits)
+            own[positions] = self._model.logits(records.take(positions), records.columns)
+        return sum_arrays([own])[0]
 
-    return score
+    def _evaluation(
+        self, logits: np.ndarray, outputs: np.ndarray, calibrations: Calibrations
+    ) -> Evaluation:
+        at = self._scored
+        truth = self._samples.labels[at]
+        readings = read_logits(logits[at], truth, self._folds[at], calibrations)
+        fitted = calibrations if self._fitter else None
+        groups = self._samples.groups[at]
+        scores = class_evaluation(self._job.model.classes, truth, groups, readings, fitted)
+        if len(np.unique(truth)) < 2:
+            return scores
+        area = auc(truth == 1, outputs[at]).value
+        return scores.model_copy(update={"metrics": {"auc": area} | scores.metrics})
 
 
 def predict_rows(job: PredictJob) -> list[Json]:

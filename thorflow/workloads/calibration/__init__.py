@@ -1,0 +1,1 @@
+"""Makes a classifier's probabilities true, and checks that they are."""
