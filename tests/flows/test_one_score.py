@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from prefect import get_client
+from prefect.client.schemas.sorting import ArtifactSort
 from scipy.special import softmax
 from sklearn.metrics import balanced_accuracy_score
 
@@ -85,6 +86,14 @@ def answers(run):
     return thorflow.load("parts@1", device="CPU").predict("unseen")
 
 
+def artifacts_with(words, description):
+    """Those in Prefect's UI, without Markdown's escapes."""
+    with get_client(sync_client=True) as client:
+        newest = client.read_artifacts(sort=ArtifactSort.CREATED_DESC)
+    texts = [each.data.replace("\\", "") for each in newest if each.description == description]
+    return [text for text in texts if words in text]
+
+
 def truth_of(answers):
     return np.array([Path(each["image"]).parent.name for each in answers])
 
@@ -106,9 +115,7 @@ def test_every_output_has_the_score_of_the_unseen_photos(run, answers, command):
 
     shown = f"{recall:.2%}"
     assert shown in run.promotion_reason
-    with get_client(sync_client=True) as client:
-        artifacts = [each.data for each in client.read_artifacts() if each.description == "Report"]
-    (artifact,) = (text.replace("\\", "") for text in artifacts if text.startswith("# parts\\@1"))
+    (artifact,) = artifacts_with(run.run_id, "Report")
     pages = [Path(run.report_url).read_text(), artifact, command("models show parts@1")]
     assert all(shown in page and f"65 images: {LEAKED} seen in training" in page for page in pages)
     assert "Reliability" in pages[0] and "data:image/svg+xml" in artifact
@@ -146,6 +153,8 @@ def test_evaluate_leaves_out_what_was_trained_on_and_gives_the_run_s_scores(run,
     assert (scores["val_samples"], scores["left_out"]) == (UNSEEN, {"seen": 300, "repeated": 0})
     assert scores["metrics"] == pytest.approx(run.metrics, abs=1e-5)
     assert "Left out of the score: 300 images" in command.log
+    assert "300 seen in training" in artifacts_with(str(Path("unsplit").absolute()), "Report")[0]
+    assert "training" not in artifacts_with(str(Path("unsplit").absolute()), "Dataset")[0].lower()
     with pytest.raises(InputError, match=r"trained on all 300 images .* nothing is left to score"):
         evaluate("parts@1", str(Path("parts/train").absolute()))
 

@@ -14,6 +14,8 @@ def dataset_tables(data: Preparation, own: Table) -> list[Table]:
         "Validation images that are also training images": data.duplicates,
         "Skipped files": len(data.skipped),
     }
+    if not data.train_samples:  # An evaluation itself says what its model has seen.
+        facts = {name: count for name, count in facts.items() if "training" not in name.lower()}
     tables = [
         Table("Contents", ("What", "Number"), [(name, f"{n:,}") for name, n in facts.items()]),
         own,
