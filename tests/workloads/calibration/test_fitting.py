@@ -173,7 +173,7 @@ def test_any_few_samples_give_finite_numbers_and_keep_the_ranking(rows, metric):
 def test_thirty_right_answers_are_no_certainty():
     truth, logits = drawn([0.5, 0.5], 30, distance=20)
     sure = probabilities(logits, fitter_for([50, 50], truth)(logits, truth)).max(1)
-    assert sure.mean() == pytest.approx(31 / 32, abs=0.005)
+    assert sure.mean() == pytest.approx(30.5 / 31, abs=0.005)
 
 
 def test_a_sample_s_confidence_does_not_depend_on_the_labels_of_its_fold():

@@ -101,10 +101,7 @@ def fit_scale_and_shift(
         return 1.0, np.zeros(classes)
     spread = float(centred.std())
     centred /= spread
-    # Platt's targets: n right answers show an error rate of 1 / (n + 2), not of none.
-    doubt = 1 / (count + 2)
-    targets = np.full(logits.shape, doubt / (classes - 1))
-    targets[np.arange(count), truth] = 1 - doubt
+    targets = _targets(centred, truth)
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         scale, multiple = point
@@ -117,3 +114,14 @@ def fit_scale_and_shift(
     bounds = [_SPREAD_BOUNDS, (None, None)]
     best = minimize(loss_and_gradient, [1.0, 0.0], jac=True, method="L-BFGS-B", bounds=bounds).x
     return float(best[0] / spread), best[1] * direction
+
+
+def _targets(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Right answers alone would make the scale infinite. So half a mistake is spread over the
+    samples, as by Jeffreys' prior, and goes to each one's likeliest wrong class."""
+    rows = np.arange(len(truth))
+    is_true = np.arange(logits.shape[1]) == truth[:, None]
+    doubt = 0.5 / (len(truth) + 1)
+    targets = (1 - doubt) * is_true
+    targets[rows, np.where(is_true, -np.inf, logits).argmax(axis=1)] = doubt
+    return targets
