@@ -37,6 +37,7 @@ def test_other_files_describe_nothing(data):
         {"classes": '["cat", "cat"]'},
         {"classes": '["cat", "dog", "cow"]'},
         {"preprocessing": "3"},
+        {"model": SPEC.model.model_copy(update={"name": "wide_deep"}).model_dump_json()},
         {"calibration": '{"scale": NaN, "offsets": [0, 0], "decision_offsets": [0, 0]}'},
     ],
 )

@@ -34,6 +34,19 @@ def test_its_models_answer_as_they_did(command, released, verb):
         assert_holds(command(line), released[line], line)
 
 
+@pytest.mark.parametrize(
+    ("model", "source", "prepared"),
+    [
+        ("people", "people.csv", "prepare people.csv --set model.name=wide_deep"),
+        ("photos", "photos", "prepare photos --set data.validation_share=0.2"),
+    ],
+)
+def test_evaluate_leaves_out_what_they_were_trained_on(command, released, model, source, prepared):
+    scores, split = command(f"evaluate {model}@champion --data {source}"), released[prepared]
+    assert scores["left_out"]["seen"] >= split["train_samples"]
+    assert 0 < scores["val_samples"] <= split["val_samples"]
+
+
 def sides(folder, workload, prepared):
     read = workload_named(workload).read_samples
     store = str(folder / STORE)

@@ -108,3 +108,6 @@ def test_a_checkpoint_is_imported_and_exported_as_a_graph(documented, capsys):
     assert export_json(job.model_dump()) < 1e-4
     logits = ms.nn.GraphCell(ms.load("calibrated.mindir"))(images).asnumpy()
     np.testing.assert_allclose(logits, 30 * expected + np.arange(7), atol=1e-3)
+    export_json(job.model_dump() | {"format": "ckpt", "output": "calibrated.ckpt"})
+    ms.load_param_into_net(network, ms.load_checkpoint("calibrated.ckpt"))
+    np.testing.assert_allclose(network(images).asnumpy(), logits, atol=1e-3)

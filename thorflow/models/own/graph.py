@@ -49,6 +49,38 @@ def with_weights(graph: bytes, weights: Mapping[str, np.ndarray]) -> bytes:
     return model.SerializeToString()
 
 
+class _Affine(nn.Cell):
+    def __init__(self, scale: float, offsets: np.ndarray) -> None:
+        super().__init__()
+        self.scale = Tensor(np.full(len(offsets), scale), ms.float32)
+        self.offsets = Tensor(offsets, ms.float32)
+
+    def construct(self, outputs: Tensor) -> Tensor:
+        return outputs * self.scale + self.offsets
+
+
+def with_affine_output(mindir: bytes, scale: float, offsets: np.ndarray) -> bytes:
+    """It gives `scale * outputs + offsets`. Those operators are traced, and joined to its end."""
+    model = ModelProto.FromString(mindir)
+    tail = trace(_Affine(scale, offsets), Tensor(shape=[None, len(offsets)], dtype=ms.float32))
+    (output,) = model.graph.output
+
+    def renamed(name: str) -> str:
+        return output.name if name == tail.graph.input[0].name else f"affine.{name}"
+
+    for primitive in tail.primitives:
+        primitive.name = renamed(primitive.name)
+    for node in tail.graph.node:
+        node.name = renamed(node.name)
+        node.input[:] = map(renamed, list(node.input))
+        node.output[:] = map(renamed, list(node.output))
+        node.op_type = node.op_type.replace("REF::", "REF::affine.")
+    model.primitives.extend(tail.primitives)
+    model.graph.node.extend(tail.graph.node)
+    output.name = renamed(tail.graph.output[0].name)
+    return model.SerializeToString()
+
+
 def load_graph(mindir: bytes) -> nn.GraphCell:
     with scratch_folder() as scratch:
         file = Path(scratch, "network.mindir")

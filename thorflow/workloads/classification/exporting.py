@@ -13,7 +13,7 @@ from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
 from thorflow.models.description import as_metadata
 from thorflow.models.onnx_session import onnx_session
-from thorflow.models.own.graph import load_graph, with_weights
+from thorflow.models.own.graph import load_graph, with_affine_output, with_weights
 from thorflow.models.resnet.names import mindspore_name, our_name
 from thorflow.models.resnet.network import DESIGNS, ResNet
 from thorflow.models.resnet.to_onnx import INPUT, to_onnx
@@ -25,7 +25,12 @@ from thorflow.tensors.parameters import overwrite
 from thorflow.training.jobs import ExportFormat, ExportJob
 from thorflow.workloads.calibration.applying import calibrated
 from thorflow.workloads.classification.classifier import Classifier
-from thorflow.workloads.classification.folding import Weights, fold_own, fold_resnet
+from thorflow.workloads.classification.folding import (
+    Weights,
+    fold_own,
+    fold_resnet,
+    with_calibrated_logits,
+)
 
 TOLERANCE = 1e-3
 """Of the largest log-probability's size, or of 1."""
@@ -50,6 +55,9 @@ def export(job: ExportJob) -> float:
     if model.model.name in DESIGNS:
         exported, weights = fold_resnet(model, weights)
         logits = _WRITERS[job.format](exported, weights, job.output, images)
+    elif job.format == "mindir":
+        exported = with_calibrated_logits(model)
+        logits = _own_mindir(model, weights, job.output, images)
     else:
         exported, weights = fold_own(model, weights, is_calibrated)
         logits = _own(job.format, exported, weights, job.output, images)
@@ -106,15 +114,22 @@ def _reloaded(model: ModelRef, file: str, images: np.ndarray) -> np.ndarray:
     return _network(model, weights)(Tensor(images[:1])).asnumpy()
 
 
+def _own_mindir(model: ModelRef, weights: Weights, file: str, images: np.ndarray) -> np.ndarray:
+    mindir = with_weights(stored_graph(model), weights)
+    if calibration := model.calibration:
+        spare = (model.model.outputs or len(model.classes)) - len(model.classes)
+        offsets = np.pad(calibration.offsets, (0, spare))
+        mindir = with_affine_output(mindir, calibration.scale, offsets)
+    Path(file).write_bytes(mindir)
+    return nn.GraphCell(ms.load(file))(Tensor(images)).asnumpy()
+
+
 def _own(
     kind: ExportFormat, model: ModelRef, weights: Weights, file: str, images: np.ndarray
 ) -> np.ndarray:
     """A network of the user's, from its graph. Its weights keep their names."""
     if kind == "onnx":
         raise InputError("Only Thorflow's ResNets are exported as ONNX. Export this as .mindir.")
-    if kind == "mindir":
-        Path(file).write_bytes(with_weights(stored_graph(model), weights))
-        return nn.GraphCell(ms.load(file))(Tensor(images)).asnumpy()
     if kind == "ckpt":
         ms.save_checkpoint([{"name": n, "data": Tensor(a)} for n, a in weights.items()], file)
         reloaded = {name: each.asnumpy() for name, each in ms.load_checkpoint(file).items()}

@@ -18,7 +18,7 @@ def fold_resnet(model: ModelRef, weights: Weights) -> tuple[ModelRef, Weights]:
         weights = {**weights, "fc.bias": np.zeros(len(weights["fc.weight"]), np.float32)}
         network = model.model.model_copy(update={"head_bias": True})
         model = model.model_copy(update={"model": network})
-    return _spent(model, calibration), _folded(weights, "fc.", calibration)
+    return with_calibrated_logits(model), _folded(weights, "fc.", calibration)
 
 
 def fold_own(
@@ -32,7 +32,7 @@ def fold_own(
         if name.endswith("weight") and array.ndim > 1 and len(array) == outputs:
             folded = _folded(weights, name.removesuffix("weight"), calibration)
             if is_right(folded):
-                return _spent(model, calibration), folded
+                return with_calibrated_logits(model), folded
     return model, weights
 
 
@@ -45,7 +45,9 @@ def _folded(weights: Weights, layer: str, calibration: Calibration) -> Weights:
     return {**weights, **changed}
 
 
-def _spent(model: ModelRef, calibration: Calibration) -> ModelRef:
-    """The decision rule and the thresholds remain."""
+def with_calibrated_logits(model: ModelRef) -> ModelRef:
+    """Of its calibration, the decision rule and the thresholds remain."""
+    if (calibration := model.calibration) is None:
+        return model
     rest = calibration.model_copy(update={"scale": 1.0, "offsets": (0.0,) * len(model.classes)})
     return model.model_copy(update={"calibration": rest})
