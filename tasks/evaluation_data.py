@@ -25,6 +25,8 @@ def prepare_for_evaluation(
     if given := settings.model_dump(mode="json", exclude_defaults=True):
         shown = ", ".join(f"data.{key}={value}" for key, value in given.items())
         log.info("Reading the data as for the model's training: %s.", shown)
+    if is_its_own:
+        settings = settings.model_copy(update={"source": source})
     try:
         return workload.prepare(source, store, settings, watcher, model)
     except InputError as error:

@@ -18,7 +18,9 @@ from tests.data.exports import (
     under,
 )
 from tests.data.layouts import CLASSES, EXPECTED, ROWS, class_folders, contents, flat, lines, of
+from tests.photos import made_up_photo
 from tests.s3 import new_bucket
+from tests.support import encode
 from thorflow.data.prepare import prepare
 from thorflow.data.sources import parquet as parquet_source
 from thorflow.errors import InputError
@@ -145,7 +147,7 @@ def test_what_can_t_be_told_is_refused_before_anything_is_written(write, store, 
 def test_masks_get_a_warning_whose_advice_works(write, store, mask, pattern, count):
     masks = {mask.format(path[:-7], path[-6:-4]): ROWS[0][3] for path in class_folders()}
     source = write({path[:-3] + "jpg": data for path, data in class_folders().items()} | masks)
-    (warning,) = prepare(source, store).warnings
+    warning = prepare(source, store).warnings[0]
     assert warning.startswith("13 pairs") and f'data.exclude=["{pattern}"]' in warning
     data = prepare(source, store, settings=SourceSettings(exclude=[pattern]))
     assert (contents(store, data), data.warnings) == (EXPECTED, ())
@@ -153,7 +155,7 @@ def test_masks_get_a_warning_whose_advice_works(write, store, mask, pattern, cou
 
 
 def test_sidecars_and_a_bad_file_do_not_disturb_the_hold_out(write, store, tmp_path):
-    images = {f"{name}/{n}.png": ROWS[n % 13][3] for name in "ab" for n in range(20)}
+    images = {f"{'ab'[n % 2]}/{n}.png": encode(made_up_photo(n, 32, 32)) for n in range(40)}
     alone = prepare(write(images, str(tmp_path / "alone")), store)
     source = write(images | {name.replace("png", "json"): "{}" for name in images})
     data = prepare(source, store)

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import COLOURS, encode, write_colours
-from thorflow.data import prepare as preparing
-from thorflow.data import sharding
+from thorflow.data import image_splits, sharding
 from thorflow.data.dataset import PreparedDataset, discard_damaged_shards
 from thorflow.data.images import read_image
 from thorflow.data.prepare import prepare
@@ -244,6 +243,6 @@ def test_a_folder_that_was_away_while_it_was_read_is_taken_when_it_is_back(
     (folder := source / "train/red/camera").mkdir()
     (source / "train/red/000.png").rename(folder / "000.png")
     with monkeypatch.context() as patch:
-        patch.setattr(preparing, "pack", pack_without_it)
+        patch.setattr(image_splits, "pack", pack_without_it)
         assert prepared(source, store).train_samples == 29
     assert prepared(source, store).train_samples == 30

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
+from thorflow.data.hashing import file_ids
 from thorflow.data.images import Encoded, Picture, decode_rgb
 from thorflow.data.samples import Samples
 from thorflow.data.shards import Shards, is_damaged, stored_shards
@@ -97,9 +98,12 @@ class PreparedDataset:
 
     def samples(self, split: str) -> Samples:
         """An image is known by its file's bytes, whatever its name or place."""
-        index = self.index(split, ("file_sha256", "label"))
-        ids = index["file_sha256"][:, :8].copy().view("<u8").ravel()
-        return Samples(ids, index["label"], self.classes)
+        index = self.index(split, ("file_sha256", "label", "group"))
+        ids = file_ids(index["file_sha256"])
+        return Samples(ids, index["label"], self.classes, group_ids=index.get("group"))
+
+    def has_images(self, split: str) -> bool:
+        return bool(fnmatch.filter(self._bundle.files, f"{split}.*.files.json"))
 
     def preprocessing(self, asked: Preprocessing) -> Preprocessing:
         """A source's mean file takes the place of the default mean."""
@@ -118,10 +122,12 @@ class PreparedDataset:
             raise CorruptError(f"A shard of {self.folder.url} is missing.")
 
     def index(self, split: str, columns: Sequence[str]) -> dict[str, np.ndarray]:
+        """Those of the columns that it has."""
         if split not in self.record.splits:
             raise InputError(f"The dataset at {self.folder.url} has no {split} split.")
         parts = [safetensors.numpy.load(self._bundle.read(f)) for f in self._index_files(split)]
-        return {column: np.concatenate([part[column] for part in parts]) for column in columns}
+        stored = [column for column in columns if parts and column in parts[0]]
+        return {column: np.concatenate([part[column] for part in parts]) for column in stored}
 
     def _index_files(self, split: str) -> list[str]:
         return sorted(fnmatch.filter(self._bundle.files, f"{split}.*.safetensors"))

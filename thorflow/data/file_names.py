@@ -1,4 +1,4 @@
-"""Where a prepared dataset's validation images came from."""
+"""Where a prepared dataset's images came from."""
 
 import fnmatch
 import json
@@ -10,12 +10,12 @@ from thorflow.storage.formats import DATASET
 from thorflow.storage.relocation import with_store
 
 
-def file_names(dataset: PreparedDataset, positions: Sequence[int]) -> list[str]:
+def file_names(dataset: PreparedDataset, positions: Sequence[int], split: str = "val") -> list[str]:
     """Their URLs when the dataset was first prepared."""
     if (bundle := DATASET.open(dataset.folder)) is None:
         raise CorruptError(f"There is no prepared dataset at {dataset.folder.url}.")
     urls: list[str] = []
-    for part in sorted(fnmatch.filter(bundle.files, "val.*.files.json")):
+    for part in sorted(fnmatch.filter(bundle.files, f"{split}.*.files.json")):
         urls += json.loads(bundle.read(part))
     chosen = with_store([urls[position] for position in positions], dataset.folder.store)
     # A name on a disk may have bytes that are not UTF-8.

@@ -8,6 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.data.dataset import FINGERPRINT_VERSION, INDEX_COLUMNS, dataset_folder, is_whole
+from thorflow.data.image_splits import group_of
 from thorflow.data.journal import PLACE, Journal
 from thorflow.data.listing import Listing
 from thorflow.data.sharding import ORDER
@@ -29,23 +30,34 @@ def write_dataset(
     for split in listing.splits:
         listing.database.execute(
             f"CREATE TABLE {split}_rows AS SELECT class, shard, file_sha256, volume, path, "
-            f"{', '.join(f'stored.{name}' for name in PLACE)} FROM samples JOIN stored USING (key) "
-            f"WHERE split = '{split}' AND problem = '' ORDER BY {ORDER}"
+            f"group_id, {', '.join(f'stored.{name}' for name in PLACE)} "
+            f"FROM samples JOIN stored USING (key) WHERE split = '{split}' AND problem = '' "
+            f"ORDER BY {ORDER}"
         )
     splits = {split: _summary(listing, journal, split) for split in listing.splits}
     mean = listing.layout.mean
     contents = {name: split.fingerprint for name, split in splits.items()}
     bound = [listing.stored_side] if listing.stored_side else []
-    fingerprint = digest([FINGERPRINT_VERSION, classes, mean, contents, *bound])
+    groups = _groups_digest(listing)
+    fingerprint = digest([FINGERPRINT_VERSION, classes, mean, contents, *bound, *groups])
     if not is_whole(store.url, fingerprint):  # A running job may be reading the one that is there.
         files = (
             file
             for split, summary in splits.items()
-            for file in _parts(listing, journal, store, split, classes, summary.shards)
+            for file in _parts(
+                listing, journal, store, split, classes, summary.shards, bool(groups)
+            )
         )
         record = DatasetRecord(classes=tuple(classes), mean=mean, splits=splits)
         DATASET.write(dataset_folder(store, fingerprint), files, record)
     return fingerprint, splits
+
+
+def _groups_digest(listing: Listing) -> list[str]:
+    """Nothing where each image is a group of its own."""
+    query = "SELECT hex(file_sha256), group_id FROM {}_rows WHERE group_id NOT NULL ORDER BY rowid"
+    groups = [listing.database.execute(query.format(split)).fetchall() for split in listing.splits]
+    return [digest(groups)] if any(groups) else []
 
 
 def _summary(listing: Listing, journal: Journal, split: str) -> SplitRecord:
@@ -71,17 +83,20 @@ def _parts(
     split: str,
     classes: list[str],
     shards: Sequence[str],
+    is_grouped: bool,
 ) -> Iterator[tuple[str, bytes]]:
     labels, numbers = (
         {name: index for index, name in enumerate(each)} for each in (classes, shards)
     )
     cursor, part = listing.database.execute(f"SELECT * FROM {split}_rows ORDER BY rowid"), 0
     while rows := cursor.fetchmany(PART_ROWS):
-        table = [(labels[row[0]], numbers[journal.shards[row[1]]], *row[5:]) for row in rows]
+        table = [(labels[row[0]], numbers[journal.shards[row[1]]], *row[6:]) for row in rows]
         columns = dict(zip(INDEX_COLUMNS, np.array(table, np.int32).T.copy(), strict=True))
         columns["file_sha256"] = np.frombuffer(b"".join(row[2] for row in rows), np.uint8).reshape(
             -1, 32
         )
+        if is_grouped:
+            columns["group"] = np.array([group_of(row[2], row[5]) for row in rows], np.uint64)
         yield f"{split}.{part:05}.safetensors", safetensors.numpy.save(columns)
         origins = [listing.catalog.url(to_node(row[3:5])) for row in rows]
         yield (

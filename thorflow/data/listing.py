@@ -1,23 +1,19 @@
 """A source's samples as a table in the catalog's database. No image is read for it."""
 
-import hashlib
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
-from thorflow.data.holdout import hold_out
+from thorflow.data.image_splits import check_group_names, create_samples
 from thorflow.data.label_checks import refuse_two_labels, warn_of_masks, warn_of_odd_labels
-from thorflow.data.sources.catalog import to_bytes, to_node
+from thorflow.data.sources.catalog import to_node
 from thorflow.data.sources.leftovers import Leftovers
 from thorflow.data.sources.notes import counted
 from thorflow.data.sources.notes import some as some
 from thorflow.data.sources.recognise import recognise
-from thorflow.data.sources.samples import Sample, class_name, printable
+from thorflow.data.sources.samples import Sample, class_name
 from thorflow.data.sources.source import OTHER, SAY_OUTRIGHT, Source
 from thorflow.errors import InputError
-from thorflow.storage.folder import Folder
 
-KEY_BYTES = 16
 _EXCLUDED, _UNMATCHED, _UNLABELLED = "excluded", "unmatched", "unlabelled"
 _UNUSED = {
     _EXCLUDED: "left out by data.exclude",
@@ -31,12 +27,10 @@ _UNUSED = {
 
 
 class Listing:
-    """In `samples`, `key` changes when the file does, and `name_digest` is a random number for
-    each image that follows from its class and name alone."""
-
-    def __init__(self, catalog: Source, store: Folder, stored_side: int | None = None) -> None:
+    def __init__(self, catalog: Source, stored_side: int | None = None) -> None:
         self.stored_side = stored_side
         self.catalog, self.database, self.source = catalog, catalog.database, catalog.location
+        self.count = catalog.count_samples
         self.splits = ("val",) if catalog.validation_only else ("train", "val")
         self.layout = recognise(catalog)
         catalog.notes.lead(f"Found {self.layout.kind}.")
@@ -48,15 +42,7 @@ class Listing:
         self._match_spellings()
         warn_of_odd_labels(catalog, list(self._classes(self.splits[0])))
         self.holds_out = not self.count("split = 'val'")
-        if self.holds_out:
-            hold_out(self.database, store, self.source, catalog.settings)
-            held = counted(self.count("split = 'val'"), "image")
-            catalog.notes.decide(f"There is no validation split, so it holds out {held}.")
-        if stored_side:
-            self._mark_as_bounded(stored_side)
-
-    def count(self, where: str) -> int:
-        return self.database.execute(f"SELECT count(*) FROM samples WHERE {where}").fetchone()[0]
+        check_group_names(catalog)
 
     def classes(self) -> list[str]:
         """Those with training images not known to be unusable, in their labels' order."""
@@ -77,18 +63,6 @@ class Listing:
         return sorted(
             names[self.splits[0]],
             key=lambda name: (given.get(name, len(given)), len(name) * numbered, name),
-        )
-
-    def _mark_as_bounded(self, side: int) -> None:
-        """A file that is stored at another size is another file. Validation keeps the originals."""
-
-        def bounded(key: bytes) -> bytes:
-            return hashlib.sha256(key + str(side).encode()).digest()[:KEY_BYTES]
-
-        self.database.create_function("bounded", 1, bounded)
-        self.database.execute("UPDATE samples SET key = bounded(key) WHERE split = 'train'")
-        self.catalog.notes.decide(
-            f"Training images are stored with a shorter side of at most {side} px."
         )
 
     def _classes(self, split: str) -> Iterator[str]:
@@ -161,32 +135,3 @@ class Listing:
 
 def loosely(name: str) -> str:
     return re.sub(r"[ _-]+", " ", name.casefold())
-
-
-def create_samples(catalog: Source, samples: Iterable[Sample], by_class: bool = True) -> None:
-    """Without `by_class`, a relabelled image keeps its `name_digest`, and so its side."""
-
-    def row(sample: Sample) -> tuple[Any, ...]:
-        node, name = sample.node, sample.class_name
-        identity = to_bytes(f"{catalog.url(node)}\0{node.size}\0{node.stamp}")
-        # Without a stamp nothing shows that a file is unchanged, so its key is never seen again.
-        salt = b"" if node.stamp else to_bytes(str(catalog.scratch))
-        key = hashlib.sha256(identity + salt).digest()[:KEY_BYTES]
-        named = to_bytes(f"{name if by_class else ''}/{node.name}")
-        name_digest = int.from_bytes(hashlib.sha256(named).digest()[:7])
-        place = node.volume, to_bytes(node.path), *node[2:5]
-        return (
-            sample.split,
-            name,
-            name_digest,
-            key,
-            *map(printable, (sample.line, sample.problem)),
-            *place,
-        )
-
-    catalog.database.execute(
-        "CREATE TABLE samples (split, class, name_digest, key, line, problem, "
-        "volume, path, size, stamp, offset)"
-    )
-    query = "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    catalog.database.executemany(query, map(row, samples))

@@ -9,12 +9,13 @@ from PIL import Image
 
 from thorflow.data.builtin import mark_url, source_url
 from thorflow.data.dataset import FINGERPRINT_VERSION, PreparedDataset, dataset_folder
+from thorflow.data.image_splits import store_images
 from thorflow.data.images import decode_rgb
 from thorflow.data.index import write_dataset
-from thorflow.data.journal import Journal
 from thorflow.data.listing import Listing, some
-from thorflow.data.sharding import FORBIDDEN, MISSING, pack
+from thorflow.data.sharding import FORBIDDEN, MISSING
 from thorflow.data.sources.catalog import Catalog, to_node
+from thorflow.data.sources.notes import counted
 from thorflow.data.sources.samples import is_image, printable
 from thorflow.data.sources.source import Source
 from thorflow.data.sources.volumes import Files
@@ -27,7 +28,7 @@ from thorflow.storage.folder import Folder
 from thorflow.storage.formats import LISTING
 from thorflow.storage.leases import using
 
-_READER_VERSION = 2
+_READER_VERSION = 3
 """Raising it has every source listed again. It changes no fingerprint."""
 
 log = logging.getLogger(__name__)
@@ -59,21 +60,25 @@ def prepare(
             log.info("The data is unchanged since it was prepared.")
             log_notes(data.decisions, data.unused, data.warnings)
         else:
-            listing = Listing(catalog, root, stored_side)
+            listing = Listing(catalog, stored_side)
             notes = catalog.notes
+            said = {*notes.decisions(), *notes.warnings()}
             log_notes(notes.decisions(), notes.unused(url), notes.warnings())
             # Before any image is read, and again when it is known which ones can be.
             _skipped(listing, settings.unusable_share)
             listing.classes()
             cleanup.enter_context(using(root, datasets=True))
             data = _prepare_listing(listing, root, settings.unusable_share, report)
+            log_notes(
+                [each for each in data.decisions if each not in said],
+                (),
+                [each for each in data.warnings if each not in said],
+            )
             consulted = tuple((*place, seen) for place, seen in catalog.consulted.items())
             seen = ListingRecord(preparation=data, consulted=consulted)
             LISTING.write(root / "listings", record, seen)
     if data.skipped:
         log.warning("Skipped %d file(s): %s", len(data.skipped), _reasons(list(data.skipped)))
-    if data.duplicates:
-        log.warning("%d validation image(s) are also training images.", data.duplicates)
     return data
 
 
@@ -104,18 +109,26 @@ def _recall(catalog: Catalog, store: Folder, record: str) -> Preparation | None:
 def _prepare_listing(
     listing: Listing, store: Folder, unusable_share: float, report: Callable[[int, int], None]
 ) -> Preparation:
-    journal, total = Journal(listing.database, store, listing.source), listing.count("problem = ''")
-    if (read := pack(listing, journal, store, report)) < total:
-        log.info("Read %d new or changed files of %d.", read, total)
-    skipped = _skipped(listing, unusable_share)
-    fingerprint, splits = write_dataset(listing, journal, store)
+    skipped: list[Skipped] = []
+
+    def check_losses() -> None:
+        skipped.extend(_skipped(listing, unusable_share))
+        listing.classes()
+
+    stored = store_images(listing.catalog, store, report, check_losses, listing.stored_side)
+    if stored.disputed:
+        listing.catalog.notes.warn(
+            f"Labels differ within {counted(stored.disputed, 'group')} of copies. "
+            "The dataset's report shows them."
+        )
+    fingerprint, splits = write_dataset(listing, stored.journal, store)
     return Preparation(
         fingerprint=fingerprint,
         val_fingerprint=splits["val"].fingerprint,
         classes=tuple(listing.classes()),
         train_samples=splits["train"].samples if "train" in splits else 0,
         val_samples=splits["val"].samples,
-        duplicates=_duplicates(listing) if "train" in splits else 0,
+        duplicates=stored.duplicates,
         skipped=tuple(skipped),
         decisions=listing.catalog.notes.decisions(),
         unused=listing.catalog.notes.unused(listing.source),
@@ -127,7 +140,8 @@ def _prepare_listing(
 def _skipped(listing: Listing, unusable_share: float) -> list[Skipped]:
     skipped = []
     losses: dict[str, tuple[int, list[Skipped]]] = {}
-    for split in listing.splits:
+    # Which side a bad file would be dealt to is chance, so the share is that of all.
+    for split in listing.splits[: 1 if listing.holds_out else None]:
         usable, lost = listing.count(f"split = '{split}' AND problem = ''"), []
         columns = "problem, line, volume, path, size"
         query = f"SELECT {columns} FROM samples WHERE split = ? AND problem != ''"
@@ -140,11 +154,7 @@ def _skipped(listing: Listing, unusable_share: float) -> list[Skipped]:
                 lost.append(skipped[-1])
         if not usable and not lost:
             raise InputError(f"{listing.source} has too few images to hold any out for validation.")
-        losses[f"{split} images"] = usable, lost
-    # Which side a bad file was dealt to is chance, and one of a few must not stop the run.
-    if listing.holds_out and all(usable for usable, _ in losses.values()):
-        all_lost = [file for _, lost in losses.values() for file in lost]
-        losses = {"images": (listing.count("problem = ''"), all_lost)}
+        losses["images" if listing.holds_out else f"{split} images"] = usable, lost
     for images, (usable, lost) in losses.items():
         if len(lost) > unusable_share * (total := usable + len(lost)):
             raise InputError(
@@ -153,13 +163,6 @@ def _skipped(listing: Listing, unusable_share: float) -> list[Skipped]:
                 f"{_reasons(lost)}."
             )
     return skipped
-
-
-def _duplicates(listing: Listing) -> int:
-    query = (
-        "SELECT count(*) FROM val_rows WHERE file_sha256 IN (SELECT file_sha256 FROM train_rows)"
-    )
-    return listing.database.execute(query).fetchone()[0]
 
 
 def example_image(catalog: Catalog, dataset: Folder) -> str:

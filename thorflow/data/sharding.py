@@ -1,17 +1,23 @@
 """Checks a listing's new files in parallel, and packs the sound ones into shards."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from thorflow.cluster.plan import usable_cores
+from thorflow.data.copies.fingerprints import fingerprints_of, thumbnail
+from thorflow.data.copies.placed import PLACED
+from thorflow.data.hashing import file_id
 from thorflow.data.images import UnreadableImage, check_file_size, decode_rgb, shrunk_to_jpeg
 from thorflow.data.journal import Journal
 from thorflow.data.shards import add_shard
 from thorflow.data.sources.catalog import DAMAGE, Catalog, to_node
 from thorflow.data.sources.samples import printable
+from thorflow.data.sources.source import Source
 from thorflow.data.sources.volumes import FileNode, Files
 from thorflow.storage.folder import Folder
 
@@ -31,52 +37,56 @@ class _Image(NamedTuple):
     width: int
     raw: bool
     file_sha256: bytes
+    thumbnail: np.ndarray
 
 
-class Packable(Protocol):
-    """A source's images, in a table `samples` like that of `Listing`."""
+Packed = Callable[[np.ndarray, Sequence[str], np.ndarray], None]
+"""Takes a shard's images, its checksum and their fingerprints."""
 
-    @property
-    def catalog(self) -> Catalog: ...
 
-    @property
-    def stored_side(self) -> int | None: ...
-
-    def count(self, where: str) -> int: ...
+def readers(catalog: Catalog) -> Executor:
+    """Threads suffice: Pillow, OpenCV, hashing and reading all release the interpreter's lock."""
+    remote = any(isinstance(each, Files) and not each.is_local for each in catalog.volumes)
+    return ThreadPoolExecutor(_REMOTE_REQUESTS if remote else min(usable_cores(), 32))
 
 
 def pack(
-    listing: Packable, journal: Journal, store: Folder, report: Callable[[int, int], None]
+    source: Source,
+    journal: Journal,
+    store: Folder,
+    pool: Executor,
+    stored_side: int | None = None,
+    report: Callable[[int, int], None] = lambda done, total: None,
+    packed: Packed = lambda images, shards, fingerprints: None,
 ) -> int:
     """Returns how many files it read. Memory holds the images of one shard at a time."""
-    catalog, database = listing.catalog, listing.catalog.database
+    database = source.database
     database.execute(
         "CREATE TABLE new AS SELECT split, key, volume, path, size, stamp, offset FROM samples "
         f"WHERE problem = '' AND key NOT IN (SELECT key FROM stored) ORDER BY split, {ORDER}"
     )
     database.execute("CREATE TABLE unreadable (key PRIMARY KEY, reason)")
     (new,) = database.execute("SELECT count(*) FROM new").fetchone()
-    total = listing.count("problem = ''")
+    total = source.count_samples("problem = ''")
     done = total - new
-    remote = any(isinstance(each, Files) and not each.is_local for each in catalog.volumes)
-    # Threads suffice: Pillow, hashing and reading all release the interpreter's lock.
-    with ThreadPoolExecutor(_REMOTE_REQUESTS if remote else min(usable_cores(), 32)) as pool:
-        for split, group in _shard_groups(database.execute("SELECT * FROM new ORDER BY rowid")):
-            check = partial(_check, catalog, listing.stored_side if split == "train" else None)
-            images = dict(zip(group, pool.map(check, group.values()), strict=True))
-            _store_shard({k: i for k, i in images.items() if isinstance(i, _Image)}, journal, store)
-            reasons = [
-                (k, printable(reason)) for k, reason in images.items() if isinstance(reason, str)
-            ]
-            database.executemany("INSERT OR IGNORE INTO unreadable VALUES (?, ?)", reasons)
-            del images
-            report(done := done + len(group), total)
+    for split, group in _shard_groups(database.execute("SELECT * FROM new ORDER BY rowid")):
+        check = partial(_check, source, stored_side if split == "train" else None)
+        images = dict(zip(group, pool.map(check, group.values()), strict=True))
+        if sound := {key: image for key, image in images.items() if isinstance(image, _Image)}:
+            _store_shard(sound, journal, store, packed)
+        reasons = [
+            (k, printable(reason)) for k, reason in images.items() if isinstance(reason, str)
+        ]
+        database.executemany("INSERT OR IGNORE INTO unreadable VALUES (?, ?)", reasons)
+        del images, sound
+        report(done := done + len(group), total)
     if done < total:  # A file that is listed twice is read once.
         report(total, total)
     database.execute(
         "UPDATE samples SET problem = (SELECT reason FROM unreadable WHERE key = samples.key) "
         "WHERE problem = '' AND key IN (SELECT key FROM unreadable)"
     )
+    database.executescript("DROP TABLE new; DROP TABLE unreadable")
     return new
 
 
@@ -93,23 +103,18 @@ def _shard_groups(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[str, dict[b
         yield last_split, group
 
 
-def _store_shard(images: dict[bytes, _Image], journal: Journal, store: Folder) -> None:
+def _store_shard(
+    images: dict[bytes, _Image], journal: Journal, store: Folder, packed: Packed
+) -> None:
     rows, offset = [], 0
     for key, image in images.items():
-        rows.append(
-            (
-                key,
-                image.file_sha256,
-                offset,
-                len(image.stored),
-                image.height,
-                image.width,
-                image.raw,
-            )
-        )
-        offset += len(image.stored)
-    if rows:
-        journal.add(add_shard(store, b"".join(image.stored for image in images.values())), rows)
+        length = len(image.stored)
+        rows.append((key, image.file_sha256, offset, length, image.height, image.width, image.raw))
+        offset += length
+    shard = add_shard(store, b"".join(image.stored for image in images.values()))
+    journal.add(shard, rows)
+    placed = np.array([(file_id(row[1]), 0, *row[2:]) for row in rows], PLACED)
+    packed(placed, [shard], fingerprints_of([image.thumbnail for image in images.values()]))
 
 
 def _check(catalog: Catalog, stored_side: int | None, node: FileNode) -> _Image | str:
@@ -127,7 +132,9 @@ def _check(catalog: Catalog, stored_side: int | None, node: FileNode) -> _Image 
     checksum = hashlib.sha256(data).digest()
     if stored_side and min(pixels.shape[:2]) > stored_side:
         data, height, width = shrunk_to_jpeg(pixels, stored_side)
-        return _Image(data, height, width, False, checksum)
+        return _Image(data, height, width, False, checksum, thumbnail(pixels))
     height, width, _ = pixels.shape
     raw = max(height, width) <= RAW_SIDE
-    return _Image(pixels.tobytes() if raw else data, height, width, raw, checksum)
+    return _Image(
+        pixels.tobytes() if raw else data, height, width, raw, checksum, thumbnail(pixels)
+    )

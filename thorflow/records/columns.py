@@ -24,3 +24,6 @@ class Columns(Record):
     std: tuple[float, ...] = ()
     forms: tuple[NumberForm, ...] = ()
     """Of each numeric column. Models from Thorflow 0.1.0 have none."""
+    key: tuple[str, ...] = ()
+    group: str | None = None
+    """These identify a row and its group. Scoring needs them, and predicting does not."""

@@ -41,11 +41,37 @@ class JournalEntry(Record):
     """Base64 of a row for each file that the shard holds."""
 
 
-class Holdout(Record):
-    """Base64 of a 56-bit digest of each image's class and name."""
+class HoldoutEntry(Record):
+    """Base64 of the ids of the samples, keys and groups that a preparation gave a side."""
+
+    share: float
+    seed: int
+    train: str
+    val: str
+
+
+class SidesByName(Record):
+    """Base64 of a 56-bit digest of each image's class and name. It is only read."""
 
     train: str
     val: str
+
+
+class KnownImages(Record):
+    """Images that have been compared with all before them, as Base64."""
+
+    shards: tuple[str, ...]
+    images: str
+    fingerprints: str
+    links: str | None
+    """The file with the copies that were found."""
+    datasets: tuple[str, ...]
+    """Those whose images are all known by now."""
+
+
+class CopyLinks(Record):
+    pairs: str
+    """Base64 of two ids for each."""
 
 
 class BuiltinMark(Record):

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 from thorflow.registry.runs import Run
 from thorflow.storage.folder import Folder
+from thorflow.storage.formats import DOCUMENT_FOLDERS
 
 # Longer than any one file takes to write, since other processes write to these folders too.
 _ABANDONED = timedelta(hours=1)
-_SHARED = ("shards", "sources", "listings", "sides", "datasets", "turns", "leases")
 
 
 def remove_litter(run: Run) -> None:
@@ -16,5 +16,5 @@ def remove_litter(run: Run) -> None:
     store = Folder(run.store)
     with contextlib.suppress(OSError):  # A finished run does not fail for this.
         run.folder.remove_partials()
-        for path in (*_SHARED, f"models/{run.name}"):
+        for path in (*DOCUMENT_FOLDERS, "shards", "datasets", f"models/{run.name}"):
             (store / path).remove_partials(_ABANDONED)

@@ -3,6 +3,7 @@
 from thorflow.data.dataset import PreparedDataset
 from thorflow.records.preparation import Preparation
 from thorflow.report.content import Report
+from thorflow.report.copies import describe_copies
 from thorflow.report.files import PAGE
 from thorflow.report.templates import render
 from thorflow.workloads.workload import Workload
@@ -17,6 +18,8 @@ def report_dataset(
         return None
     tables, pictures = described
     fingerprint = f"Its fingerprint is {data.fingerprint[:12]}."
-    report = Report(f"Dataset from {source}", tables, fingerprint, pictures=pictures)
+    copies = describe_copies(workload, dataset) if dataset.has_images("val") else []
+    title = f"Dataset from {source}"
+    report = Report(title, tables, fingerprint, pictures=pictures, details=copies)
     dataset.folder.write(PAGE, render("page.html", report=report).encode())
     return dataset.folder.url_of(PAGE), report

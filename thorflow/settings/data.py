@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from thorflow.settings.section import Positive, Section, Share
-from thorflow.settings.source import SourceSettings
+from thorflow.settings.source import SourceSettings, Texts
 
 
 class Preprocessing(Section):
@@ -57,6 +57,9 @@ class TableSettings(Section):
     """Names for a file without a header. By default they are `column 1` and so on."""
     label: str | None = None
     """The column to predict."""
+    key: Texts = ()
+    """The column or columns that identify a row from night to night, though its values change.
+    The model does not use them."""
     categorical: tuple[str, ...] = ()
     """Columns whose numbers are names, such as postcodes."""
     ignore: tuple[str, ...] = ()

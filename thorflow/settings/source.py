@@ -10,21 +10,22 @@ Format = Literal[
     "auto", "folders", "table", "parquet", "cntk", "cifar", "idx", "webdataset", "mindrecord",
     "voc", "coco", "yolo",
 ]  # fmt: skip
-Patterns = Annotated[
+Texts = Annotated[
     tuple[Annotated[str, Field(min_length=1)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
+"""One alone needs no brackets."""
 READING = (
     "include", "exclude", "format", "train_split", "val_split", "labels_file", "classes_file",
-    "path_column", "label_column",
+    "path_column", "label_column", "group_by",
 )  # fmt: skip
 """The settings that say where a source has its images, labels and splits."""
 
 
 class SourceSettings(Section):
-    include: Patterns = ()
+    include: Texts = ()
     """Patterns, such as `["*.jpg"]`. If there are any, only images that match one are used."""
-    exclude: Patterns = ()
+    exclude: Texts = ()
     """Patterns for files and folders of an image source to leave out, such as `[masks]`."""
     format: Format = "auto"
     """How the images and their labels are laid out. `auto` tells from the files."""
@@ -41,6 +42,9 @@ class SourceSettings(Section):
     """The column of a table of labels that has the images, or their names."""
     label_column: str | None = Field(None, min_length=1)
     """The column of a table of labels that has the images' classes."""
+    group_by: str | None = Field(None, min_length=1)
+    """What names the patient, clip or customer of a sample: a column, or a regular expression on
+    the path, such as `^[^/]+/([^/]+)/`, whose first group does. A group is never split."""
     validation_share: float = Field(0.1, gt=0, lt=1)
     """Share of each class that is held out, where the source has no validation split."""
     split_seed: int = Field(0, ge=0)

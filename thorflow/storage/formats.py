@@ -7,10 +7,13 @@ from typing import TypeVar
 
 from thorflow.records.dataset import (
     BuiltinMark,
+    CopyLinks,
     DatasetRecord,
-    Holdout,
+    HoldoutEntry,
     JournalEntry,
+    KnownImages,
     ListingRecord,
+    SidesByName,
     TableListing,
 )
 from thorflow.records.model import ModelRecord
@@ -42,7 +45,10 @@ DATASET = BundleFormat("dataset", DatasetRecord, only_new_fields)
 LISTING = DocumentFormat("listing", ListingRecord, relative_by_layout)
 TABLE_LISTING = DocumentFormat("table-listing", TableListing, relative_by_layout)
 JOURNAL_ENTRY = DocumentFormat("source", JournalEntry)
-HOLDOUT = DocumentFormat("sides", Holdout)
+HOLDOUT_ENTRY = DocumentFormat("holdout", HoldoutEntry)
+SIDES_BY_NAME = DocumentFormat("sides", SidesByName)
+KNOWN_IMAGES = DocumentFormat("known-images", KnownImages)
+COPY_LINKS = DocumentFormat("copy-links", CopyLinks)
 BUILTIN = DocumentFormat("builtin", BuiltinMark)
 
 RUN = DocumentFormat("run", RunRecord, run_from_1)
@@ -62,6 +68,9 @@ LAST_MOVE = DocumentFormat("alias-last-move", LastMove)
 TURN = DocumentFormat("turn", TurnRecord)
 BEAT = DocumentFormat("turn-beat", Beat)
 LEASE = DocumentFormat("lease", LeaseRecord)
+
+DOCUMENT_FOLDERS = ("copies", "holdout", "leases", "listings", "sides", "sources", "turns")
+"""Of a store. They hold only documents, and it can do without any one of them."""
 
 
 def stage_format(result: type[Result]) -> DocumentFormat[Result]:

@@ -11,7 +11,7 @@ def dataset_tables(data: Preparation, own: Table) -> list[Table]:
         "Classes": len(data.classes),
         "Training images": data.train_samples,
         "Validation images": data.val_samples,
-        "Validation images that are also training images": data.duplicates,
+        "Validation images with a copy or their group in training": data.duplicates,
         "Skipped files": len(data.skipped),
     }
     if not data.train_samples:  # An evaluation itself says what its model has seen.

@@ -126,7 +126,7 @@ def test_a_changed_annotation_alone_is_a_change_and_reads_no_image(
     changed = prepared("clean")
     assert changed.fingerprint != clean.fingerprint
     assert changed.val_fingerprint == clean.val_fingerprint
-    assert "Read 0 new or changed images of 9." in caplog.messages
+    assert "Read 0 new or changed files of 9." in caplog.messages
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])

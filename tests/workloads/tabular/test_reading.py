@@ -11,6 +11,8 @@ from tests.workloads.tabular.made_up import HEADER, as_text, people, prepared
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
 from thorflow.settings import DataSettings, TableSettings
+from thorflow.storage.document import digest
+from thorflow.storage.folder import Folder
 from thorflow.workloads.tabular.columns import recognise_columns
 from thorflow.workloads.tabular.features import Records
 from thorflow.workloads.tabular.forms import with_forms
@@ -105,13 +107,21 @@ def test_a_row_keeps_its_side_when_others_are_added(tmp_path, any_url):
 
 
 def test_a_clean_table_is_stored_as_by_the_first_release(tmp_path):
-    """The gate recognises a row by its bytes, and no row may change its side."""
+    """The gate recognises a row by its bytes. These are the sides that the first release gave."""
     rows = list(people(300))
     (tmp_path / "t.csv").write_text(as_text([HEADER, *rows]))
-    data = prepare_table(str(tmp_path / "t.csv"), str(tmp_path), DataSettings())
-    train, val = PreparedDataset(str(tmp_path), data.fingerprint).splits.values()
-    assert train["shards"][0].startswith("2a08457ace5d5ff2")
-    assert val["shards"][0].startswith("75655768359175ab")
+    columns = recognise_columns(str(tmp_path / "t.csv"), TableSettings())
+    sides = {"train": [HEADER], "val": [HEADER]}
+    for cells, row in zip(rows, read_rows(str(tmp_path / "t.csv"), columns), strict=True):
+        draw = int(digest([0, str(row.numbers), row.categories])[:8], 16)
+        sides["val" if draw < 0.1 * 2**32 else "train"].append(cells)
+    for side, lines in sides.items():
+        Folder(str(tmp_path)).write(f"source/{side}.csv", as_text(lines).encode())
+    for source in ("source", "t.csv"):  # The second keeps the sides of the stored dataset.
+        data = prepare_table(str(tmp_path / source), str(tmp_path), DataSettings())
+        train, val = PreparedDataset(str(tmp_path), data.fingerprint).splits.values()
+        assert train["shards"][0].startswith("2a08457ace5d5ff2")
+        assert val["shards"][0].startswith("75655768359175ab")
     counted = Counter(train["per_class"]) + Counter(val["per_class"])
     assert counted == Counter(row[3] for row in rows)
     assert sum(val["per_class"].values()) == data.val_samples

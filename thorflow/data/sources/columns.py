@@ -37,6 +37,7 @@ class Columns:
     split: int | None = None
     one_hot: tuple[int, ...] = ()
     """A column for each class, with 1 for its images."""
+    group: int | None = None
 
     @property
     def names(self) -> list[str]:
@@ -96,7 +97,9 @@ def declared_columns(source: Source, table: Rows) -> Columns | None:
         path = place_of(source, "path_column", cells, PATH)
         label = place_of(source, "label_column", cells, _LABEL)
         if path is not None and label is not None:
-            return Columns(line, cells, len(cells), path, label, place_of(source, "", cells, SPLIT))
+            split = place_of(source, "", cells, SPLIT)
+            group = place_of(source, "group_by", cells, ())
+            return Columns(line, cells, len(cells), path, label, split, group=group)
         used = [place for place, cell in enumerate(cells) if cell]
         images = [place for place in used if _is_file_name(cells[place])]
         if len(used) == len(images) == 1:  # A row that lacks its label is no title.
@@ -128,9 +131,10 @@ def found_columns(source: Source, table: Rows, exists: Callable[[str], bool]) ->
     if path is None or not fit(path)[1]:
         return None
     split = place_of(source, "", columns.names, SPLIT)
-    columns = replace(columns, path=path, split=split)
+    group = place_of(source, "group_by", columns.names, ())
+    columns = replace(columns, path=path, split=split, group=group)
     filled = [place for place in named if columns.header or any(row[place] for row in rows)]
-    others = [place for place in filled if place not in (path, split)]
+    others = [place for place in filled if place not in (path, split, group)]
     if columns.width == 1:
         return columns if len(parts_of(rows[0][0])) > 1 else None
     label = place_of(source, "label_column", columns.names, ANY_LABEL)

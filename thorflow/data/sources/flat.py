@@ -68,18 +68,29 @@ def flat_samples(
             continue
         source.used |= {file, *kits}
         source.notes.decide(f"{source.shown(file)} has the labels for {source.shown(folder)}.")
-        return _labelled(images, labels, split, f"{file.name} has no label for it")
+        groups = _groups(source, file, images) if source.settings.group_by else {}
+        return _labelled(images, labels, groups, split, f"{file.name} has no label for it")
     if errors:
         raise InputError(str(errors[0]))
     return None
 
 
 def _labelled(
-    images: list[FileNode], labels: dict[str, str], split: str, problem: str
+    images: list[FileNode], labels: dict[str, str], groups: dict[str, str], split: str, problem: str
 ) -> Iterator[Sample]:
     for node in images:
         label = labels.get(_bare(node.name), "")
-        yield Sample(split, node, label, problem="" if label else problem)
+        yield Sample(split, node, label, "", "" if label else problem, groups.get(_bare(node.name)))
+
+
+def _groups(source: Source, file: FileNode, images: list[FileNode]) -> dict[str, str]:
+    sheet = read_sheet(source, file)
+    known = {_bare(node.name) for node in images}
+    columns = found_columns(source, sheet, lambda cell: _bare(cell) in known)
+    if columns is None or columns.group is None:
+        return {}
+    rows = (cells + [""] * columns.width for _, cells in sheet.rows())
+    return {_bare(cells[columns.path]): cells[columns.group] for cells in rows}
 
 
 def _split_of(source: Source, file: FileNode) -> str:
@@ -168,7 +179,7 @@ def lacks_label(source: Source, columns: Columns) -> bool:
 
 def _has_label_second(source: Source, sheet: Sheet, columns: Columns) -> bool:
     """Whether a row is just a name and then its label, whatever follows them."""
-    if source.settings.path_column or source.settings.label_column:
+    if source.settings.path_column or source.settings.label_column or columns.group is not None:
         return False
     used = [place for place, name in enumerate(columns.names) if name]
     if columns.header is None or len(used) < 2:

@@ -68,7 +68,7 @@ def samples_of(
     elif places:
         tables = Tables(source, folder, [])
         table = _table_among(source, tables, [n for n in own if n.name.lower() in _OWN_TABLES])
-        if table and not _follows_folders(source, table):
+        if table and (table.columns.group is not None or not _follows_folders(source, table)):
             yield from tables.samples(table, split, find_class_names(source, near))
         else:
             yield from _by_class(source, folder, places, split, near)

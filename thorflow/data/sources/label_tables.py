@@ -95,6 +95,8 @@ class Tables:
                 )
             listed = f"{source.shown(node)}, line {line}"
             sample = paths_of(own).sample(own, cells[columns.path], label, listed)
+            if columns.group is not None:
+                sample = sample._replace(group=cells[columns.group])
             yield sample if own else sample._replace(split=self._split_folder(sample.node))
 
     def _split(self, cell: str, where: str) -> str:

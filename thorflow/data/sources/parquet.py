@@ -74,13 +74,16 @@ def parquet_samples(
         source.named |= {"path_column": [], "label_column": []}
         source.notes.decide(f"Images come from the column {image}, and labels from {label}.")
         place = None if split else place_of(source, "", schema.names, SPLIT)
-        columns = [label] if place is None else [label, schema.names[place]]
+        group_place = place_of(source, "group_by", schema.names, ())
+        columns = [label, *(schema.names[at] for at in (place, group_place) if at is not None)]
         images = _Images(url.removesuffix(node.name), span, image, source.scratch)
         volume, number = source.add(images, node), 0
         for group in range(file.num_row_groups):
             size = _mean_size(file.metadata.row_group(group))
-            table = file.read_row_group(group, columns, use_threads=False)
-            for row, (value, *marks) in enumerate(zip(*table.to_pydict().values(), strict=True)):
+            table = file.read_row_group(group, list(dict.fromkeys(columns)), use_threads=False)
+            for row, cells in enumerate(table.to_pylist()):
+                value, *marks = (cells[name] for name in columns)
+                group_name = None if group_place is None else _text(marks.pop())
                 where = f"{url}, row {number + 1}"
                 name = classes.of(_text(value), where)
                 own = source.split_called(str(marks[0])) if marks else split
@@ -91,7 +94,7 @@ def parquet_samples(
                     )
                 offset = group * _MOST_ROWS + row
                 record = FileNode(volume, f"{node.name}#{number}", size, node.stamp, offset)
-                yield Sample(own, record, name, problem="" if name else NO_LABEL)
+                yield Sample(own, record, name, "", "" if name else NO_LABEL, group_name)
                 number += 1
 
 

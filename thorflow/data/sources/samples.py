@@ -34,6 +34,8 @@ class Sample(NamedTuple):
     """The file and line that list it, if any."""
     problem: str = ""
     """Why it can't be used, if that is known without reading it."""
+    group: str | None = None
+    """Its cell in the column that `data.group_by` names, if there is one."""
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,10 @@ class Source(Catalog):
     def is_included(self, node: FileNode) -> bool:
         return not self._include or any(each.matches(self.parts(node)) for each in self._include)
 
+    def count_samples(self, where: str) -> int:
+        """Once they are listed in the table `samples`."""
+        return self.database.execute(f"SELECT count(*) FROM samples WHERE {where}").fetchone()[0]
+
     def allows(self, *formats: str) -> bool:
         return self.settings.format in ("auto", *formats)
 

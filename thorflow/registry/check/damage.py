@@ -28,6 +28,7 @@ from thorflow.storage.formats import (
     CHECKPOINT,
     CHECKPOINT_PART,
     DATASET,
+    DOCUMENT_FOLDERS,
     MODEL,
     OUTPUTS,
     RUN,
@@ -38,7 +39,6 @@ Rebuild = Callable[[Settings], object]
 """Prepares a run's source again."""
 
 _BY = "store check"
-_OF_DOCUMENTS = ("listings", "sources", "sides", "turns", "leases", "retired")
 
 
 def check_for_damage(inspection: Inspection, rebuild: Rebuild) -> None:
@@ -48,7 +48,7 @@ def check_for_damage(inspection: Inspection, rebuild: Rebuild) -> None:
         _check_model(inspection, Registry(store.url, name))
     for run in all_runs(store.url):
         _check_run(inspection, run)
-    for name in _OF_DOCUMENTS:
+    for name in (*DOCUMENT_FOLDERS, "retired"):
         _check_documents(inspection, store / name)
     _check_document(inspection, builtin.digits_folder(store), builtin.MARK)
     _check_datasets(inspection, rebuild)

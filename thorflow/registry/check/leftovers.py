@@ -12,11 +12,9 @@ from thorflow.registry.needs import Needs
 from thorflow.registry.versions import Registry, model_names
 from thorflow.storage.bundle import MANIFEST
 from thorflow.storage.folder import Folder, is_partial
+from thorflow.storage.formats import DOCUMENT_FOLDERS
 
-_OURS = (
-    "builtin", "datasets", "leases", "listings", "models", "retired", "runs", "shards", "sides",
-    "sources", "turns",
-)  # fmt: skip
+_OURS = (*DOCUMENT_FOLDERS, "builtin", "datasets", "models", "retired", "runs", "shards")
 _LEFT_FOR_GOOD = timedelta(days=1)
 """While others work in the store, only a file as old as this is known not to be theirs."""
 

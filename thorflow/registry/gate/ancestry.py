@@ -3,9 +3,12 @@
 import contextlib
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from thorflow.data.copies.links import stored_links
+from thorflow.data.groups import linked_to
 from thorflow.data.samples import Samples
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.run import Parent
@@ -13,6 +16,7 @@ from thorflow.registry.gate import exposure
 from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.runs import Run
 from thorflow.registry.versions import ModelVersion, resolve_model
+from thorflow.storage.folder import Folder
 
 SampleReader = Callable[[str, str, str], Samples]
 """From a store, a dataset's fingerprint and a split's name."""
@@ -28,7 +32,8 @@ def exposure_of(
     record = version.record
     if exposure.FILE in version.bundle.files:
         with contextlib.suppress(CorruptError):  # Its dataset can tell too.
-            return Exposure.decode(version.bundle.read(exposure.FILE), record.classes)
+            stored = Exposure.decode(version.bundle.read(exposure.FILE), record.classes)
+            return _with_copies(stored, version.bundle.folder.store)
     if record.dataset is None:
         return None
     run = Run(version.bundle.folder.store, record.name, record.run_id)
@@ -53,7 +58,7 @@ def exposure_of_data(
     inherited = np.zeros(0, np.uint64)
     if theirs := exposure_of_parent(parent, read, generations):
         inherited = np.setdiff1d(theirs.trained_ids(), train.ids)
-    return Exposure(train, val, inherited)
+    return _with_copies(Exposure(train, val, inherited), store)
 
 
 def exposure_of_parent(
@@ -74,3 +79,9 @@ def _of_parent(parent: Parent, read: SampleReader, generations: int) -> Exposure
     if place and (record := (run := Run(*place.groups())).record()):
         return exposure_of_run(run, record.fingerprint, read, generations)
     return None
+
+
+def _with_copies(seen: Exposure, store: str) -> Exposure:
+    """A copy may have arrived, or been recognised, long after the model was trained."""
+    copies = linked_to(seen.trained_ids(), stored_links(Folder(store)))
+    return replace(seen, inherited=np.union1d(seen.inherited, copies))

@@ -16,7 +16,7 @@ class Exposure:
     train: Samples
     val: Samples
     inherited: np.ndarray
-    """Ids of further samples, on which the weights that it started from were trained."""
+    """Ids of further samples that count as seen: its ancestors', and copies of any of them."""
     outputs: np.ndarray | None = None
     """The model's own, for `val`."""
 
@@ -43,9 +43,12 @@ class Exposure:
         arrays = safetensors.numpy.load(data)
 
         def split(name: str) -> Samples:
-            stored = {each.name: arrays.get(f"{name}_{each.name}") for each in fields(Samples)}
+            ids, labels = arrays[f"{name}_ids"], arrays[f"{name}_labels"]
+            targets, keys, groups = (
+                arrays.get(f"{name}_{field}") for field in ("targets", "keys", "group_ids")
+            )
             parts = [arrays.get(f"{name}_object_{part.name}") for part in fields(Objects)]
             objects = None if parts[0] is None else Objects(*parts)
-            return Samples(**stored | {"classes": classes, "objects": objects})
+            return Samples(ids, labels, classes, targets, objects, keys, groups)
 
         return cls(split("train"), split("val"), arrays["inherited_ids"], arrays["val_outputs"])

@@ -1,5 +1,7 @@
 """How a prepared dataset holds boxes. Its images are stored as a classifier's are."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
@@ -11,10 +13,11 @@ BOX_COLUMNS = ("box_counts", "box_labels", "box_rows")
 
 
 def samples_of(dataset: PreparedDataset, split: str) -> Samples:
-    index = dataset.index(split, ("file_sha256", "label", "box_digests", *BOX_COLUMNS))
-    ids = index["file_sha256"][:, :8].copy().view("<u8").ravel()
+    index = dataset.index(split, ("box_digests", *BOX_COLUMNS))
     objects = Objects(*(index[column] for column in BOX_COLUMNS))
-    return Samples(ids, index["label"], dataset.classes, index["box_digests"].view("<f4"), objects)
+    return replace(
+        dataset.samples(split), targets=index["box_digests"].view("<f4"), objects=objects
+    )
 
 
 def objects_of(dataset: PreparedDataset, split: str) -> Objects:

@@ -6,18 +6,16 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
 from thorflow.data.dataset import INDEX_COLUMNS, dataset_folder, is_whole
-from thorflow.data.holdout import hold_out
+from thorflow.data.hashing import file_id
+from thorflow.data.image_splits import check_group_names, create_samples, group_of, store_images
 from thorflow.data.journal import PLACE, Journal
-from thorflow.data.listing import create_samples
 from thorflow.data.prepare import example_image, log_notes
-from thorflow.data.sharding import pack
 from thorflow.data.sources.notes import counted, some
 from thorflow.data.sources.samples import Sample, printable
 from thorflow.data.sources.source import Source
@@ -44,22 +42,13 @@ _MOST_BAD_BOXES = 0.5
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Images:
-    catalog: Source
-    stored_side: None = None
-
-    def count(self, where: str) -> int:
-        query = f"SELECT count(*) FROM samples WHERE {where}"
-        return self.catalog.database.execute(query).fetchone()[0]
-
-
 class _Stored(NamedTuple):
     checksum: bytes
     boxes: list[Box]
     shard: str
     place: list[int]
     url: str
+    group: int
 
     def annotation_digest(self) -> bytes:
         boxes = [(box.name, box.corners, box.kind) for box in self.boxes]
@@ -79,13 +68,11 @@ def prepare(
         tree = Tree(source)
         annotations = read_annotations(tree)
         mender = Mender(source, annotations)
-        annotations = _list_samples(tree, annotations, mender, root)
+        annotations = _list_samples(tree, annotations, mender)
         cleanup.enter_context(using(root, datasets=True))
-        journal = Journal(source.database, root, url)
-        if (read := pack(_Images(source), journal, root, report)) < len(annotations):
-            log.info("Read %d new or changed images of %d.", read, len(annotations))
+        stored = store_images(source, root, report, lambda: _skipped(tree, annotations))
         skipped = _skipped(tree, annotations)
-        splits = _stored(source, journal, annotations, mender)
+        splits = _stored(source, stored.journal, annotations, mender)
         classes = _settle_classes(source, splits, mender)
         fingerprint, records = _write(root, splits, classes)
         folder, notes = dataset_folder(root, fingerprint), source.notes
@@ -99,14 +86,13 @@ def prepare(
             )
         for notice in mender.notices:
             notes.leave(notice.path, notice.reason)
-        trained_on = {image.checksum for image in splits.get("train", ())}
         data = Preparation(
             fingerprint=fingerprint,
             val_fingerprint=records["val"].fingerprint,
             classes=classes,
             train_samples=len(splits.get("train", ())),
             val_samples=len(splits["val"]),
-            duplicates=sum(image.checksum in trained_on for image in splits["val"]),
+            duplicates=stored.duplicates,
             skipped=skipped,
             decisions=notes.decisions(),
             unused=notes.unused(url),
@@ -119,9 +105,7 @@ def prepare(
     return data
 
 
-def _list_samples(
-    tree: Tree, annotations: list[Annotation], mender: Mender, store: Folder
-) -> list[Annotation]:
+def _list_samples(tree: Tree, annotations: list[Annotation], mender: Mender) -> list[Annotation]:
     """Those that are used, in the order of the table `samples`."""
     source = tree.source
     used = [
@@ -136,10 +120,7 @@ def _list_samples(
     create_samples(
         source, (Sample(split, a.image, rarest_class(a)) for split, a in used), by_class=False
     )
-    if all(split == "train" for split, _ in used):
-        hold_out(source.database, store, source.location, source.settings)
-        held = counted(_Images(source).count("split = 'val'"), "image")
-        source.notes.decide(f"There is no validation split, so it holds out {held}.")
+    check_group_names(source)
     return [annotation for _, annotation in used]
 
 
@@ -167,16 +148,17 @@ def _stored(
         {"val": []} if source.validation_only else {"train": [], "val": []}
     )
     query = (
-        "SELECT samples.rowid - 1, split, file_sha256, shard, "
+        "SELECT samples.rowid - 1, split, file_sha256, group_id, shard, "
         f"{', '.join(f'stored.{name}' for name in PLACE)} "
         "FROM samples JOIN stored USING (key) WHERE problem = '' ORDER BY 1"
     )
-    for index, split, checksum, shard, *place in source.database.execute(query).fetchall():
+    for index, split, checksum, group_id, shard, *place in source.database.execute(
+        query
+    ).fetchall():
         annotation, (_, _, height, width, _) = annotations[index], place
         boxes = mender.boxes(annotation, width, height)
-        splits[split].append(
-            _Stored(checksum, boxes, journal.shards[shard], place, source.url(annotation.image))
-        )
+        url, group = source.url(annotation.image), group_of(checksum, group_id)
+        splits[split].append(_Stored(checksum, boxes, journal.shards[shard], place, url, group))
     total = sum(len(annotation.boxes) for annotation in annotations)
     if len(mender.left_out) > _MOST_BAD_BOXES * total:
         raise InputError(
@@ -217,14 +199,21 @@ def _write(
     records = {}
     for split, images in splits.items():
         images.sort(key=lambda image: (image.checksum, image.annotation_digest()))
-        contents = b"".join(image.checksum + image.annotation_digest() for image in images)
+        content = b"".join(image.checksum + image.annotation_digest() for image in images)
         records[split] = SplitRecord(
             samples=len(images),
-            fingerprint=hashlib.sha256(contents).hexdigest(),
+            fingerprint=hashlib.sha256(content).hexdigest(),
             shards=tuple(dict.fromkeys(image.shard for image in images)),
             per_class=Counter(box.name for image in images for box in image.boxes),
         )
-    fingerprint = digest([FORMAT, classes, {split: r.fingerprint for split, r in records.items()}])
+    contents = {split: record.fingerprint for split, record in records.items()}
+    joined = [
+        (image.checksum.hex(), image.group)
+        for images in splits.values()
+        for image in images
+        if image.group != file_id(image.checksum)
+    ]
+    fingerprint = digest([FORMAT, classes, contents, *joined])
     if not is_whole(store.url, fingerprint):  # A running job may be reading the one that is there.
         files = (
             file
@@ -249,6 +238,7 @@ def _files(
     boxes = [box for image in images for box in image.boxes]
     columns = dict(zip(INDEX_COLUMNS, table.T.copy(), strict=True)) | {
         "file_sha256": np.array([list(image.checksum) for image in images], np.uint8),
+        "group": np.array([image.group for image in images], np.uint64),
         "box_digests": np.frombuffer(b"".join(i.annotation_digest()[:4] for i in images), "<i4"),
         "box_counts": np.array([len(image.boxes) for image in images], np.int32),
         "box_labels": np.array([labels[box.name] for box in boxes], np.int32),

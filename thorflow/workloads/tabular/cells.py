@@ -114,12 +114,13 @@ class Table:
     def _find_header(self, top: list[Cells]) -> Cells | None:
         columns = self._columns
         needed = [*columns.numeric, *columns.categorical, *[columns.label] * self._labelled]
+        naming = [*columns.key, *filter(None, [columns.group])] if self._labelled else []
         for line, cells in top:
             names = list(map(plain, cells))
             absent = [name for name in needed if plain(name) not in names]
             if 2 * len(absent) <= len(needed) or self.sheet.is_parquet:
                 where = self.sheet.url if self.sheet.is_parquet else self.sheet.where(line)
-                if absent:
+                if absent := absent + [name for name in naming if plain(name) not in names]:
                     raise InputError(f"{where}: the header lacks {', '.join(absent)}.")
                 if twice := [name for name in needed if names.count(plain(name)) > 1]:
                     raise InputError(f"{where}: the header has two columns called {twice[0]}.")

@@ -56,7 +56,7 @@ def class_of(cell: str) -> str:
     return plain(cell.removesuffix(".").strip()) if number is None else str(number)
 
 
-def recognise_columns(url: str, settings: TableSettings) -> Columns:
+def recognise_columns(url: str, settings: TableSettings, group_by: str | None = None) -> Columns:
     """Its forms have only their units. The marks need all the rows."""
     sheet = Sheet(url)
     if sheet.nested:
@@ -65,10 +65,11 @@ def recognise_columns(url: str, settings: TableSettings) -> Columns:
     names = _names(sheet, header, rows, settings)
     by_name = dict(zip(names, zip(*rows, strict=True), strict=False))
     # pandas leaves its index without a name.
-    ignored = _named(settings.ignore, names, "ignore", url) | {
-        n for n in names if n.startswith("unnamed ")
-    }
-    forced = _named(settings.categorical, names, "categorical", url)
+    ignored = {name for name in names if name.startswith("unnamed ")}
+    key = _named(settings.key, names, "table.key", url)
+    group = _named([group_by] if group_by else [], names, "group_by", url)
+    ignored |= _named(settings.ignore, names, "table.ignore", url) | key | group
+    forced = _named(settings.categorical, names, "table.categorical", url)
     label = _label(url, {n: cells for n, cells in by_name.items() if n not in ignored}, settings)
     features = [name for name in names if name != label and name not in ignored]
     if not features:
@@ -87,6 +88,8 @@ def recognise_columns(url: str, settings: TableSettings) -> Columns:
         numeric=tuple(units),
         categorical=tuple(name for name in features if name not in units),
         forms=tuple(NumberForm(unit=unit) for unit in units.values()),
+        key=tuple(sorted(key, key=plain)),
+        group=next(iter(group), None),
     )
 
 
@@ -183,7 +186,7 @@ def _names(
 def _label(url: str, columns: dict[str, tuple[str, ...]], settings: TableSettings) -> str:
     names = list(columns)
     if settings.label:
-        return _named([settings.label], names, "label", url).pop()
+        return _named([settings.label], names, "table.label", url).pop()
     if usual := [name for word in _LABELS for name in names if plain(name) == word]:
         return usual[0]
     used = [name for name in names if any(columns[name])]
@@ -202,7 +205,7 @@ def _named(wanted: Sequence[str], names: Sequence[str], setting: str, url: str) 
     known = {plain(name): name for name in names}
     for name in wanted:
         if plain(name) not in known:
-            raise InputError(f"data.table.{setting} names {name}, but {url} has {_some(names)}.")
+            raise InputError(f"data.{setting} names {name}, but {url} has {_some(names)}.")
     return {known[plain(name)] for name in wanted}
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.hashing import mixed
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns
 from thorflow.records.model import ModelSpec
 from thorflow.workloads.tabular.columns import plain
-from thorflow.workloads.tabular.prepare import SHARD_ROWS
-from thorflow.workloads.tabular.rows import code, record_type
+from thorflow.workloads.tabular.rows import SHARD_ROWS, code, record_type
 
 # A number also counts as a category, in steps of this share of its column's deviation.
 _BUCKET = 1 / 16
@@ -66,10 +66,3 @@ def _places(wanted: tuple[str, ...], stored: tuple[str, ...]) -> list[int]:
             "or the reverse. data.table.categorical makes a column a category."
         )
     return [places[plain(name)] for name in wanted]
-
-
-def mixed(keys: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser. Published models depend on it."""
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(multiplier)
-    return keys

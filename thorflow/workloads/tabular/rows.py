@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from thorflow.data.groups import NO_NAME, name_id
+from thorflow.data.hashing import mixed
 from thorflow.data.left_out import LeftOut
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns
@@ -16,6 +18,8 @@ from thorflow.workloads.tabular.columns import class_of, plain
 from thorflow.workloads.tabular.numbers import MISSING
 from thorflow.workloads.tabular.numeric_column import NumericColumn
 
+SHARD_ROWS = 32_768
+
 
 class Row(NamedTuple):
     line: int
@@ -23,6 +27,8 @@ class Row(NamedTuple):
     numbers: list[float]
     """Signed logarithms, or NaN."""
     categories: list[int]
+    key: int = NO_NAME
+    group: int = NO_NAME
 
 
 def code(text: str) -> int:
@@ -62,7 +68,24 @@ def read_rows(
             labels = _converted(cells[table.place(columns.label)], lines, label)
         numbers = [_converted(cells[at], lines, column.read) for at, column in numeric.items()]
         categories = [_converted(cells[at], lines, _category) for at in categorical]
-        yield from map(Row, lines.tolist(), labels, _by_row(numbers), _by_row(categories))
+        names = [
+            _names([cells[table.place(name)] for name in each], lines)
+            for each in (columns.key, [columns.group] if columns.group else [])
+            if labelled
+        ]
+        yield from map(Row, lines.tolist(), labels, _by_row(numbers), _by_row(categories), *names)
+
+
+def _names(columns: list[pa.Array], lines: np.ndarray) -> list[int]:
+    """A digest of each row's cells, or `NO_NAME` if they are empty."""
+    total = np.zeros(len(lines), np.uint64)
+    for cells in columns:
+        total = mixed(total) + np.array(_converted(cells, lines, _name), np.uint64)
+    return total.tolist()
+
+
+def _name(cell: str, line: int) -> int:
+    return NO_NAME if cell in MISSING else name_id(cell.removesuffix(".0"))
 
 
 def _converted(cells: pa.Array, lines: np.ndarray, convert: Callable[[str, int], Any]) -> list[Any]:

@@ -1,0 +1,1 @@
+"""Finds the images that show the same photo: cheap candidates, confirmed on aligned detail."""
