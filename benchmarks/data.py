@@ -1,19 +1,17 @@
 """Measures how preparation grows with the data, and decoding against PyTorch's DataLoader."""
 
 import argparse
-import io
 import json
 import math
 import os
 import random
-import resource
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -28,45 +26,62 @@ from thorflow.recipes.load import load_settings
 
 CLASSES, BATCH, STEPS, ROUNDS = 100, 32, 24, 3
 STORED_SIDE = 256
+_TIMED = """
+import json, resource, sys, time
+from thorflow.data.prepare import prepare
+began = time.perf_counter()
+prepare(*sys.argv[1:])
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+print(json.dumps({"seconds": time.perf_counter() - began, "peak_mib": peak}))
+"""
 
 
-def write_images(root: Path, count: int) -> None:
-    """Distinct 32 px JPEG files, a tenth of them for validation."""
-    buffer = io.BytesIO()
-    Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)).save(
-        buffer, "JPEG"
+def write_images(root: Path, numbers: range) -> None:
+    """Made-up 32 px JPEG files, without a split. One in a hundred is a cropped copy."""
+    random = np.random.default_rng(numbers.start)
+    for label in range(CLASSES):
+        (root / str(label)).mkdir(parents=True, exist_ok=True)
+    image = None
+    for number in numbers:
+        if image and number % 100 == 99:
+            image = image.crop((1, 0, 32, 31))
+        else:
+            coarse, fine = (
+                Image.fromarray(random.integers(0, 256, (n, n), np.uint8)).resize((32, 32))
+                for n in (4, 12)
+            )
+            image = Image.blend(coarse, fine, 0.3).convert("RGB")
+        image.save(root / str(number // 100 % CLASSES) / f"{number}.jpg")
+
+
+def timed_preparation(source: Path, store: Path, checkout: Path) -> dict[str, float]:
+    command = [sys.executable, "-c", _TIMED, str(source), str(store)]
+    return json.loads(
+        subprocess.run(command, cwd=checkout, check=True, stdout=subprocess.PIPE).stdout
     )
-    for split, share in (("train", 0.9), ("val", 0.1)):
-        for label in range(CLASSES):
-            (folder := root / split / str(label)).mkdir(parents=True)
-            for number in range(round(count * share / CLASSES)):
-                tail = f"{split} {label} {number}".encode()
-                (folder / f"{number}.jpg").write_bytes(buffer.getvalue() + tail)
 
 
-def timed_preparation(source: str, store: str) -> dict[str, float]:
-    seconds = []
-    for _ in range(2):
-        began = time.perf_counter()
-        prepare(source, store)
-        seconds.append(time.perf_counter() - began)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return {"seconds": seconds[0], "unchanged_seconds": seconds[1], "peak_mib": peak}
-
-
-def growth() -> dict[str, object]:
-    results = {}
-    for count in (60_000, 600_000):
-        with (
-            tempfile.TemporaryDirectory() as work,
-            ProcessPoolExecutor(1, get_context("spawn")) as fresh,
-        ):
-            write_images(Path(work, "source"), count)
-            results[count] = fresh.submit(
-                timed_preparation, f"{work}/source", f"{work}/store"
-            ).result()
-    ratios = {key: results[600_000][key] / results[60_000][key] for key in ("seconds", "peak_mib")}
-    return {"by_images": results, "ratios": ratios}
+def growth(counts: list[int], against: Path | None, images: Path | None) -> dict[str, object]:
+    """Each size is prepared, left unchanged, and given a thousandth more."""
+    checkouts = {"ours": Path(__file__).parents[1]} | ({"theirs": against} if against else {})
+    results: dict[str, dict] = {}
+    for count in [0] if images else counts:
+        with tempfile.TemporaryDirectory() as work:
+            source = images or Path(work, "source")
+            steps = {"first": range(count), "unchanged": range(0)}
+            if not images:
+                steps["night"] = range(count, count + count // 1000)
+            for step, added in steps.items():
+                if added:
+                    write_images(source, added)
+                timed = {
+                    name: timed_preparation(source, Path(work, name), checkout)
+                    for name, checkout in checkouts.items()
+                }
+                if against:
+                    timed["ratio"] = timed["ours"]["seconds"] / timed["theirs"]["seconds"]
+                results[f"{count or images.name} {step}"] = timed
+    return results
 
 
 def torchvision_s_way(file: Path):
@@ -141,12 +156,18 @@ def decoding(images: Path) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.data", description=__doc__)
     measures = parser.add_subparsers(dest="measure", required=True)
-    measures.add_parser("growth")
+    sizes = measures.add_parser("growth")
+    sizes.add_argument("--counts", type=int, nargs="+", default=[60_000, 600_000])
+    sizes.add_argument("--against", type=Path, help="another checkout, which takes turns with this")
+    sizes.add_argument("--images", type=Path, help="a source to use in place of made-up ones")
     measures.add_parser("decoding").add_argument(
         "images", type=Path, help="a folder of ImageNet's .JPEG files"
     )
     arguments = parser.parse_args()
-    result = growth() if arguments.measure == "growth" else decoding(arguments.images)
+    if arguments.measure == "growth":
+        result = growth(arguments.counts, arguments.against, arguments.images)
+    else:
+        result = decoding(arguments.images)
     print(json.dumps(result, indent=1))
 
 
