@@ -94,7 +94,7 @@ def test_a_new_night_is_gated_on_a_released_champion_s_data_and_pruned(command, 
     line = "models prune colours --keep-versions 1 --keep-runs 3"
     removed = command(line)
     assert removed.keys() >= released[line].keys()
-    assert 4 in removed["versions"] and "third" in removed["runs"]
+    assert (removed["versions"], removed["runs"]) == ([4], ["second"])
     assert [each for each in command("store check")["problems"] if each["kind"] == "damaged"] == []
     # No new record names the store's place.
     for record in folder.glob("thorflow-store/**/*.json"):
