@@ -49,13 +49,12 @@ class Selection(Section):
     left_out: Unscored
     calibrations: tuple[Calibration, ...] = ()
     """A published model's, for each fold."""
+    train_counts: dict[str, int]
+    """The model's training samples of each class, so that no rank need read a whole table."""
 
-    @classmethod
-    def of(
-        cls, folds: np.ndarray, left_out: Unscored, calibrations: tuple[Calibration, ...] = ()
-    ) -> "Selection":
-        packed = base64.b64encode(zlib.compress(folds.astype(np.int8).tobytes())).decode()
-        return cls(packed=packed, left_out=left_out, calibrations=calibrations)
+    @staticmethod
+    def pack(folds: np.ndarray) -> str:
+        return base64.b64encode(zlib.compress(folds.astype(np.int8).tobytes())).decode()
 
     def folds(self) -> np.ndarray:
         return np.frombuffer(zlib.decompress(base64.b64decode(self.packed)), np.int8)

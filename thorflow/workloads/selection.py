@@ -28,7 +28,12 @@ def select(
     repeated = ~samples.first_copies() & ~seen
     folds[seen | repeated] = LEFT_OUT
     left_out = Unscored(seen=int(seen.sum()) if exposure else None, repeated=int(repeated.sum()))
-    return Selection.of(folds, left_out, calibrations)
+    return Selection(
+        packed=Selection.pack(folds),
+        left_out=left_out,
+        calibrations=calibrations,
+        train_counts=exposure.train.counts() if exposure else {},
+    )
 
 
 def _folds(samples: Samples, own: Samples) -> np.ndarray:

@@ -69,9 +69,8 @@ class RowEvaluator:
         self._folds = job.folds(len(self._samples))
         self._scored = job.scored(len(self._samples))
         self._fitter: Fitter | None = None
-        if job.fitting and len(self._scored):
-            per_class = dataset.splits["train"]["per_class"]
-            train_counts = np.array([per_class.get(name, 0) for name in dataset.classes])
+        if job.fitting and job.selection and len(self._scored):
+            train_counts = np.array([job.selection.train_counts[name] for name in dataset.classes])
             val_counts = np.bincount(self._samples.labels[self._scored], minlength=2)
             self._fitter = row_fitter(job.fitting.metric, train_counts, val_counts)
         self._model = _Model(job.model, job.execution)
