@@ -21,12 +21,21 @@ def test_it_is_whole(command):
     assert {each["kind"] for each in command("store check")["problems"]} == {"orphan"}
 
 
-@pytest.mark.parametrize("verb", ["models list", "models show", "predict", "evaluate"])
+@pytest.mark.parametrize("verb", ["models list", "models show", "predict", "evaluate colours"])
 def test_its_models_answer_as_they_did(command, released, verb):
     lines = [line for line in released if line.startswith(verb)]
     assert lines
     for line in lines:
         assert_holds(command(line), released[line], line)
+
+
+def test_its_table_is_scored_without_the_rows_that_are_not_new(command, released):
+    line = "evaluate people@champion --data people"
+    now, before = command(line), released[line]
+    assert (now["val_samples"], now["left_out"]) == (196, {"seen": 2, "repeated": 2})
+    right = [sum(c["correct"] for c in each["per_class"].values()) for each in (before, now)]
+    assert 0 <= right[0] - right[1] <= 4
+    assert now["auc"] == pytest.approx(before["auc"], abs=0.01)
 
 
 def test_its_champion_is_exported_and_imported_again(command, released, folder):

@@ -16,7 +16,7 @@ from thorflow.registry.gate.measure import Answers
 from thorflow.registry.versions import resolve_model
 from thorflow.workloads.tabular.workload import Tabular
 
-HEADER = ["bill", "flipper", "species"]
+HEADER = ["bill", "mass", "flipper", "species"]
 BRIEF = {
     "model.wide_deep": {"rows": 1025, "width": 4, "hidden": [8]},
     "optimizer": {"rate": {"peak": 0.0001}, "peaks": {"ftrl": 0.05}},
@@ -29,12 +29,13 @@ def penguins(count, seed):
     for number in range(count):
         is_rare = number % 5 == 0
         bill = random.normal(46 + 4 * is_rare, 1)
-        yield [f"{bill:.4f}", "short" if is_rare else "long", "Chinstrap" if is_rare else "other"]
+        flipper, species = ("short", "Chinstrap") if is_rare else ("long", "other")
+        yield [f"{bill:.2f}", f"{random.normal(4000, 400):.1f}", flipper, species]
 
 
 def test_it_gives_the_rare_class_and_the_gate_sees_what_predict_does(tmp_path, prefect_server):
     trained_on, unseen = list(penguins(256, 0)), list(penguins(100, 1))
-    unseen[1][2] = "Chinstrap"
+    unseen[1][-1] = "Chinstrap"
     (source := tmp_path / "penguins").mkdir()
     (source / "train.csv").write_text(as_text([HEADER, *trained_on]))
     (source / "val.csv").write_text(as_text([HEADER, *unseen, *trained_on[:30]]))
@@ -50,7 +51,7 @@ def test_it_gives_the_rare_class_and_the_gate_sees_what_predict_does(tmp_path, p
     model = thorflow.load("wide-deep@1", places["store"], "CPU")
     answers = model.predict(source / "val.csv")
     labels = np.array([each["label"] for each in answers])
-    truth = np.array([row[2] for row in unseen])
+    truth = np.array([row[-1] for row in unseen])
     assert run.top1 == (labels[:100] == truth).mean() > 0.95
     other = [chances(each)["other"] for each in answers[:100]]
     assert run.metrics["auc"] == pytest.approx(roc_auc_score(truth, other), abs=1e-3)

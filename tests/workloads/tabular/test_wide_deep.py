@@ -18,6 +18,8 @@ from thorflow.flows.evaluate import evaluate
 from thorflow.flows.train import train as train_flow
 from thorflow.optim.groups import WeightOptions
 from thorflow.recipes.load import load_settings
+from thorflow.registry.gate.ancestry import exposure_of
+from thorflow.registry.versions import resolve_model
 from thorflow.settings import DataSettings
 from thorflow.training.assemble import update_rule
 from thorflow.training.jobs import DatasetRef, TrainJob
@@ -25,6 +27,7 @@ from thorflow.workloads import jobs
 from thorflow.workloads.on_ranks import train
 from thorflow.workloads.tabular.embeddings import Table
 from thorflow.workloads.tabular.prepare import prepare_table
+from thorflow.workloads.tabular.workload import Tabular
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 SMALL = {
@@ -121,5 +124,9 @@ def test_the_flow_gates_on_auc_and_the_model_labels_a_csv(source, tmp_path, pref
         [next(t["probability"] for t in p["top"] if t["label"] == "yes") for p in predictions]
     )
     bought = np.array([row[3] == "yes" for row in rows])
-    pairs = np.sign(yes[bought, None] - yes[~bought])
+    # By chance, a few rows are training rows too, or repeat another.
+    seen = exposure_of(resolve_model("wide-deep@1", places["store"]), Tabular().read_samples)
+    scored = seen.val.first_copies() & ~seen.has_seen(seen.val)
+    assert 190 < first.val_samples == scored.sum() < 200
+    pairs = np.sign(yes[bought & scored, None] - yes[~bought & scored])
     assert (pairs.mean() + 1) / 2 == pytest.approx(first.auc, abs=1e-4)
