@@ -1,6 +1,11 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from tests.browser import browser_page
+from tests.data.sides import save
+from tests.photos import made_up_photo
 from tests.support import write_colours
 from thorflow.data.prepare import prepare
 from thorflow.report.dataset import report_dataset
@@ -48,3 +53,21 @@ def test_the_contact_sheet_s_captions_are_whole_and_are_text(phone):
     assert (
         phone.locator("figure img").evaluate_all("all => all.map(i => i.naturalWidth)") == [80] * 32
     )
+
+
+def test_copies_are_shown_with_those_whose_labels_differ_first(tmp_path):
+    source, store = tmp_path / "source", str(tmp_path / "store")
+    save(source, {f"{'ab'[n % 2]}/{n}.png": made_up_photo(n) for n in range(8)})
+    save(source, {f"a/again{n}.jpg": made_up_photo(0).resize((99 + n, 75)) for n in range(6)})
+    save(source, {"a/<b>wrong.jpg": made_up_photo(1)})
+    url, _ = report_dataset(Classification(), store, prepare(str(source), store), str(source))
+    listed = json.loads(Path(url).with_name("copies.json").read_text())
+    assert [[each["label"] for each in group] for group in listed] == [["a", "b"], ["a"] * 7]
+    with browser_page() as page:
+        page.goto(f"file://{url}")
+        assert page.locator("h2").all_inner_texts()[-2:] == ["Copies 1: labels differ", "Copies 2"]
+        assert page.locator(".gallery small").all_inner_texts()[:2] == ["a/<b>wrong.jpg", "b/1.png"]
+        assert (
+            page.locator(".gallery img").evaluate_all("all => all.map(i => i.naturalWidth)")
+            == [160] * 7
+        )

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
+from tests.data.sides import save
+from tests.photos import made_up_photo
 from tests.workloads.detection.sources import WRITERS, put, scenes, write_voc, xml
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
 from thorflow.settings import SourceSettings
-from thorflow.workloads.detection.dataset import objects_of
+from thorflow.workloads.detection.dataset import objects_of, samples_of
 from thorflow.workloads.detection.prepare import prepare
 
 MADE = scenes()
@@ -220,3 +222,22 @@ def test_a_source_without_boxes_says_what_it_needs(tmp_path, prepared):
     put(tmp_path / "source/cats/1.png", np.zeros((9, 9, 3), np.uint8))
     with pytest.raises(InputError, match=r"has no boxes.*xmin"):
         prepared()
+
+
+def test_copies_stay_on_one_side_and_are_counted_in_a_source_s_own_split(tmp_path, prepared):
+    def write(split, number, name, change=lambda photo: photo):
+        save(tmp_path / "source", {f"{split}/images/{name}.jpg": change(made_up_photo(number))})
+        put(tmp_path / f"source/{split}/labels/{name}.txt", f"{number % 2} 0.5 0.5 0.4 0.4")
+
+    for number in range(10):
+        write("train", number, f"img{number}_jpg.rf.{1:032x}")
+        write("train", number, f"img{number}_jpg.rf.{2:032x}", lambda photo: photo.rotate(40))
+        write("train", number, f"mirrored{number}", ImageOps.mirror)
+    data = prepared()
+    dataset = PreparedDataset(f"{tmp_path}/store", data.fingerprint)
+    train, val = (samples_of(dataset, split).groups for split in ("train", "val"))
+    assert (len(set(train)), len(set(val)), len(val), data.duplicates) == (8, 2, 6, 0)
+
+    write("valid", 0, "smaller", lambda photo: photo.resize((96, 72)))
+    write("valid", 11, "other")
+    assert prepared().duplicates == 1

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-_ALIGNED_AT = (40, 128)
+_ALIGNED_AT = (40, 96, 192)
 _ITERATIONS = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3)
 _MOST_WARP = 0.25
 _MOST_MOTION = 0.04
@@ -41,7 +41,7 @@ def _affine_map(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     for shape in dict.fromkeys(tuple(np.minimum(one.shape, side)) for side in _ALIGNED_AT):
         small = [resized(each, np.array(shape)) for each in (one, other)]
         # Without their slow changes, a recoloured region does not pull the fit.
-        small = [each - cv2.GaussianBlur(each, (0, 0), max(shape) / 16) for each in small]
+        small = [each - cv2.GaussianBlur(each, (0, 0), min(max(shape) / 16, 2.5)) for each in small]
         to_small = _scaling(np.divide(shape, one.shape))
         start = (to_small @ _square(warp) @ np.linalg.inv(to_small))[:2].astype(np.float32)
         try:

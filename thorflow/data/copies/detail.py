@@ -85,7 +85,7 @@ def _is_drawing(grey: np.ndarray) -> bool:
 
 def _likeness(one: np.ndarray, other: np.ndarray, overlap: np.ndarray) -> _Likeness:
     # Near an edge, the blurs reach for pixels that only one of them has.
-    margin = np.ones((7, 7) if min(one.shape) >= _SMALL else (3, 3))
+    margin = np.ones((9, 9) if min(one.shape) >= _SMALL else (3, 3))
     inside = cv2.erode(overlap.astype("f4"), margin, borderValue=(0,))
     one = _detail(one) * inside
     other = _detail(other) * inside

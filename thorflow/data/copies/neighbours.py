@@ -7,6 +7,8 @@ import numpy as np
 
 from thorflow.data.copies.fingerprints import search_vectors
 
+NEAREST = 8
+_REACH = 0.22
 _AT_ONCE = 8192
 _MOST_EXACT_PAIRS = 4e8
 _MOST_EXACT_QUERIES = 2000
@@ -30,11 +32,14 @@ class Neighbours:
             self._index.add(search_vectors(fingerprints[start : start + _AT_ONCE]))
 
     def pairs(self, queries: np.ndarray, count: int) -> Iterator[np.ndarray]:
-        """Rows of a query's place and a neighbour's. Each query's are in one batch."""
+        """Rows of a query's place and a neighbour's: its nearest few, and up to `count` within
+        a crop's reach. Among look-alikes, many lie nearer to a photo than its cropped copy."""
         step = max(1, 8 * _AT_ONCE // count)
         for start in range(0, len(queries), step):
             asked = queries[start : start + step]
-            found = self._index.search(search_vectors(self._fingerprints[asked]), count + 1)[1]
+            vectors = search_vectors(self._fingerprints[asked])
+            distances, found = self._index.search(vectors, count + 1)
+            found[(distances > _REACH) & (np.arange(count + 1) > NEAREST)] = -1
             pairs = np.stack([np.repeat(asked, count + 1), found.ravel()], 1)
             yield pairs[(pairs[:, 1] >= 0) & (pairs[:, 0] != pairs[:, 1])]
 

@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from thorflow.data.copies.fingerprints import aligned_distances, best_mirrors
-from thorflow.data.copies.neighbours import Neighbours
+from thorflow.data.copies.neighbours import NEAREST, Neighbours
 from thorflow.data.groups import components
 
 CANDIDATE = np.dtype([("first", "i4"), ("second", "i4"), ("mirror", "i1"), ("distance", "f4")])
 Confirm = Callable[[np.ndarray], Iterable[bool]]
 """Whether each of some candidates shows the same photo twice."""
 
-_NEAR, _WIDE = 8, 256
+_NEIGHBOURS = (16, 128)
+_MOST_PAIRS = 2_000_000
+"""With many new images, each gets fewer neighbours."""
+_WIDE = 256
 _LEAST_CORRELATION = 0.78
 _MOST_DISTANCE = 0.1
 _PER_LEVEL = 1e-4
@@ -39,10 +42,10 @@ def find_copies(
         found = [_candidates(fingerprints, pairs) for pairs in apart]
         links.try_out(np.concatenate([np.zeros(0, CANDIDATE), *found]))
 
-    search(queries, _NEAR)
+    search(queries, int(np.clip(_MOST_PAIRS // len(queries), *_NEIGHBOURS)))
     # In a large group, all of an image's nearest neighbours may be its own.
     group = links.groups()[distinct]
-    crowded = queries[np.bincount(group)[group[queries]] > _NEAR // 2]
+    crowded = queries[np.bincount(group)[group[queries]] > NEAREST // 2]
     search(crowded[np.unique(group[crowded], return_index=True)[1]], _WIDE)
     return links.pairs[len(linked) :]
 
