@@ -1,6 +1,7 @@
 """Checks a listing's new files in parallel, and packs the sound ones into shards."""
 
 import hashlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
@@ -29,6 +30,8 @@ SHARD_IMAGES = 4096
 ORDER = "CASE split WHEN 'train' THEN name_digest ELSE 0 END, samples.rowid"
 MISSING, FORBIDDEN = "the file is missing", "permission denied"
 _REMOTE_REQUESTS = 16
+_TASKS = 128
+"""For each shard."""
 
 
 class _Image(NamedTuple):
@@ -71,7 +74,7 @@ def pack(
     done = total - new
     for split, group in _shard_groups(database.execute("SELECT * FROM new ORDER BY rowid")):
         check = partial(_check, source, stored_side if split == "train" else None)
-        images = dict(zip(group, pool.map(check, group.values()), strict=True))
+        images = dict(zip(group, _in_batches(pool, check, list(group.values())), strict=True))
         if sound := {key: image for key, image in images.items() if isinstance(image, _Image)}:
             _store_shard(sound, journal, store, packed)
         reasons = [
@@ -88,6 +91,15 @@ def pack(
     )
     database.executescript("DROP TABLE new; DROP TABLE unreadable")
     return new
+
+
+def _in_batches(
+    pool: Executor, check: Callable[[FileNode], _Image | str], nodes: list[FileNode]
+) -> Iterator[_Image | str]:
+    """Handing a task to a thread takes a good part of the time that a small image does."""
+    size = -(-len(nodes) // _TASKS)
+    batches = (nodes[start : start + size] for start in range(0, len(nodes), size))
+    return itertools.chain.from_iterable(pool.map(lambda batch: list(map(check, batch)), batches))
 
 
 def _shard_groups(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[str, dict[bytes, FileNode]]]:

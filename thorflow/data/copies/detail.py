@@ -97,7 +97,8 @@ def _likeness(one: np.ndarray, other: np.ndarray, overlap: np.ndarray) -> _Liken
     # Recolouring may take most of a cell's contrast, but leaves its pattern.
     gain = np.clip(shared / np.maximum(weaker, 1e-6), 0, 3)
     unexplained = stronger - 2 * gain * shared + gain**2 * weaker
-    usual = np.quantile(unexplained[has_detail], 0.9) if has_detail.any() else 0
+    ranked = np.sort(unexplained[has_detail])
+    usual = ranked[round(0.9 * (len(ranked) - 1))] if len(ranked) else 0
     return _Likeness(
         agreeing_share=float(agreeing.sum() / has_detail.sum()) if has_detail.any() else 1,
         has_flaw=bool(((unexplained > _FLAW**2) & (unexplained > stronger / 2)).any()),

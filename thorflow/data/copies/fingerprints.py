@@ -33,6 +33,8 @@ _COLOUR_WEIGHT = 0.25 / 255
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
+    if pixels.shape[:2] == (_SIDE, _SIDE):
+        return pixels
     return cv2.resize(pixels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
 
 
@@ -53,7 +55,8 @@ def search_vectors(fingerprints: np.ndarray) -> np.ndarray:
     waves = _unit(_lowest(fingerprints["waves"].astype(np.float32), _SEARCHED))
     odd = (_lowest(_SIGNS, _SEARCHED) < 0).any(0)
     colours = fingerprints["colour"] * np.float32(_COLOUR_WEIGHT)
-    return np.hstack([np.where(odd, np.abs(waves), waves), colours])
+    # Faiss has fast code for 64 values. The first wave is always 0, and the last are the finest.
+    return np.hstack([np.where(odd, np.abs(waves), waves)[:, 1:62], colours])
 
 
 def best_mirrors(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
