@@ -7,6 +7,8 @@ import pytest
 
 from tests.registry.simulated import Nights, photos
 from thorflow.records.run import Publication
+from thorflow.storage.folder import Folder
+from thorflow.storage.formats import stage_format
 
 CLASSES = ("cat", "dog")
 TRAIN = photos(CLASSES, range(100_000, 100_100))
@@ -156,8 +158,11 @@ def test_one_patients_photos_are_one_piece_of_evidence(tmp_path, group_size, out
     assert verdict.outcome == outcome
 
 
-def test_a_released_publication_has_one_of_two_outcomes():
+def test_a_released_publication_has_one_of_two_outcomes(tmp_path):
+    def read(content):
+        return stage_format(Publication).from_stored(content, 2, Folder(str(tmp_path)), "publish")
+
     urls = {"model_url": "", "weights_url": "", "report_url": ""}
     stored = {"version": 1, "promoted": False, "promotion_reason": "", **urls}
-    assert Publication.model_validate(stored).outcome == "refused"
-    assert Publication.model_validate(stored | {"promoted": True}).outcome == "promoted"
+    assert read(stored).outcome == "refused"
+    assert read(stored | {"promoted": True}).outcome == "promoted"

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from thorflow.records.model import Code, ModelRef, ModelSpec, StoredFile, TrainingCounts
 from thorflow.records.record import Record
@@ -77,11 +77,3 @@ class Publication(Record):
     """With `too_close` the champion stays, but nothing is wrong."""
     samples_needed: int | None = None
     """About how many more validation samples would settle a night that is too close to call."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _had_two_outcomes(cls, values: Any) -> Any:
-        """Release 0.1 stored only `promoted`."""
-        if isinstance(values, dict) and "outcome" not in values:
-            return values | {"outcome": "promoted" if values.get("promoted") else "refused"}
-        return values

@@ -37,11 +37,12 @@ from thorflow.storage.migrations import (
     relative_by_layout,
     run_from_1,
     stage_from_1,
+    stage_from_2,
 )
 
 Result = TypeVar("Result", bound=Record)
 
-DATASET = BundleFormat("dataset", DatasetRecord, only_new_fields)
+DATASET = BundleFormat("dataset", DatasetRecord, only_new_fields, only_new_fields)
 LISTING = DocumentFormat("listing", ListingRecord, relative_by_layout)
 TABLE_LISTING = DocumentFormat("table-listing", TableListing, relative_by_layout)
 JOURNAL_ENTRY = DocumentFormat("source", JournalEntry)
@@ -51,15 +52,15 @@ KNOWN_IMAGES = DocumentFormat("known-images", KnownImages)
 COPY_LINKS = DocumentFormat("copy-links", CopyLinks)
 BUILTIN = DocumentFormat("builtin", BuiltinMark)
 
-RUN = DocumentFormat("run", RunRecord, run_from_1)
+RUN = DocumentFormat("run", RunRecord, run_from_1, only_new_fields)
 RUN_MARK = DocumentFormat("run-mark", RunMark)
-CHECKPOINT = BundleFormat("checkpoint", CheckpointRecord, checkpoint_from_1)
+CHECKPOINT = BundleFormat("checkpoint", CheckpointRecord, checkpoint_from_1, only_new_fields)
 CHECKPOINT_PART = BundleFormat("checkpoint-part", Record)
 BEST_EPOCH = BundleFormat("best-epoch", Record)
-TRAINED = BundleFormat("trained", Trained, only_new_fields)
+TRAINED = BundleFormat("trained", Trained, only_new_fields, only_new_fields)
 OUTPUTS = BundleFormat("outputs", Record)
 
-MODEL = BundleFormat("model", ModelRecord, model_from_1)
+MODEL = BundleFormat("model", ModelRecord, model_from_1, only_new_fields)
 CLAIM = DocumentFormat("version-claim", Claim)
 CLAIM_INDEX = DocumentFormat("version-claim-index", ClaimIndex)
 MOVE = DocumentFormat("alias-move", Move, only_new_fields)
@@ -75,4 +76,4 @@ DOCUMENT_FOLDERS = ("copies", "holdout", "leases", "listings", "sides", "sources
 
 def stage_format(result: type[Result]) -> DocumentFormat[Result]:
     """Each stage has its own kind of result."""
-    return DocumentFormat("stage", result, stage_from_1)
+    return DocumentFormat("stage", result, stage_from_1, stage_from_2)

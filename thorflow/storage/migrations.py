@@ -43,6 +43,13 @@ def stage_from_1(content: Json) -> Json:
     return relative_by_layout(content)
 
 
+def stage_from_2(content: Json) -> Json:
+    """In version 2 the gate had two outcomes."""
+    if "promoted" in content:
+        return content | {"outcome": "promoted" if content["promoted"] else "refused"}
+    return content
+
+
 def checkpoint_from_1(content: Json) -> Json:
     """Version 1 had {} where it did not describe its model."""
     return content | {"model": _with_workload(content["model"]) if content["model"] else None}
