@@ -10,7 +10,7 @@ import pytest
 from tests.data.sides import Prepared, save
 from tests.photos import made_up_photo
 from tests.support import encode
-from thorflow.data.groups import group_ids, linked_to
+from thorflow.data.groups import group_ids, linked_to, name_id
 from thorflow.data.holdout.choice import hold_out
 from thorflow.data.holdout.dealing import NEW, TRAIN, VAL, deal
 from thorflow.data.prepare import prepare
@@ -67,6 +67,12 @@ def test_groups_are_what_links_and_names_connect(seed):
     for n in range(1, 41):
         assert set(ids[groups == groups[n - 1]].tolist()) == reached(n, pairs) & set(range(41))
         assert set(linked_to(ids[n - 1 : n], links).tolist()) == reached(n, links.tolist()) - {n}
+
+
+def test_a_name_outlasts_a_spreadsheet():
+    same = ["1234000", "01234000", "1,234,000", "1.234.000", "1 234 000", "1234000.0", " 1234000"]
+    assert len(set(map(name_id, same))) == 1
+    assert len(set(map(name_id, ["1234", "12.34", "1234000", "a1234", "0", ""]))) == 6
 
 
 def test_runs_at_once_agree_on_every_side(store):

@@ -1,5 +1,6 @@
 """Joins samples into groups, which are never split."""
 
+import re
 import unicodedata
 
 import numpy as np
@@ -8,12 +9,17 @@ from scipy.sparse.csgraph import connected_components
 
 from thorflow.data.hashing import text_id
 
+# A spreadsheet saves 01234 as 1234, 1,234 or 1234.0.
+_WHOLE_NUMBER = re.compile(r"(\d+|\d{1,3}(?:[,.'\s]\d{3})+?)(?:[.,]00?)?")
+
 NO_NAME = 0
 NO_LINKS = np.zeros((0, 2), np.uint64)
 
 
 def name_id(name: str) -> int:
     spelled = unicodedata.normalize("NFC", name).strip().casefold()
+    if number := _WHOLE_NUMBER.fullmatch(spelled):
+        spelled = re.sub(r"\D", "", number[1]).lstrip("0") or "0"
     return text_id(f"group {spelled}") if spelled else NO_NAME
 
 

@@ -85,7 +85,7 @@ def _names(columns: list[pa.Array], lines: np.ndarray) -> list[int]:
 
 
 def _name(cell: str, line: int) -> int:
-    return NO_NAME if cell in MISSING else name_id(cell.removesuffix(".0"))
+    return NO_NAME if cell in MISSING else name_id(cell)
 
 
 def _converted(cells: pa.Array, lines: np.ndarray, convert: Callable[[str, int], Any]) -> list[Any]:
