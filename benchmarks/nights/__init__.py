@@ -1,0 +1,1 @@
+"""Sixty nights of a growing source at the gate, against a truth that it never sees."""
