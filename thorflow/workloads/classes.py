@@ -18,8 +18,6 @@ MACRO_RECALL = Metric("macro_recall", "Macro recall", number_format=".2%", large
 MACRO_F1 = Metric("macro_f1", "Macro F1", number_format=".2%", largest=1)
 ECE = Metric("ece", "Calibration error", higher_is_better=False, number_format=".3f", largest=1)
 _SIGNIFICANCE = 0.05
-_ENOUGH_TO_GIVE_ONE = 5
-"""A model that finds half of a class misses this many of it only once in 32 times."""
 
 
 class ClassMeasure(Measure):
@@ -50,11 +48,14 @@ class ClassMeasure(Measure):
     def classes_never_given(self, answers: Answers) -> list[Objection]:
         samples = answers.samples
         given = {answers.model.classes[index] for index in np.unique(self.predicted(answers))}
+        # With this many, a model that gives each class half as often as it occurs leaves one out
+        # by chance only once in ten times: 5 of two classes, 9 of ten, and 19 of a thousand.
+        enough = 2 * math.log(10 * max(1, len(samples.classes) - 1))
         missing = [
             f"{name} ({count:,} {self.unit})"
             for name, count in samples.counts().items()
             if name not in given
-            and len(np.unique(samples.groups[samples.of_classes([name])])) >= _ENOUGH_TO_GIVE_ONE
+            and len(np.unique(samples.groups[samples.of_classes([name])])) >= enough
         ]
         if not missing:
             return []

@@ -63,9 +63,14 @@ def share_intervals(
     groups = len(np.unique(answers.samples.groups))
     intervals = {}
     for metric in workload.metrics:
-        if metric.is_binomial and metric.name in scores.metrics:
+        if metric.name not in scores.metrics:
+            continue
+        # A loss is scored with each fold's own calibration, which the gate's outputs lack.
+        if metric in measures and metric.largest == 1:
+            score = estimate(measures[metric], answers)
+        elif metric.is_binomial:
             score = share(scores.metrics[metric.name], groups)
-            if metric in measures:
-                score = estimate(measures[metric], answers)
-            intervals[metric.name] = score.low, score.high
+        else:
+            continue
+        intervals[metric.name] = score.low, score.high
     return intervals
