@@ -118,6 +118,14 @@ def test_a_champion_with_little_data_of_its_own_gives_way_once_todays_has_outgro
     assert nights.night(TRAIN, validation(200), later).promoted
 
 
+def test_a_win_on_data_that_is_all_new_does_not_settle_a_doubt_on_the_old(tmp_path):
+    nights = Nights(tmp_path)
+    nights.night(TRAIN, validation(200), lambda name, n: name if 5 <= n < 150 else None)
+    blurred = photos(CLASSES, range(100, 200))
+    verdict = nights.night(TRAIN, blurred, lambda name, n: None if 95 <= n < 100 else name)
+    assert verdict.outcome == "too_close" and "the champion's validation data" in verdict.reason
+
+
 def test_the_margin_and_the_tolerance_can_be_widened(tmp_path):
     for number, rules in enumerate([{}, {"margin": 1}, {"tolerance": 0.1}]):
         nights = Nights(tmp_path / str(number), **rules)

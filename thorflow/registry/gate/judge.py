@@ -22,10 +22,11 @@ OutputReader = Callable[[ModelRef, str], np.ndarray]
 """Runs a model on the validation split of the dataset with that fingerprint."""
 
 TODAY, OWN = "today's validation data", "the champion's validation data"
-_LEAST_RECOVERED = 0.9
-"""If the champion's validation data is lost, today's can stand in if it has this share of it."""
+_MOST = 0.9
+"""Today's validation data can stand in for the champion's if it has this share of it."""
 _OUTGROWN = 2
-"""With this many times its samples, today's data settles a doubt on the champion's."""
+"""With this many times its samples, today's data settles a doubt on the champion's, which can't
+grow and would otherwise keep a champion with little of it for ever."""
 
 
 @dataclass(frozen=True)
@@ -166,17 +167,19 @@ class Judge:
             match, trial = self._try(OWN, rival, champion, chosen)
         except CorruptError:
             recovered = chosen & np.isin(own.ids, self._today.ids)
-            if recovered.sum() < _LEAST_RECOVERED * chosen.sum():
+            if recovered.sum() < _MOST * chosen.sum():
                 raise
             match, trial = self._try(f"what is left of {OWN}", rival, champion, recovered)
         if self.findings.objections:
             return
-        # This data never grows, so the margin would keep a champion with little of it for ever.
-        standing = match.standing(trial)
+        standing = match.standing(trial, self._gain_in_new_classes(rival.shared))
+        # Today's samples have been held to the margin. If they include these, that is enough.
+        is_included = np.isin(own[chosen].labelled_ids(), today.labelled_ids()).mean() >= _MOST
+        passes = standing.is_within_tolerance if is_included else standing.is_as_good
         lacking = _OUTGROWN * trial.samples - len(today)
         if standing.is_worse:
             self.findings.objections.append(match.objection(trial, champion.title))
-        elif not standing.is_within_tolerance and lacking > 0:
+        elif not passes and lacking > 0:
             self.findings.doubts.append(Doubt(trial, lacking))
         self._check_classes(match, trial, may_doubt=False)
 
