@@ -9,7 +9,7 @@ from thorflow.data.samples import Samples
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.model import ModelRef
 from thorflow.records.registry import Shortfall
-from thorflow.registry.gate import bootstrap, changes, trials
+from thorflow.registry.gate import bootstrap, changes, noise, trials
 from thorflow.registry.gate.changes import DataChanges
 from thorflow.registry.gate.evidence import lack_of_evidence, objections_to_validation
 from thorflow.registry.gate.exposure import Exposure
@@ -180,7 +180,7 @@ class Judge:
         if standing.is_worse:
             self.findings.objections.append(match.objection(trial, champion.title))
         elif not passes and lacking > 0:
-            self.findings.doubts.append(Doubt(trial, lacking))
+            self.findings.doubts.append(Doubt(trial, noise.rounded_up(lacking)))
         self._check_classes(match, trial, may_doubt=False)
 
     def _check_classes(self, match: Match, trial: Trial, may_doubt: bool) -> None:

@@ -56,7 +56,7 @@ class Standing:
             room = -self.gain.value
         # A difference on the very edge would ask for endless samples, and will not stay there.
         room = max(room, self.margin / 4, noise / 30, ROUNDING)
-        return _rounded_up(samples * max((noise / room) ** 2 - 1, 0.1))
+        return rounded_up(samples * max((noise / room) ** 2 - 1, 0.1))
 
 
 def margin_of(metric: Metric, champion: float, rules: PromotionSettings) -> float:
@@ -77,7 +77,7 @@ def luck(gain: Score, rivals: int, reused: float) -> float:
     return float(ndtri((count - 0.375) / (count + 0.25))) * deviation * math.sqrt(reused)
 
 
-def _rounded_up(number: float) -> int:
+def rounded_up(number: float) -> int:
     """To two digits, as it is an estimate."""
     step = 10 ** max(0, math.floor(math.log10(number)) - 1)
     return math.ceil(number / step) * step
