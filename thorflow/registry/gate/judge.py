@@ -83,7 +83,6 @@ class Judge:
         self._rules, self._run = rules, run
         self.measure, self._unit = measure, measure.unit
         self._today = self._data.val
-        self._all_of_today = self._data.train + self._today
         self._usable = self._today.first_copies() & ~candidate.was_trained_on(self._today)
         self.findings = Findings()
 
@@ -122,7 +121,7 @@ class Judge:
     def _compare_on_today(self, rival: _Rival) -> Samples:
         champion = rival.champion
         chosen = self._usable & self._today.of_classes(rival.shared)
-        chosen &= ~self._seen_by(champion, self._today)
+        chosen &= ~champion.was_trained_on(self._today)
         today = self._today[chosen]
         lack = lack_of_evidence(today, rival.shared, self._rules, self._unit)
         if lack and not self.findings.objections:
@@ -146,9 +145,11 @@ class Judge:
         champion = rival.champion
         own = theirs.val
         sound = own.first_copies() & own.of_classes(rival.shared) & ~champion.was_trained_on(own)
-        corrected = changes.corrected_ids(theirs.train + own, self._all_of_today, self._rules)
+        corrected = changes.corrected_ids(
+            theirs.train + own, self._data.train + self._today, self._rules
+        )
         sound &= ~np.isin(own.ids, corrected)
-        chosen = sound & ~self._seen_by(self._candidate, own)
+        chosen = sound & ~self._candidate.was_trained_on(own)
         lack = lack_of_evidence(own[chosen], rival.shared, self._rules, self._unit)
         # Data that was too little to begin with must not keep its champion in place for ever.
         was_enough = not lack_of_evidence(own[sound], rival.shared, self._rules, self._unit)
@@ -191,13 +192,6 @@ class Judge:
             self.findings.objections.append(found)
         elif found and may_doubt:
             self.findings.doubts.append(found)
-
-    def _seen_by(self, contender: Contender, samples: Samples) -> np.ndarray:
-        """Also by today's groups, which know of copies that an earlier night could not."""
-        today = self._all_of_today
-        groups = today.groups[contender.was_trained_on(today)]
-        linked = today.ids[np.isin(today.groups, groups)]
-        return contender.was_trained_on(samples) | np.isin(samples.ids, linked)
 
     def _gain_in_new_classes(self, shared: list[str]) -> float:
         """The share of today's samples that it gets right in classes which the champion lacks."""
