@@ -32,7 +32,8 @@ class Played:
     reported: dict[str, float] | None = None
 
 
-def play(options: argparse.Namespace, seed: int, work: Path) -> Iterator[Played]:
+def play(options: argparse.Namespace, seed: int, work: Path, done: int) -> Iterator[Played]:
+    """The nights after the first `done`."""
     random = np.random.default_rng(seed)
     source: Photos | Census
     if options.source == "images":
@@ -49,6 +50,8 @@ def play(options: argparse.Namespace, seed: int, work: Path) -> Iterator[Played]
         size = sizes[number]
         night = kind(samples(0, size), samples(options.last, size // 3), random)
         is_warm = random.random() < source.warm_share and night.effort == 1
+        if number < done:
+            continue
         values = source.write(night, number)
         values["data"]["validation_share"] = options.validation_share
         settings = Settings(
@@ -117,17 +120,19 @@ def main() -> None:
     parser.add_argument("--truth", type=int, default=20000, help="Samples that give the truth.")
     parser.add_argument("--validation-share", type=float, default=0.1)
     parser.add_argument("--metric", choices=["macro_recall"], help="For images, in place of top-1.")
-    parser.add_argument("--nights", type=Path, help="Each night is appended here, as JSON.")
+    parser.add_argument("--work", type=Path, help="Keeps the stores and verdicts, and resumes.")
     options = parser.parse_args()
     logging.getLogger("thorflow").setLevel(logging.ERROR)
     for seed in options.seeds:
-        nights = []
-        with tempfile.TemporaryDirectory() as work:
-            for night in play(options, seed, Path(work)):
-                nights.append(night)
-                if options.nights:
-                    with options.nights.open("a") as file:
-                        print(json.dumps({"seed": seed} | asdict(night)), file=file)
+        with tempfile.TemporaryDirectory() as scratch:
+            work = (options.work or Path(scratch)).absolute() / f"{options.source}-{seed}"
+            work.mkdir(parents=True, exist_ok=True)
+            with (work / "nights.jsonl").open("a+") as file:
+                file.seek(0)
+                nights = [Played(**json.loads(line)) for line in file]
+                for night in play(options, seed, work, len(nights)):
+                    nights.append(night)
+                    print(json.dumps(asdict(night)), file=file, flush=True)
         print(json.dumps({"seed": seed} | summarize(nights)), flush=True)
 
 

@@ -93,7 +93,7 @@ class Photos:
         self._truth = self._classes[labels[:truth]]
         self._truth_inputs = np.array([describe(np.array(_open(file))) for file in files[:truth]])
         self._folder = work / "photos"
-        self._written: set[Path] = set()
+        self._written = set(self._folder.rglob("*.jpg"))
         self.learner = Ridge()
 
     def write(self, night: Night, number: int) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def test_shifted_labels_with_a_leak_that_hides_them_are_refused_on_both_counts(n
     assert "60 of the 60 validation images don't count" in verdict.reason
 
 
-def customers_night(night, day, *, key=(), start_from="champion"):
+def customers_night(night, day, *, key=None, start_from="champion"):
     random = np.random.default_rng(0)
     age, days = random.integers(18, 90, 2000), random.integers(0, 900, 2000)
     bought = np.where(age + random.normal(0, 20, 2000) > 54, "yes", "no")
@@ -60,10 +60,11 @@ def customers_night(night, day, *, key=(), start_from="champion"):
     lines = [f"c{number},{age},{days},{label}" for number, age, days, label in rows]
     source = Path(f"day-{day}.csv").absolute()
     source.write_text("\n".join(["customer,age,days,bought", *lines]))
+    table = {"label": "bought"} | ({"key": key} if key else {"ignore": ["customer"]})
     return night(
         Crosses(),
         model={"name": "wide_deep"},
-        data={"source": str(source), "table": {"label": "bought", "key": key}},
+        data={"source": str(source), "table": table},
         train={"start_from": start_from},
     )
 

@@ -11,10 +11,10 @@ from thorflow.settings import PromotionSettings
 
 _MARGIN_OF_A_SHARE = 0.015
 _RELATIVE_MARGIN = 0.05
-RIVALS_FOR_A_PROMOTION = 4
+MOST_RIVALS = 4
 """More would let a model in that is truly worse, if it comes night after night."""
 RIVALS_FOR_AN_ALARM = 10
-"""More would hide real losses."""
+"""On little data only a lucky model is promoted, however few came before it."""
 
 
 @dataclass(frozen=True)

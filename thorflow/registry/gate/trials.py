@@ -105,7 +105,7 @@ class Match:
             candidate=bootstrap.estimate(self.measure, self.candidate),
             champion=bootstrap.estimate(self.measure, self.champion),
             gain=gain,
-            luck=self._luck(gain, noise.RIVALS_FOR_A_PROMOTION),
+            luck=noise.luck(gain, min(self.rivals, noise.MOST_RIVALS), self.reused),
             per_class={name: Pair(candidate=ours[name], champion=theirs[name]) for name in ours},
             to_new_classes=self.measure.lost_to_new_classes(self.candidate, self.champion),
         )
@@ -133,7 +133,8 @@ class Match:
         # Luck may have covered an earlier loss. That must not count against a model that has none.
         debt = min(self.debt.overall, self.rules.tolerance + trial.luck)
         gain = trial.gain.plus(trial.luck + self._excused(trial))
-        further = self._luck(trial.gain, noise.RIVALS_FOR_AN_ALARM) - trial.luck
+        rivals = noise.RIVALS_FOR_AN_ALARM if self.rivals > 1 else 1
+        further = noise.luck(trial.gain, rivals, self.reused) - trial.luck
         return Standing(gain, debt, self.rules.tolerance, margin + gained_elsewhere, further)
 
     def objection(self, trial: Trial, rival: str) -> Objection:
@@ -179,9 +180,6 @@ class Match:
         if beyond:
             return Doubt(trial, standings[beyond[0]].samples_to_settle(trial.samples), beyond[0])
         return None
-
-    def _luck(self, gain: Score, most_rivals: int) -> float:
-        return noise.luck(gain, min(self.rivals, most_rivals), self.reused)
 
     def _excused(self, trial: Trial) -> float:
         """With one more class to choose from, an equally good model makes some more mistakes."""
