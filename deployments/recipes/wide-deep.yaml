@@ -11,6 +11,6 @@ optimizer:
   ftrl: {l1: 1e-8, l2: 1e-8, initial_accumulator: 1}
   weight_decay: 0
 train:
-  epochs: 4
-  batch_size: 256
+  epochs: auto
+  batch_size: auto
   label_smoothing: 0

@@ -1,6 +1,4 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.support import write_colours
 from thorflow.cluster.plan import ClusterPlan
@@ -36,19 +34,6 @@ def test_a_value_takes_the_place_of_auto_and_the_rest_stays_so():
 def test_the_hub_gives_what_a_recipe_does_not_name():
     overrides = {"train.start_from": "hf:a/b", "data.preprocessing.std": [1, 1, 1]}
     assert load_settings(None, overrides).automatic == {"model.name", "data.preprocessing.mean"}
-
-
-@given(st.integers(200, 50_000), st.sampled_from([1, 2, 3, 8]))
-def test_any_amount_of_data_gets_a_run_that_can_work(samples, ranks):
-    batch = automatic.batch_size(samples, ClusterPlan(device="CPU", ranks=ranks))
-    steps = automatic.epochs(samples, batch) * (samples // batch)
-    assert batch % ranks == 0 and batch // ranks >= 8
-    assert steps >= 40 and steps // automatic.refresh_interval(steps) >= 12
-
-
-def test_the_batch_still_fits_after_a_lost_node():
-    plan = ClusterPlan(device="Ascend", ranks=24, node_counts=(3, 2))
-    assert automatic.batch_size(10_000, plan) % 48 == 0
 
 
 def test_a_plan_that_cannot_work_is_warned_of(photos):

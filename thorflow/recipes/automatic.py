@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
 from thorflow.models.importer import fetch_once
+from thorflow.recipes.length import batch_and_epochs
 from thorflow.recipes.load import with_values
 from thorflow.records.model import ModelSpec
 from thorflow.records.run import Parent
@@ -17,9 +17,6 @@ from thorflow.settings.hub import hub_name
 from thorflow.workloads.catalog import workload_of
 from thorflow.workloads.jobs import plan_run
 
-_LEAST_FOR_A_RANK = 8
-"""Batch norm's statistics are too noisy with fewer samples."""
-_LEAST_STEPS = 40
 _REFRESHES = 16
 _OF_ANY_NETWORK = ("batch_norm_epsilon", "shortcut")
 _OF_OWN_NETWORK = (*_OF_ANY_NETWORK, "head_bias")
@@ -67,8 +64,7 @@ def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
         settings = _settled(settings, {"data.preprocessing.size": size})
     own = workload_of(settings).planner.own_choices(settings, dataset, plan_run(settings))
     settings = _settled(settings, own)
-    settings = _settled(settings, {"train.batch_size": batch_size(samples, plan_run(settings))})
-    settings = _settled(settings, {"train.epochs": epochs(samples, settings.train.batch_size)})
+    settings = _settled(settings, batch_and_epochs(settings, samples, plan_run(settings)))
     train = settings.train
     steps = train.epochs * max(1, (train.epoch_size or samples) // train.batch_size)
     thor = {
@@ -76,22 +72,6 @@ def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
         "optimizer.thor.trust_ratio": trust_ratio(samples),
     }
     return _settled(settings, thor)
-
-
-def batch_size(samples: int, plan: ClusterPlan) -> int:
-    """A power of two near three quarters of the root of the samples, that the ranks can share."""
-    wanted = min(128, max(16, 2 ** round(math.log2(0.75 * math.sqrt(samples)))))
-    # With fewer nodes too, so that the run can go on after losing one.
-    unit = math.lcm(*(count * plan.ranks_each for count in plan.node_counts))
-    wanted = max(wanted, _LEAST_FOR_A_RANK * plan.ranks)
-    return unit * max(1, min(math.ceil(wanted / unit), samples // unit))
-
-
-def epochs(samples: int, batch_size: int) -> int:
-    """A few samples need many passes, and many need few."""
-    usual = round(6 * (samples / 250) ** -0.3)
-    for_enough_steps = math.ceil(_LEAST_STEPS / max(1, samples // batch_size))
-    return max(3, usual, for_enough_steps)
 
 
 def refresh_interval(steps: float) -> int:

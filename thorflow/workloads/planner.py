@@ -1,8 +1,12 @@
 """What a workload can tell about a run before it trains."""
 
+import math
+
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
 from thorflow.settings import Settings
+
+_LEAST_STEPS, _LEAST_EPOCHS = 40, 3
 
 
 class Planner:
@@ -12,6 +16,16 @@ class Planner:
     def input_size(self, settings: Settings, dataset: PreparedDataset, usual: int) -> int:
         """For `data.preprocessing.size: auto`. `usual` is the size that the weights know."""
         return usual
+
+    def batch_size(self, samples: int) -> float:
+        """For `train.batch_size: auto`, before it is rounded. It must not outgrow the samples."""
+        return min(128, max(16, 0.75 * math.sqrt(samples)))
+
+    def steps(self, samples: int, batch_size: float) -> int:
+        """For `train.epochs: auto`. A few samples need many passes, and many need few."""
+        passes = 6 * (samples / 250) ** -0.3
+        per_epoch = samples / batch_size
+        return max(_LEAST_STEPS, int(passes * per_epoch), _LEAST_EPOCHS * int(per_epoch))
 
     def own_choices(
         self, settings: Settings, dataset: PreparedDataset, plan: ClusterPlan

@@ -20,6 +20,7 @@ from thorflow.workloads.tabular.measures import (
     RowMacroF1,
     RowMacroRecall,
 )
+from thorflow.workloads.tabular.planner import TablePlanner
 from thorflow.workloads.tabular.predictions import RowPredictions
 from thorflow.workloads.tabular.prepare import prepare_table
 from thorflow.workloads.workload import LOSS, Watcher, Workload
@@ -35,6 +36,7 @@ class Tabular(Workload):
     uses_tuned_kernels = False
     source_hint = "Give the table as in: --set data.source=FILE.csv"
     predictions = RowPredictions()
+    planner = TablePlanner()
 
     def prepare(
         self,

@@ -1,0 +1,21 @@
+"""Fits the batch and the length of a run to a table's size."""
+
+from thorflow.workloads.planner import Planner
+
+_EPOCHS = 4
+_LEAST_STEPS = 120
+"""At Wide&Deep's rate, fewer leave the decision to the larger class, and more learn rows by heart."""
+_LEAST_BATCH, _MOST_BATCH = 32, 256
+_STEPS_PER_EPOCH = 120
+
+
+class TablePlanner(Planner):
+    automatic = ("train.batch_size", "train.epochs")
+
+    def batch_size(self, samples: int) -> float:
+        return min(_MOST_BATCH, max(_LEAST_BATCH, samples / _STEPS_PER_EPOCH))
+
+    def steps(self, samples: int, batch_size: float) -> int:
+        # Rounded first, so that a float's last digit can't cost a step.
+        per_epoch = int(round(samples / batch_size, 6))
+        return max(_LEAST_STEPS, _EPOCHS * per_epoch)
