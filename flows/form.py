@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, GetJsonSchemaHandler
 
-from thorflow.recipes.load import shipped_recipes
+from thorflow.recipes.shipped import shipped_recipes
 from thorflow.settings import BLOCK_NAME, SAFE_NAME, ModelName, OptimizerName, Stage
 from thorflow.settings.code import FunctionName
 

@@ -6,7 +6,7 @@ from typing import Any
 from thorflow.flows.precedence import KEY_OF_PARAMETER, Overrides, Values, stack_overrides
 from thorflow.flows.this_run import ThisRun, parameters_of
 from thorflow.recipes.keys import AUTO, by_key
-from thorflow.recipes.load import load_settings, with_values
+from thorflow.recipes.load import load_with_defaults, with_values
 from thorflow.recipes.parse import parse_overrides
 from thorflow.registry.runs import Run
 from thorflow.settings import Settings
@@ -29,7 +29,8 @@ class Request:
     settings: Settings
     """As the recipe and the parameters have them now."""
     given: set[str]
-    """The keys that the parameters set."""
+    """The keys that the parameters set, and the default optimizer's. A retry names the optimizer,
+    and would otherwise lose them."""
     own: set[str]
     """The keys that the run changes itself, against its deployment or the run that it copies."""
     original: Run | None
@@ -49,10 +50,10 @@ class Request:
                 original = Run(copied["store"], copied["name"], run_id)
         else:
             stack = stack_overrides(parameters, this.deployed)
-        settings = load_settings(recipe, *stack)
+        settings, defaults = load_with_defaults(recipe, *stack)
         settings = settings.model_copy(update={"run_id": settings.run_id or flow_run_id})
         own = _keys(stack.own_overrides, stack.own_named) | cleared
-        return cls(recipe, flow_run_id, settings, _keys(*stack), own, original)
+        return cls(recipe, flow_run_id, settings, _keys(*stack) | defaults, own, original)
 
     def kept(self) -> dict[str, Any]:
         """The recorded values that hold, though the recipe or the deployment has others now."""

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from thorflow.cli.main import main
-from thorflow.recipes.load import shipped_recipes
+from thorflow.recipes.shipped import shipped_recipes
 from thorflow.registry.versions import Registry
 
 

@@ -3,6 +3,7 @@
 import contextlib
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from prefect import get_client
@@ -11,10 +12,13 @@ from prefect.client.schemas.sorting import ArtifactSort
 
 from tests.flows.test_faults import when_logged
 from thorflow.errors import DeadlineError, InputError
+from thorflow.flows.precedence import stack_overrides
+from thorflow.flows.request import Request
 from thorflow.flows.train import train
 from thorflow.recipes.load import load_settings
 from thorflow.registry.runs import Run
 from thorflow.registry.turns import Turns
+from thorflow.settings import OptimizerSettings
 from thorflow.tasks.attempt import current_attempt
 
 
@@ -51,6 +55,33 @@ def test_a_begun_run_keeps_what_decides_its_weights(begun, caplog):
     assert "| optimizer.momentum | 0.5 |" in shown
     assert "| checkpoint.every_steps | 30 |" in shown
     assert "optimizer.rate.peak stays 0.02, and is not 0.03" in caplog.text
+
+
+def without_optimizer(recipe):
+    lines = Path(recipe).read_text().splitlines()
+    Path(recipe).write_text("\n".join(line for line in lines if not line.startswith("optimizer")))
+    return recipe
+
+
+def test_a_run_that_began_under_other_defaults_keeps_them(recipe):
+    asked = load_settings(without_optimizer(recipe), {"run_id": "night"})
+    began = asked.model_copy(update={"optimizer": OptimizerSettings()})
+    Run.of(began).begin(began, "images")
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(Turns(began.store, began.name).take("earlier").end)
+        shown = shown_settings(recipe)
+    assert asked.optimizer.name == "thor_muon"
+    for row in ("name | thor", "rate.peak | 0.1", "rate.warmup_share | 0.0", "nesterov | false"):
+        assert f"| optimizer.{row} |" in shown
+
+
+def test_a_retry_gets_the_whole_default_optimizer(recipe):
+    this = SimpleNamespace(flow_run=SimpleNamespace(id="flow-run"), deployed={})
+    request = Request.read({"recipe": without_optimizer(recipe), "settings_of": None}, this)
+    recorded = request.whole_parameters({})
+    assert recorded["optimizer_name"] == "thor_muon"
+    again = load_settings(recipe, *stack_overrides(recorded, {}), {"run_id": "flow-run"})
+    assert again == request.settings
 
 
 def test_a_restart_from_scratch_takes_today_s_recipe(begun):

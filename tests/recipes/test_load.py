@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from thorflow.errors import InputError
 from thorflow.recipes.keys import KEYS
-from thorflow.recipes.load import load_settings, shipped_recipes
+from thorflow.recipes.load import load_settings
+from thorflow.recipes.shipped import shipped_recipes
 
 
 @pytest.fixture

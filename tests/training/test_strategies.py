@@ -17,7 +17,8 @@ from tests.training import strategy_functions
 from thorflow.cluster.launch import Ranks
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.prepare import prepare
-from thorflow.recipes.load import load_settings, shipped_recipes
+from thorflow.recipes.load import load_settings
+from thorflow.recipes.shipped import shipped_recipes
 from thorflow.registry.curves import Curves
 from thorflow.registry.lineage import find_parent
 from thorflow.registry.trained import open_trained

@@ -8,8 +8,9 @@ from typing import Any
 import yaml
 
 from thorflow.errors import InputError
-from thorflow.recipes.load import load_settings, require_source, shipped_recipes
+from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
+from thorflow.recipes.shipped import shipped_recipes
 from thorflow.storage.urls import absolute
 
 _SHIPPED = Path(__file__).parents[1] / "deployments" / "prefect.yaml"

@@ -1,7 +1,6 @@
 """A shipped recipe or a YAML file, with overrides that change only the keys they name."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,6 +8,7 @@ from pydantic import ValidationError
 from thorflow.data.builtin import absolute_source
 from thorflow.errors import InputError
 from thorflow.recipes.arguments import Amendment
+from thorflow.recipes.defaults import default_optimizer, first_weights_given
 from thorflow.recipes.keys import (
     AUTO,
     FROM_DATA,
@@ -18,7 +18,7 @@ from thorflow.recipes.keys import (
     by_key,
 )
 from thorflow.recipes.parse import MAX_BYTES, Assignment, parse_overrides, parse_recipe
-from thorflow.registry.versions import ALIASES
+from thorflow.recipes.shipped import shipped_assignments, shipped_recipes
 from thorflow.settings import Settings
 from thorflow.settings.code import ARGUMENTS_OF, with_absolute_file
 from thorflow.settings.hub import hub_name
@@ -26,7 +26,6 @@ from thorflow.settings.stored import functions_of
 from thorflow.storage.urls import absolute, locate, refuse_credentials
 from thorflow.workloads.catalog import workload_of
 
-_SHIPPED = Path(__file__).parents[1] / "deployments" / "recipes"
 _RESOLVERS: dict[str, Callable[[str], str]] = {
     "store": absolute,
     "data.source": absolute_source,
@@ -40,13 +39,16 @@ _PLAINER = {
 }
 
 
-def shipped_recipes() -> list[str]:
-    return sorted(file.stem for file in _SHIPPED.glob("*.yaml"))
-
-
 def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings:
     """Later overrides win. Relative paths become absolute, from the working directory."""
-    written = [] if recipe is None else parse_recipe(_read(recipe), recipe)
+    return load_with_defaults(recipe, *overrides)[0]
+
+
+def load_with_defaults(
+    recipe: str | None, *overrides: Mapping[str, Any]
+) -> tuple[Settings, set[str]]:
+    """Also the keys that the default optimizer has set."""
+    written = [] if recipe is None else _assignments_of(recipe)
     assignments = list(written)
     for mapping in overrides:
         assignments += parse_overrides(mapping)
@@ -60,6 +62,9 @@ def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings
             except InputError as error:
                 raise InputError(f"{final[key].origin}: {error}") from error
     automatic = _automatic_keys(final)
+    network = {key: final[key] for key in {"workload", "model.name"} & (final.keys() - automatic)}
+    defaults = default_optimizer(final, _validate(network))
+    final |= defaults
     settings = _validate({key: each for key, each in final.items() if key not in automatic})
     automatic |= set(workload_of(settings).planner.automatic) - final.keys()
     settings = settings.with_automatic(automatic)
@@ -69,7 +74,7 @@ def load_settings(recipe: str | None, *overrides: Mapping[str, Any]) -> Settings
     settings = settings.model_copy(update={"store": absolute(settings.store)})
     if recipe is not None and recipe not in shipped_recipes():
         _refuse_code_of_the_store(settings, recipe, {each.origin for each in written}, final)
-    return settings
+    return settings, set(defaults)
 
 
 def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
@@ -82,9 +87,7 @@ def _automatic_keys(final: dict[str, Assignment]) -> set[str]:
         for key in (*FROM_PARENT, *FROM_DATA)
         if key in final and str(final[key].value).lower() == AUTO
     }
-    text = {key: str(each.value) for key, each in final.items()}
-    start = text.get("train.start_from")
-    if hub_name(text.get("train.pretrained") if start in ALIASES else start):
+    if hub_name(first_weights_given(final)):
         keys |= {"model.name", *NORMALIZATION} - final.keys()
     elif "model.name" in keys:
         keys |= set(NORMALIZATION) - final.keys()
@@ -121,9 +124,13 @@ def require_source(settings: Settings) -> str:
     return settings.data.source
 
 
-def _read(recipe: str) -> bytes:
+def _assignments_of(recipe: str) -> list[Assignment]:
     if recipe in shipped_recipes():
-        return (_SHIPPED / f"{recipe}.yaml").read_bytes()
+        return shipped_assignments(recipe)
+    return parse_recipe(_read(recipe), recipe)
+
+
+def _read(recipe: str) -> bytes:
     filesystem, path = locate(recipe)
     try:
         with filesystem.open(path, "rb") as file:
