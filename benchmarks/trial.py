@@ -19,7 +19,7 @@ NEVER = 10**9
 
 
 def run_trial(
-    recipe: str,
+    recipe: str | None,
     overrides: Mapping[str, Any],
     dataset: DatasetRef,
     *,

@@ -64,10 +64,11 @@ def test_a_default_gives_way_to_a_key_that_it_would_contradict():
         ({"train.start_from": "hf:a/b"}, True),
         ({"train.start_from": "imagenet@1"}, True),
         ({"train.start_from": "champion", "train.pretrained": "hf:a/b"}, True),
+        ({"model.name": "team.nets:build"}, True),
         ({"train.start_from": "champion"}, False),
     ],
 )
-def test_pretrained_weights_get_a_lower_rate(given, is_gentle):
+def test_weights_that_may_be_pretrained_get_a_lower_rate(given, is_gentle):
     assert (load_settings(None, given).optimizer.rate.peak < BARE.rate.peak) == is_gentle
 
 

@@ -17,7 +17,7 @@ _FROM_NEW_WEIGHTS = {
     "momentum": 0.8,
     "nesterov": True,
 }
-_FROM_PRETRAINED = _FROM_NEW_WEIGHTS | {"rate": {"peak": 0.1, "warmup_share": 0.1}}
+_GENTLE = _FROM_NEW_WEIGHTS | {"rate": {"peak": 0.1, "warmup_share": 0.1}}
 _RECIPE_OF_WORKLOAD = {"detection": "faster-rcnn", "tabular": "wide-deep"}
 _GIVES_WAY_TO = {
     "optimizer.nesterov": "optimizer.dampening",
@@ -47,10 +47,10 @@ def _of_workload(given: Mapping[str, Assignment], network: Settings) -> list[Ass
         return [each for each in shipped_assignments(recipe) if each.key.startswith("optimizer.")]
     if workload != "classification":
         return []
-    if first_weights_given(given):
-        return list(parse_overrides({"optimizer": _FROM_PRETRAINED}))
-    start = {} if network.model.is_own else {"model.zero_init_residual": True}
-    return list(parse_overrides({"optimizer": _FROM_NEW_WEIGHTS, **start}))
+    # The user's function may load pretrained weights itself.
+    if first_weights_given(given) or network.model.is_own:
+        return list(parse_overrides({"optimizer": _GENTLE}))
+    return list(parse_overrides({"optimizer": _FROM_NEW_WEIGHTS, "model.zero_init_residual": True}))
 
 
 def first_weights_given(given: Mapping[str, Assignment]) -> str | None:
