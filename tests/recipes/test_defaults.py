@@ -80,6 +80,11 @@ def test_other_workloads_get_the_optimizer_of_their_recipe(given, recipe):
     assert load_settings(None, given).optimizer == load_settings(recipe).optimizer
 
 
+def test_a_table_s_length_is_worked_out_in_any_recipe():
+    settings = load_settings(None, {"model.name": "wide_deep", "train.batch_size": 64})
+    assert settings.automatic == {"train.epochs"}
+
+
 def scores_of(recipe, folder, overrides):
     settings = load_settings(recipe, {"store": str(folder), "cluster.device": device()}, overrides)
     fingerprint = prepare_for_training(settings).fingerprint

@@ -13,6 +13,7 @@ from thorflow.recipes.length import batch_and_epochs
 from thorflow.recipes.load import load_settings
 
 RECIPES = {name: load_settings(name) for name in ("finetune", "wide-deep")}
+RECIPES["faster-rcnn"] = load_settings("faster-rcnn", {"train.batch_size": 4})
 RANKS = st.sampled_from([1, 2, 3, 8])
 
 

@@ -61,6 +61,8 @@ def _from_file(url: str, network: str | None, overrides: dict[str, str]) -> Fore
     data = _read(url)
     described = described_in_weights(data, url) or _described_beside(url)
     name = _network_name(url, network, described)
+    # The default optimizer's way to start says nothing of these weights.
+    overrides = {"model.zero_init_residual": "false"} | overrides
     if described is None:
         settings = load_settings(None, overrides, {"model.name": name})
         return ForeignWeights(data, url, settings.model, settings.data.preprocessing)

@@ -11,7 +11,7 @@ _LEAST_STEPS, _LEAST_EPOCHS = 40, 3
 
 class Planner:
     automatic: tuple[str, ...] = ()
-    """The settings that are `auto` unless a recipe gives them. `own_choices` works them out."""
+    """The settings that are `auto` unless a recipe gives them."""
 
     def input_size(self, settings: Settings, dataset: PreparedDataset, usual: int) -> int:
         """For `data.preprocessing.size: auto`. `usual` is the size that the weights know."""

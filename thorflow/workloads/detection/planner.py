@@ -22,7 +22,7 @@ _SMALL_SHARE = 10
 _CLEAR_SIDE = 20
 """Of a box that the finest level sees well, in input pixels."""
 _FAINT_SIDE = 8
-_LEAST_STEPS, _LEAST_EPOCHS = 200, 3
+_LEAST_STEPS, _LEAST_EPOCHS = 240, 3
 _MOST_DETECTIONS = 4000
 _ROOM = 1.25
 """For a few false detections, and for tomorrow's fuller image."""
@@ -73,17 +73,21 @@ class DetectorPlanner(Planner):
         batch = settings.train.batch_size
         if "train.batch_size" in settings.automatic:
             batch = unit * max(1, min(math.ceil(4 / unit), samples // unit))
-        epochs = max(_LEAST_EPOCHS, math.ceil(_LEAST_STEPS / max(1, samples // batch)))
         detections = min(100 * math.ceil(_ROOM * _most_boxes(dataset) / 100), _MOST_DETECTIONS)
         proposals = min(_PROPOSALS_FOR_A_DETECTION * detections, _MOST_DETECTIONS)
         if plan.device == "Ascend":
             proposals = min(proposals, _MOST_CANDIDATES_ON_ASCEND // CANDIDATES_FOR_A_PROPOSAL)
-        return {
+        choices: dict[str, float] = {
             "model.detector.most_detections": detections,
             "model.detector.proposals": proposals,
             "train.batch_size": batch,
-            "train.epochs": sum(settings.model.detector.stage_epochs) or epochs,
         }
+        if stages := settings.model.detector.stage_epochs:
+            choices["train.epochs"] = sum(stages)
+        return choices
+
+    def steps(self, samples: int, batch_size: float) -> int:
+        return max(_LEAST_STEPS, _LEAST_EPOCHS * int(samples / batch_size))
 
     def describe_input(self, settings: Settings) -> str:
         return f" in Faster R-CNN at {settings.data.preprocessing.size} px"
