@@ -19,17 +19,14 @@ IMAGES_OF_EACH_CLASS = (300,) * 10
 BARE = {"data.preprocessing.size": 32, "train.epochs": 3, "train.batch_size": 64}
 SGD = {"optimizer": {"name": "sgd", "rate": {"warmup_share": 0.15}, "nesterov": True}}
 """That of `cifar10-sgd`."""
-SGD_TUNED = {
-    "resnet18": {"optimizer.rate.peak": 0.05, "model.zero_init_residual": False},
-    "resnet34": {"optimizer.rate.peak": 0.05, "model.zero_init_residual": True},
-    "resnet50": {"optimizer.rate.peak": 0.05, "model.zero_init_residual": True},
-}
-"""The best of the trials on the tuning images, with another seed."""
+SGD_RATES = {"resnet18": 0.006, "resnet34": 0.005, "resnet50": 0.005}
+"""The best on the tuning images, with another seed. Zeroed residual branches did worse there."""
 
 
 def trials(network: str, seed: int) -> dict[str, dict[str, Any]]:
     default = BARE | {"model.name": network, "seed": seed}
-    return {"default": default, "SGD": default | SGD | SGD_TUNED[network]}
+    rate = {"optimizer.rate.peak": SGD_RATES[network]}
+    return {"default": default, "SGD": default | SGD | rate}
 
 
 def main() -> None:
@@ -41,7 +38,7 @@ def main() -> None:
     work, images = arguments.work.resolve(), "tuning" if arguments.tuning else "test"
     write = partial(sets.cifar, arguments.cifar, IMAGES_OF_EACH_CLASS, arguments.tuning)
     dataset = prepared(sets.made(work / images, write), work)
-    for network in SGD_TUNED:
+    for network in SGD_RATES:
         results: dict[str, list[dict[str, Any]]] = {}
         for seed in SEEDS:
             for side, overrides in trials(network, seed).items():

@@ -28,7 +28,7 @@ PEER_ON_CELLS = {
     "sides": [288, 384],
     "anchors": [24, 64, 128, 256],
 }
-# The length and size that the recipe chooses there.
+# The size that the recipe chooses there.
 PEER_ON_PHOTOS = {
     "classes": ["animal", "person", "thing"],
     "epochs": 6,
@@ -53,7 +53,7 @@ def main() -> None:
     modes = parser.add_subparsers(dest="mode", required=True)
     race = modes.add_parser("race", help="on the blood cells' trainval and test")
     race.add_argument("bccd", type=Path)
-    photos = modes.add_parser("photos", help="the untouched recipe, on photos that DETR labels")
+    photos = modes.add_parser("photos", help="six epochs, on photos that DETR labels")
     photos.add_argument("imagenet_sample", type=Path)
     for mode in (race, photos):
         needs = "one with torchvision, timm, pycocotools and transformers"
@@ -82,7 +82,8 @@ def main() -> None:
         source, changes, job = arguments.bccd.absolute(), AS_THE_PEER, PEER_ON_CELLS
     else:
         label = partial(in_torch, python, "label_photos.py", arguments.imagenet_sample)
-        source, changes, job = sets.made(work / "photos", label), {}, PEER_ON_PHOTOS
+        source, job = sets.made(work / "photos", label), PEER_ON_PHOTOS
+        changes = {"train.epochs": job["epochs"]}
     for side, run in (
         ("Thorflow", partial(ours, source, overrides=changes)),
         ("torchvision", partial(torchvision, python, source, job)),

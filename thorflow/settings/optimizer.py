@@ -131,8 +131,8 @@ class EmaSettings(Section):
 
 class OptimizerSettings(Section):
     name: OptimizerName = "thor"
-    """The optimizer of all parameters that `routes` gives to no other. A recipe that names none gets
-    [the default optimizer](recipes.md#the-default-optimizer), with settings of its own."""
+    """The optimizer of all parameters that `routes` gives to no other. A recipe that names none
+    gets [the default optimizer](recipes.md#the-default-optimizer), with settings of its own."""
     routes: dict[str, OptimizerName] = Field(default_factory=dict)
     """By pattern, such as `wide.*`. The first that matches wins, and `name` takes the rest."""
     peaks: dict[OptimizerName, Positive] = Field(default_factory=dict)
