@@ -60,7 +60,7 @@ def compile_detector(job):
     floats, integers = partial(np.ones, dtype=np.float32), partial(np.ones, dtype=np.int32)
     anchors = integers((1, 8)), integers((1, 8)), floats((1, 8, 4))
     truths = np.float32([[[0, 0, 9, 9]]]), integers((1, 1)), floats((1, design.kept() + 1))
-    step = detection.build_step(settings, design, 2, RunLength(10, 10))
+    step = detection.build_step(settings, design, 2, RunLength(10, 10), 0.01)
     step(*map(Tensor, (floats((1, 32, 32, 3)), *anchors, *truths)))
     ms.jit(FasterRcnn("resnet18", design, 2, Layers()).set_train(False))(
         Tensor(floats((1, 32, 32, 3)))

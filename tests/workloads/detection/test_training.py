@@ -11,6 +11,7 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 from pycocotools.coco import COCO
+from scipy.special import expit
 
 import thorflow
 from tests.support import device, ranks_of
@@ -18,13 +19,18 @@ from tests.workloads.detection import reference
 from tests.workloads.detection.sources import TINY_RECIPE, scenes, write_coco
 from thorflow.cli.main import main
 from thorflow.cluster.plan import ClusterPlan
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.order import SampleOrder
 from thorflow.errors import InputError, RankError
 from thorflow.flows.train import train
+from thorflow.models.faster_rcnn.host import POSITIVE, UNUSED
+from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
 from thorflow.registry.trained import stored_weights
 from thorflow.training.jobs import DatasetRef, TrainJob
 from thorflow.workloads import jobs, on_ranks
 from thorflow.workloads.detection.prepare import prepare
+from thorflow.workloads.detection.training import Boxes
 
 MADE = scenes(40, 32)
 
@@ -109,6 +115,18 @@ def test_standard_operators_without_a_graph_take_the_same_step(recipe):
     in_a_graph, eager = weights("graph"), weights("pynative")
     for name, values in eager.items():
         np.testing.assert_allclose(values, in_a_graph[name], atol=2e-5, err_msg=name)
+
+
+@pytest.mark.usefixtures("mindspore_here")
+def test_objectness_starts_at_the_share_of_positive_anchors(recipe):
+    job = job_for(recipe, "run")
+    boxes = Boxes(job.settings, PreparedDataset(job.dataset.store, job.dataset.fingerprint))
+    batches = boxes.batches(SampleOrder(boxes.samples, 4, seed=0), range(10))
+    labels = np.concatenate([anchor_labels for _, _, anchor_labels, *_ in batches])
+    share = (labels == POSITIVE).sum() / (labels != UNUSED).sum()
+    bias = boxes.build(RunLength(1, 1)).weights()["rpn.output.bias"][:15].reshape(3, 5)
+    assert expit(bias[:, 0]) == pytest.approx([share] * 3, rel=0.25)
+    assert not bias[:, 1:].any()
 
 
 def test_it_is_published_gated_started_from_and_used(recipe, prefect_server, capsys, caplog):

@@ -181,14 +181,23 @@ class FasterRcnn(nn.Cell):
         return rows.reshape(regions.shape[0], regions.shape[1], -1)
 
 
-def initialize(network: FasterRcnn, seed: int) -> None:
-    """As torchvision does, but with NumPy, so that a seed gives one network on every device."""
+def initialize(network: FasterRcnn, seed: int, object_share: float = 0.01) -> None:
+    """With NumPy, so that a seed gives one network on every device. At 256 channels the weights
+    are as torchvision's. `object_share` is that of the sampled anchors which are positive."""
     random = np.random.default_rng(seed)
     for weight in network.get_parameters():
         if weight.ndim > 1:
             bound = 1 / math.sqrt(math.prod(weight.shape[1:]))
-            if weight.name.startswith("rpn."):
+            if weight.name.startswith("rpn.hidden."):
+                # A deviation of 0.01 at 256 channels. With fewer, that would let little through.
+                bound *= 0.48 * math.sqrt(3)
+            elif weight.name.startswith("rpn."):
                 bound = 0.01 * math.sqrt(3)
             elif not weight.name.startswith("head."):
                 bound *= math.sqrt(3)
             overwrite(weight, (random.random(weight.shape, np.float32) * 2 - 1) * np.float32(bound))
+    # As in RetinaNet (Lin et al., 2017). From even odds, the first steps would bend the features
+    # that the box head shares, only to learn that objects are rare.
+    bias = np.zeros(network.rpn.output.bias.shape, np.float32)
+    bias[: network.rpn.used : ANCHOR_OUTPUTS] = math.log(object_share / (1 - object_share))
+    overwrite(network.rpn.output.bias, bias)

@@ -6,9 +6,9 @@ import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import prefetch
-from thorflow.data.order import SampleOrder
+from thorflow.data.order import DRAWS, SampleOrder
 from thorflow.models.faster_rcnn.design import Design
-from thorflow.models.faster_rcnn.host import IGNORED, anchor_targets
+from thorflow.models.faster_rcnn.host import IGNORED, POSITIVE, UNUSED, anchor_targets
 from thorflow.settings import DataSettings
 from thorflow.workloads.detection.canvas import place
 from thorflow.workloads.detection.dataset import ByImage, objects_of
@@ -16,6 +16,7 @@ from thorflow.workloads.detection.formats.annotations import Kind
 
 Arrays = tuple[np.ndarray, ...]
 _BOXES_MULTIPLE = 16
+_IMAGES_FOR_THE_SHARE = 16
 
 
 class Examples:
@@ -27,6 +28,12 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self._split)
+
+    def object_share(self) -> float:
+        """Of the sampled anchors, about how many are positive. It is never 0 or 1."""
+        positions = np.linspace(0, len(self) - 1, _IMAGES_FOR_THE_SHARE, dtype=int).tolist()
+        labels = np.stack([self.example(position, np.zeros(DRAWS))[2] for position in positions])
+        return float(((labels == POSITIVE).sum() + 1) / ((labels != UNUSED).sum() + 2))
 
     def batches(
         self, order: SampleOrder, steps: range, rank: int, ranks: int, micro_batches: int

@@ -24,14 +24,16 @@ from thorflow.workloads.detection.planner import design_for
 from thorflow.workloads.detection.stages import BATCH_TENSORS, StagedStep
 
 
-def build_step(settings: Settings, design: Design, classes: int, length: RunLength) -> TrainStep:
+def build_step(
+    settings: Settings, design: Design, classes: int, length: RunLength, object_share: float
+) -> TrainStep:
     layers, name, frozen = (
         training_layers(settings),
         settings.model.name,
         settings.train.frozen_stages,
     )
     detector, chosen = FasterRcnn(name, design, classes, layers, frozen), settings.model.detector
-    initialize(detector, settings.seed)
+    initialize(detector, settings.seed, object_share)
     trainable = [weight.name for weight in detector.trainable_params()]
     routes = route(trainable, settings.optimizer.routes, settings.optimizer.name)
     make_parts = partial(_parts, settings, routes, isinstance(layers, TunedLayers))
@@ -74,7 +76,9 @@ class Boxes(Objective):
         )
 
     def build(self, length: RunLength) -> TrainStep:
-        return build_step(self._settings, self._design, len(self.model.classes), length)
+        classes = len(self.model.classes)
+        share = self._examples.object_share()
+        return build_step(self._settings, self._design, classes, length, share)
 
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         return self._examples.batches(order, steps, *world(), count_micro_batches(self._settings))
