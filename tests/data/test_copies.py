@@ -6,7 +6,9 @@ from benchmarks import altered
 from tests.data.sides import Prepared, save
 from tests.photos import made_up_photo, part_with_a_crack
 from thorflow.data.copies import index, neighbours
-from thorflow.data.copies.fingerprints import fingerprints_of, thumbnail
+from thorflow.data.copies.detail import is_same_photo
+from thorflow.data.copies.fingerprints import MIRRORS, fingerprints_of, thumbnail
+from thorflow.data.copies.links import stored_links
 from thorflow.data.copies.search import find_copies
 from thorflow.data.dataset import dataset_folder
 from thorflow.data.groups import components
@@ -129,6 +131,27 @@ def test_a_copy_of_a_photo_whose_shard_is_gone_is_still_known(source, store):
     Folder(str(source)).remove()
     save(source, {f"{name}.jpg": image for name, image in photos(range(40)).items()})
     assert Prepared(source, store).names("val") == [f"{name}.jpg" for name in first.names("val")]
+
+
+def test_new_parts_are_no_copies_of_the_look_alikes_whose_shards_are_gone(source, store):
+    for numbers in (range(20), range(20, 40)):
+        (Folder(store) / "shards").remove()
+        Folder(str(source)).remove()
+        save(source, {f"{'ab'[n % 2]}/{n}.png": part_with_a_crack(n) for n in numbers})
+        Prepared(source, store)
+    assert len(stored_links(Folder(store))) == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_images_of_any_shape_can_be_compared(seed):
+    random = np.random.default_rng(seed)
+    for _ in range(20):
+        sizes = random.choice([1, 2, 5, 12, 33, 64, 70, 300, 1024], (2, 2)).tolist()
+        photo = made_up_photo(seed)
+        one, other = (np.asarray(photo.resize(size)) for size in sizes)
+        moved = np.asarray(altered.subject_moved(photo, random).resize(sizes[0]))
+        assert is_same_photo(one, one[::-1], MIRRORS.index((-1, 1)))
+        assert {is_same_photo(one, other, 0), is_same_photo(one, moved, 0)} <= {True, False}
 
 
 def test_the_index_for_many_images_finds_what_comparing_all_finds(monkeypatch):

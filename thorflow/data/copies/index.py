@@ -22,8 +22,6 @@ from thorflow.storage.formats import KNOWN_IMAGES
 
 _PART_IMAGES = 16384
 _CACHED_IMAGES = 128
-_SURE_DISTANCE = 0.03
-"""Where the pixels of one image are gone, fingerprints this near count as a copy."""
 
 log = logging.getLogger(__name__)
 
@@ -116,11 +114,11 @@ class CopyIndex:
             lambda at: small_pixels(self._store, shards, images[at])
         )
 
-        def is_copy(candidate: tuple[int, int, int, float]) -> bool:
-            first, second, mirror, distance = candidate
+        def is_copy(candidate: tuple[int, int, int, float, bool]) -> bool:
+            first, second, mirror, _, is_likely = candidate
             one, other = pixels(first), pixels(second)
             if one is None or other is None:
-                return distance <= _SURE_DISTANCE
+                return is_likely
             return is_same_photo(one, other, mirror)
 
         def confirm(candidates: np.ndarray) -> Iterator[bool]:

@@ -8,7 +8,10 @@ from thorflow.data.copies.fingerprints import aligned_distances, best_mirrors
 from thorflow.data.copies.neighbours import NEAREST, Neighbours
 from thorflow.data.groups import components
 
-CANDIDATE = np.dtype([("first", "i4"), ("second", "i4"), ("mirror", "i1"), ("distance", "f4")])
+CANDIDATE = np.dtype(
+    [("first", "i4"), ("second", "i4"), ("mirror", "i1"), ("distance", "f4"), ("is_likely", "?")]
+)
+"""`is_likely` is the fingerprints' own verdict, for where the pixels of one image are gone."""
 Confirm = Callable[[np.ndarray], Iterable[bool]]
 """Whether each of some candidates shows the same photo twice."""
 
@@ -18,6 +21,8 @@ _MOST_PAIRS = 2_000_000
 _WIDE = 256
 _LEAST_CORRELATION = 0.78
 _MOST_DISTANCE = 0.1
+_LIKELY_DISTANCE = 0.03
+_RIVAL_DISTANCE = 0.06
 _PER_LEVEL = 1e-4
 """Among images of one shape, those of the nearest colour come first."""
 _MOST_FAILURES = 3
@@ -74,11 +79,20 @@ class _Links:
             ends = np.sort([group[candidates[end][nearest]] for end in ("first", "second")], 0)
             chosen = np.sort(nearest[np.unique(ends, axis=1, return_index=True)[1]])
             tried = np.sort(candidates[chosen], order="first")
+            # Among look-alikes, being near means nothing.
+            rivals = self._near_groups(candidates, group)[tried["first"]] + failures[tried["first"]]
+            tried["is_likely"] = (tried["distance"] <= _LIKELY_DISTANCE) & (rivals == 1)
             is_copy = np.fromiter(self._confirm(tried), bool, len(tried))
             failures[tried["first"][~is_copy]] += 1
             found = np.stack([tried["first"], tried["second"]], 1)[is_copy]
             self.pairs = np.concatenate([self.pairs, found])
             candidates = candidates[~np.isin(self._codes(candidates), self._codes(tried))]
+
+    def _near_groups(self, candidates: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """How many each image has among its candidates."""
+        near = candidates[candidates["distance"] <= _RIVAL_DISTANCE]
+        pairs = np.unique(near["first"].astype(np.int64) * self._count + group[near["second"]])
+        return np.bincount(pairs // self._count, minlength=self._count)
 
     def _codes(self, candidates: np.ndarray) -> np.ndarray:
         """The same for a pair in either order."""
