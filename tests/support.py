@@ -3,10 +3,12 @@
 import contextlib
 import io
 import os
+import shutil
 import time
 
 import numpy as np
 import psutil
+import pytest
 from PIL import Image
 
 from thorflow.records.evaluation import Evaluation, Group
@@ -18,6 +20,9 @@ from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.folder import Folder
 
 COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
+HAS_COMPILER = shutil.which(os.environ.get("CXX", "g++")) is not None
+needs_compiler = pytest.mark.skipif(not HAS_COMPILER, reason="There is no C++ compiler.")
+"""With one, kernels that don't build must fail their tests."""
 
 
 def device():

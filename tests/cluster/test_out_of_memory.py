@@ -9,13 +9,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import is_alive, ranks_of, wait_for, write_colours
+from tests.support import is_alive, needs_compiler, ranks_of, wait_for, write_colours
 from thorflow.cluster import calls
 from thorflow.cluster.launch import call_on_ranks
 from thorflow.cluster.out_of_memory import sign_of
 from thorflow.data.prepare import prepare
 from thorflow.errors import OutOfMemoryError, StoppedError
-from thorflow.layers.kernels.build import library
 from thorflow.recipes.load import load_settings
 from thorflow.training.jobs import DatasetRef, TrainJob
 from thorflow.workloads import jobs
@@ -63,7 +62,7 @@ def test_python_s_own_failure_is_known():
         call_on_ranks(f"{FUNCTIONS}:allocate_too_much", {}, 1)
 
 
-@pytest.mark.skipif(library() is None, reason="there is no C++ compiler")
+@needs_compiler
 def test_a_kernel_s_failure_is_known():
     with pytest.raises(OutOfMemoryError, match=r"^Rank 0 ran out of memory: A kernel"):
         call_on_ranks(f"{FUNCTIONS}:starve_a_kernel", {}, 1)

@@ -3,6 +3,7 @@ import ctypes
 import numpy as np
 import pytest
 
+from tests.support import HAS_COMPILER
 from thorflow.layers.kernels import build
 
 
@@ -14,9 +15,10 @@ def libraries(tmp_path_factory):
 @pytest.fixture(scope="module", params=["native", 4, 8, 16])
 def call(request, libraries):
     """Calls a kernel at one vector width. A list is a tensor of integers."""
+    if not HAS_COMPILER:
+        pytest.skip("There is no C++ compiler.")
     path = build.library()
-    if path is None:
-        pytest.skip("there is no C++ compiler")
+    assert path, "The kernels did not build. The log says why."
     if request.param != "native":  # as on NEON, AVX2 and AVX-512; the compiler emulates the width
         if request.param == 16 and build.has_bfloat16():
             pytest.skip("it is the native width")

@@ -6,14 +6,14 @@ import pytest
 from mindspore import Tensor, nn, ops
 
 from tests.reference import assert_close
+from tests.support import needs_compiler
 from thorflow.layers.adapted import Adapted
-from thorflow.layers.kernels import build
 from thorflow.models.own.tuning import tune
 
 pytestmark = [
     pytest.mark.usefixtures("mindspore_here"),
     pytest.mark.cpu_only,
-    pytest.mark.skipif(build.library() is None, reason="there is no C++ compiler"),
+    needs_compiler,
 ]
 SHAPE = (4, 3, 10, 13)
 

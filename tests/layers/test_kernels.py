@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 
 from tests import reference
 from tests.reference import assert_close
+from tests.support import needs_compiler
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.kernels import build, processor
 
 pytestmark = [
     pytest.mark.cpu_only,
-    pytest.mark.skipif(build.library() is None, reason="there is no C++ compiler"),
+    needs_compiler,
 ]
 
 

@@ -4,9 +4,9 @@ import pytest
 from mindspore import Tensor
 
 from tests.reference import assert_close
+from tests.support import needs_compiler
 from thorflow.errors import InputError
 from thorflow.layers.choice import choose_layers
-from thorflow.layers.kernels import build
 from thorflow.layers.standard import Layers
 from thorflow.layers.tuned import TunedLayers
 from thorflow.models.choice import build_network
@@ -93,7 +93,7 @@ def run(design, layers, size, fused=False, frozen=0):
     return {name: tensor.asnumpy() for name, tensor in results.items()}
 
 
-@pytest.mark.skipif(build.library() is None, reason="there is no C++ compiler")
+@needs_compiler
 @pytest.mark.parametrize(
     ("design", "size"),
     [(Design(BasicBlock, (1, 1, 1), True), 9), (Design(Bottleneck, (1,) * 3), 22)],

@@ -1,10 +1,10 @@
 """Each user of the cache, where it can't be written."""
 
 import errno
-import shutil
 
 import pytest
 
+from tests.support import needs_compiler
 from thorflow.cluster.plan import GRAPHS_VARIABLE
 from thorflow.data.cache import ShardCache
 from thorflow.doctor.setup import check_cache
@@ -23,7 +23,7 @@ def blocked(tmp_path, monkeypatch):
     return tmp_path / "file/thorflow"
 
 
-@pytest.mark.skipif(shutil.which("g++") is None, reason="there is no C++ compiler")
+@needs_compiler
 def test_the_kernels_do_not_blame_the_compiler(blocked, caplog):
     assert build.library.__wrapped__() is None
     (line,) = caplog.messages
