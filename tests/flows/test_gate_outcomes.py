@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 from thorflow.cli.main import main
-from thorflow.cluster.calls import keep_ranks
 
 # With no margin, only a gain beyond all noise would promote another seed's model.
 RECIPE = """
 name: buyers
 data: {source: rows.csv, validation_share: 0.2, table: {label: bought}}
-model: {name: wide_deep, wide_deep: {rows: 1000, width: 4, hidden: [8]}}
+model: {name: wide_deep, wide_deep: {rows: 1024, width: 4, hidden: [8]}}
 optimizer: {name: lazy_adam, rate: {peak: 0.01}}
 train: {epochs: 2, batch_size: 32}
 cluster: {device: CPU}
@@ -49,19 +48,16 @@ def test_only_a_refusal_is_an_alarm_and_it_is_foreseen_and_said_once(
     monkeypatch.chdir(tmp_path)
     Path("recipe.yaml").write_text(RECIPE)
     write_rows(is_flipped=False)
-    with keep_ranks():
-        assert json.loads(run("--json").out)["outcome"] == "promoted"
-        close = json.loads(run("--set seed=2 --json").out)
-        assert (close["outcome"], close["promoted"], alarms) == ("too_close", False, [])
-        assert (
-            f"About {close['samples_needed']:,} more validation rows" in close["promotion_reason"]
-        )
-        assert "Allowed for luck" in Path(close["report_url"]).read_text()
+    assert json.loads(run("--json").out)["outcome"] == "promoted"
+    close = json.loads(run("--set seed=2 --json").out)
+    assert (close["outcome"], close["promoted"], alarms) == ("too_close", False, [])
+    assert f"About {close['samples_needed']:,} more validation rows" in close["promotion_reason"]
+    assert "Allowed for luck" in Path(close["report_url"]).read_text()
 
-        write_rows(is_flipped=True)
-        foreseen = json.loads(run("--dry-run --json").out)["warnings"][-1]
-        assert foreseen.startswith("This run will not become champion. 600 of the champion's 600")
-        output, log = run()
+    write_rows(is_flipped=True)
+    foreseen = json.loads(run("--dry-run --json").out)["warnings"][-1]
+    assert foreseen.startswith("This run will not become champion. 600 of the champion's 600")
+    output, log = run()
     assert log.count(foreseen) == 1
     (alarm,) = alarms
     assert alarm["model"] == "buyers@3" and len(alarm["reason"]) < 400
