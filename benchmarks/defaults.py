@@ -19,7 +19,7 @@ IMAGES_OF_EACH_CLASS = (300,) * 10
 BARE = {"data.preprocessing.size": 32, "train.epochs": 3, "train.batch_size": 64}
 SGD = {"optimizer": {"name": "sgd", "rate": {"warmup_share": 0.15}, "nesterov": True}}
 """That of `cifar10-sgd`."""
-SGD_RATES = {"resnet18": 0.006, "resnet34": 0.005, "resnet50": 0.005}
+SGD_RATES = {"resnet18": 0.006, "resnet34": 0.002, "resnet50": 0.005}
 """The best on the tuning images, with another seed. Zeroed residual branches did worse there."""
 
 
