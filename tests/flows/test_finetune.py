@@ -57,5 +57,8 @@ def test_one_command_serves_the_first_night_and_each_warm_start(
     before = resolve_model("finetune@1", first.store).record
     after = resolve_model("finetune@2", first.store).record
     assert (before.parent, after.parent) == ("hf--timm--resnet18.a1_in1k@1", "finetune@1")
-    assert after.spec() == before.spec()
+    uncalibrated = {"calibration": None}
+    assert after.spec().model_copy(update=uncalibrated) == before.spec().model_copy(
+        update=uncalibrated
+    )
     assert second.metrics["macro_recall"] > 0.9

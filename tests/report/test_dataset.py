@@ -20,7 +20,7 @@ BROKEN_NUMBERS = """() => [...document.querySelectorAll("td")].filter(cell => {
 
 
 @pytest.fixture(scope="module")
-def phone(tmp_path_factory):
+def second_report(tmp_path_factory):
     """The report after a second preparation, which found three broken files and nothing else."""
     source, store = tmp_path_factory.mktemp("pets"), str(tmp_path_factory.mktemp("store"))
     write_colours(source, train=147, val=12)
@@ -31,8 +31,13 @@ def phone(tmp_path_factory):
         (source / "train" / NAMES["red"] / f"broken{number}.png").write_text("No image.")
     second, _ = report_dataset(Classification(), store, prepare(str(source), store), str(source))
     assert second == first
+    return second
+
+
+@pytest.fixture
+def phone(second_report):
     with browser_page(viewport={"width": 390, "height": 844}) as page:
-        page.goto(f"file://{second}")
+        page.goto(f"file://{second_report}")
         yield page
 
 

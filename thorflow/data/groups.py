@@ -4,8 +4,7 @@ import re
 import unicodedata
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from thorflow.data.hashing import text_id
 
@@ -52,8 +51,8 @@ def linked_to(ids: np.ndarray, links: np.ndarray) -> np.ndarray:
 
 def components(count: int, pairs: np.ndarray) -> np.ndarray:
     """A number for each of `count` places, which is the same for those that pairs connect."""
-    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
-    return connected_components(graph, directed=False)[1]
+    graph = scipy.sparse.coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def _components(ids: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scipy.special import expit
+import scipy
 
 from thorflow.records.calibration import Calibration
 from thorflow.records.evaluation import Evaluation
@@ -29,7 +29,7 @@ def describe_decision(classes: Sequence[str], calibration: Calibration | None) -
     if len(classes) > 2:
         return "the likeliest class, once each is weighted for its rarity or by train.class_weights"
     first, second = calibration.decision_offsets
-    least = expit(first - second)
+    least = scipy.special.expit(first - second)
     return f"{classes[1]} if its probability is above {least:.1%}, and otherwise {classes[0]}"
 
 

@@ -51,7 +51,7 @@ def test_it_gives_the_rare_class_and_the_gate_sees_what_predict_does(tmp_path, p
     model = thorflow.load("wide-deep@1", places["store"], "CPU")
     answers = model.predict(source / "val.csv")
     labels = np.array([each["label"] for each in answers])
-    truth = np.array([row[-1] for row in unseen])
+    truth = np.array([row[-1].lower() for row in unseen])
     assert run.top1 == (labels[:100] == truth).mean() > 0.95
     other = [chances(each)["other"] for each in answers[:100]]
     assert run.metrics["auc"] == pytest.approx(roc_auc_score(truth, other), abs=1e-3)

@@ -9,7 +9,7 @@ import zlib
 
 import cv2
 import numpy as np
-import scipy.fft
+import scipy
 
 FINGERPRINT = np.dtype([("waves", "i1", (12, 12)), ("colour", "u1", (3,)), ("crc", "<u4")])
 """`crc` is that of the thumbnail."""

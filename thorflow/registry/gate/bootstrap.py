@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from thorflow.registry.gate import scores
 from thorflow.registry.gate.measure import Answers, Measure, Scorer
@@ -87,4 +87,4 @@ def _effective_groups(groups: np.ndarray) -> float:
 def _allowance_for_few(groups: np.ndarray) -> float:
     """A bootstrap of few groups is too narrow by this factor: Student's t, and Bessel's."""
     count = max(2.0, _effective_groups(groups))
-    return float(stdtrit(count - 1, 0.975)) / Z * math.sqrt(count / (count - 1))
+    return float(scipy.special.stdtrit(count - 1, 0.975)) / Z * math.sqrt(count / (count - 1))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from scipy.special import ndtri
+import scipy
 
 from thorflow.records.metric import Metric
 from thorflow.registry.gate.scores import ROUNDING, Score, Z
@@ -74,7 +74,9 @@ def luck(gain: Score, rivals: int, reused: float) -> float:
     count = max(rivals, 1)
     # Half of the difference's variance is the champion's.
     deviation = (gain.high - gain.low) / (2 * Z) / math.sqrt(2)
-    return float(ndtri((count - 0.375) / (count + 0.25))) * deviation * math.sqrt(reused)
+    return (
+        float(scipy.special.ndtri((count - 0.375) / (count + 0.25))) * deviation * math.sqrt(reused)
+    )
 
 
 def rounded_up(number: float) -> int:

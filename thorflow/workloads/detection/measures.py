@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from thorflow.data.listing import some
 from thorflow.data.samples import Samples
@@ -34,7 +34,7 @@ class AveragePrecision(Measure):
             return Score(value=value, low=0, high=1)
         groups = np.arange(len(answers.samples)) % count
         others = [self._of(scoring.precisions(groups != group)) for group in range(count)]
-        spread = stdtrit(count - 1, 0.975) * math.sqrt((count - 1) * np.var(others))
+        spread = scipy.special.stdtrit(count - 1, 0.975) * math.sqrt((count - 1) * np.var(others))
         return Score(value=value, low=max(0, value - spread), high=min(1, value + spread))
 
     def scorer(self, answers: Answers) -> Scorer:

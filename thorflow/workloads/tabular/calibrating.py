@@ -1,7 +1,7 @@
 """Calibrates a table's model by Platt's scaling, and places the threshold between its classes."""
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from thorflow.records.calibration import Calibration
 from thorflow.workloads.calibration.fitting import ClassShares, Fitter, fit_scale_and_shift
@@ -47,7 +47,7 @@ def _threshold(metric: str, log_odds: np.ndarray, natural_odds: float) -> float:
 
 def _naming(log_odds: np.ndarray, share: float) -> float:
     """The highest threshold that names the second class for this share of its expected rows."""
-    count = max(1, round(share * expit(log_odds).sum()))
+    count = max(1, round(share * scipy.special.expit(log_odds).sum()))
     last = np.sort(log_odds)[-count]
     below = log_odds[log_odds < last]
     # Halfway between two rows, so that rounding decides no label.
