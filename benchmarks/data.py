@@ -23,6 +23,7 @@ from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
 from thorflow.data.prepare import prepare
 from thorflow.recipes.load import load_settings
+from thorflow.settings import SourceSettings
 
 CLASSES, BATCH, STEPS, ROUNDS = 100, 32, 24, 3
 STORED_SIDE = 256
@@ -140,7 +141,9 @@ def decoding(images: Path) -> dict[str, object]:
             persistent_workers=True,
         )
         for name, side in (("original", None), ("bounded", STORED_SIDE)):
-            fingerprint = prepare(f"{work}/source", store, stored_side=side).fingerprint
+            fingerprint = prepare(
+                f"{work}/source", store, settings=SourceSettings(stored_side=side)
+            ).fingerprint
             split = PreparedDataset(store, fingerprint).split("train")
             order = SampleOrder(len(split), BATCH, seed=1)
             load = partial(training_batches, split, order, data, range(STEPS), 0, 1)

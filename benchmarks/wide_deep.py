@@ -14,10 +14,11 @@ from typing import Any
 from thorflow.cluster.launch import call_on_ranks
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.order import SampleOrder
+from thorflow.data.targets.target import Watcher
 from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
 from thorflow.settings import DataSettings
-from thorflow.workloads.tabular.prepare import prepare_table
+from thorflow.workloads.tabular.workload import Tabular
 
 ROWS, ROUNDS, STEPS = (200_000, 2_000_000), 9, 10
 
@@ -57,7 +58,7 @@ def main() -> None:
     source = str(arguments.census.resolve())
     with tempfile.TemporaryDirectory() as store:
         began = time.process_time()
-        data = prepare_table(source, store, DataSettings())
+        data = Tabular().prepare(source, store, DataSettings(), Watcher())
         seconds = time.process_time() - began
         mebibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
         rows = data.train_samples + data.val_samples

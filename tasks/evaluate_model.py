@@ -1,4 +1,5 @@
 from thorflow.cluster.plan import ClusterPlan
+from thorflow.data.targets.target import Watcher
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.registry.gate.ancestry import exposure_of
@@ -16,7 +17,7 @@ from thorflow.training.jobs import EvaluateJob, Examination, Selection
 from thorflow.workloads.catalog import prepare_for_training, workload_named
 from thorflow.workloads.jobs import examine
 from thorflow.workloads.selection import select
-from thorflow.workloads.workload import Watcher, Workload
+from thorflow.workloads.workload import Workload
 
 
 @stage

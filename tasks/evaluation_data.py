@@ -1,5 +1,6 @@
 """Reads the data for a published model's evaluation as its training data was read."""
 
+from thorflow.data.targets.target import Watcher
 from thorflow.errors import InputError
 from thorflow.records.model import ModelRef
 from thorflow.records.preparation import Preparation
@@ -9,7 +10,6 @@ from thorflow.settings.source import READING
 from thorflow.settings.stored import values_by_key
 from thorflow.tasks.stage import log
 from thorflow.workloads.catalog import workload_named
-from thorflow.workloads.workload import Watcher
 
 
 def prepare_for_evaluation(
@@ -19,8 +19,9 @@ def prepare_for_evaluation(
     workload = workload_named(model.workload)
     trained = values_by_key(resolve_model(model.weights_url, store).record.settings or {})
     is_its_own = trained["data.source"] == source
-    # On other data, these two would drop images for no reason that holds there.
-    keys = [key for key in READING if is_its_own or key not in ("include", "train_split")]
+    # On other data, these would drop images or garble text for no reason that holds there.
+    own_only = ("include", "train_split", "encoding")
+    keys = [key for key in READING if is_its_own or key not in own_only]
     settings = DataSettings(**{key: trained[f"data.{key}"] for key in keys})
     if given := settings.model_dump(mode="json", exclude_defaults=True):
         shown = ", ".join(f"data.{key}={value}" for key, value in given.items())

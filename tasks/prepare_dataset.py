@@ -1,4 +1,5 @@
 from thorflow.data.dataset import is_whole
+from thorflow.data.targets.target import Watcher
 from thorflow.errors import CorruptError
 from thorflow.records.model import ModelRef
 from thorflow.records.preparation import Preparation
@@ -12,7 +13,7 @@ from thorflow.tasks.evaluation_data import prepare_for_evaluation
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
 from thorflow.workloads.catalog import workload_named, workload_of
-from thorflow.workloads.workload import Watcher, Workload
+from thorflow.workloads.workload import Workload
 
 
 @stage
@@ -43,13 +44,11 @@ def _watcher() -> Watcher:
 
 def _show_dataset(workload: Workload, source: str, store: str, data: Preparation) -> None:
     try:
-        page = report_dataset(workload, store, data, source)
+        url, report = report_dataset(workload, store, data, source)
     except CorruptError as error:  # A finished run's dataset may be past its retention.
         log.warning("There is no report of the dataset. %s", error)
         return
-    if page:
-        url, report = page
-        show_report(report, url, "Dataset")
+    show_report(report, url, "Dataset")
 
 
 def _prepared_before(settings: Settings) -> Preparation | None:

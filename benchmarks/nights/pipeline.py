@@ -7,6 +7,7 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.targets.target import Watcher
 from thorflow.records.model import DatasetSummary, ModelRef, ModelSpec, Provenance, TrainingCounts
 from thorflow.registry.curves import Curves
 from thorflow.registry.gate import exposure
@@ -22,7 +23,6 @@ from thorflow.settings.stored import to_values
 from thorflow.storage.bundle import read_verified
 from thorflow.storage.provenance import provenance
 from thorflow.workloads.catalog import workload_of
-from thorflow.workloads.workload import Watcher
 
 Weights = dict[str, np.ndarray]
 _COUNTS = TrainingCounts(steps=1, ranks=1, train_seconds=1, skipped_steps=0, refreshes=0)

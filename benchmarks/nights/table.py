@@ -16,11 +16,11 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.nights.kinds import Night
 from benchmarks.nights.pipeline import Weights, weights_of
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.targets.target import Watcher
 from thorflow.records.model import ModelRef, ModelSpec
 from thorflow.settings import DataSettings
 from thorflow.workloads.tabular.features import Records, features, labels_of
 from thorflow.workloads.tabular.workload import Tabular
-from thorflow.workloads.workload import Watcher
 
 _NAMES = [
     "age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation",

@@ -5,10 +5,10 @@ import pytest
 from tests.data.layouts import EXPECTED, class_folders, contents
 from tests.registry import nightly
 from thorflow.data.prepare import prepare
+from thorflow.data.targets.target import Watcher
 from thorflow.registry.versions import resolve_model
 from thorflow.settings import Settings, SourceSettings
 from thorflow.tasks.evaluation_data import prepare_for_evaluation
-from thorflow.workloads.workload import Watcher
 
 READING = {"train_split": "fit", "val_split": "dev", "exclude": ["09.png"]}
 

@@ -22,7 +22,7 @@ from tests.photos import made_up_photo
 from tests.s3 import new_bucket
 from tests.support import encode
 from thorflow.data.prepare import prepare
-from thorflow.data.sources import parquet as parquet_source
+from thorflow.data.readers import parquet as parquet_reader
 from thorflow.errors import InputError
 from thorflow.settings import SourceSettings
 from thorflow.storage.folder import Folder
@@ -64,13 +64,13 @@ def test_only_a_new_parquet_file_s_images_are_read(write, store, monkeypatch):
     source = write(HUGGING_FACE | {"data/train-00000-of-00002.parquet": parquet(of("train")[:4])})
     assert prepare(source, store).classes == tuple(CLASSES)
     Folder(source).write("data/train-more.parquet", parquet(of("train")[4:5]))
-    copied, copy = [], parquet_source._Images._copy
+    copied, copy = [], parquet_reader._Images._copy
 
     def noted(self, group, url):
         copied.append(url.rpartition("/")[2][:10])
         return copy(self, group, url)
 
-    monkeypatch.setattr(parquet_source._Images, "_copy", noted)
+    monkeypatch.setattr(parquet_reader._Images, "_copy", noted)
     assert contents(store, prepare(source, store)) == EXPECTED
     assert copied == ["train-more", "validation"]  # The latter for the example image.
 

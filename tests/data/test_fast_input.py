@@ -14,7 +14,7 @@ from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
 from thorflow.data.prepare import prepare
 from thorflow.errors import RankError
-from thorflow.settings import DataSettings
+from thorflow.settings import DataSettings, SourceSettings
 
 PHOTO = Image.fromarray(load_sample_image("flower.jpg"))
 
@@ -86,7 +86,10 @@ def test_the_death_of_a_process_is_a_fault_to_retry(source, tmp_path):
 
 def test_bounded_files_are_another_dataset_with_the_same_validation(source, tmp_path):
     store = f"{tmp_path}/store"
-    whole, bounded = prepare(source, store), prepare(source, store, stored_side=100)
+    whole, bounded = (
+        prepare(source, store),
+        prepare(source, store, settings=SourceSettings(stored_side=100)),
+    )
     assert whole.fingerprint != bounded.fingerprint
     assert whole.val_fingerprint == bounded.val_fingerprint
 

@@ -13,6 +13,7 @@ from tests.support import encode
 from thorflow.data.groups import group_ids, linked_to, name_id
 from thorflow.data.holdout.choice import hold_out
 from thorflow.data.holdout.dealing import NEW, TRAIN, VAL, deal
+from thorflow.data.ledger import Ledger
 from thorflow.data.prepare import prepare
 from thorflow.data.samples import Samples
 from thorflow.errors import InputError
@@ -80,7 +81,7 @@ def test_runs_at_once_agree_on_every_side(store):
     parts = [np.arange(start, start + 450) for start in (0, 50, 100, 150)]
 
     def held(part):
-        return hold_out(samples[part], Folder(store), SourceSettings(), "row", None).is_val
+        return hold_out(samples[part], Folder(store), SourceSettings(), Ledger(), "row", None)
 
     with ThreadPoolExecutor(4) as pool:
         dealt = list(zip(parts, pool.map(held, parts), strict=True))
@@ -156,7 +157,7 @@ def test_a_source_of_one_photo_for_each_class_is_refused(tmp_path, store):
 
 
 def test_held_out_images_keep_their_size_in_shards_of_their_own(source, store):
-    data = prepare(str(source), store, stored_side=72)
+    data = prepare(str(source), store, settings=SourceSettings(stored_side=72))
     dataset = Prepared(source, store, lambda *_, **__: data).dataset
     assert [dataset.split(name).pixels(0).shape[0] for name in ("train", "val")] == [72, 96]
     train, val = dataset.record.splits.values()

@@ -7,8 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.data.layouts import CLASSES, ROWS, class_folders, flat, lines, maps, of, table
+from thorflow.data.ledger import Ledger
 from thorflow.data.prepare import prepare
-from thorflow.data.sources.classes import parse_class_names
+from thorflow.data.readers.class_names import parse_class_names
 from thorflow.errors import InputError
 from thorflow.settings import SourceSettings
 from thorflow.storage.folder import Folder
@@ -53,8 +54,14 @@ def test_so_may_a_class(prepared, name):
     text = table("label,path,split", "{word},{name},{split}").decode().replace("n01", name)
     data = prepared(flat("") | {"all.csv": text + "# n02,00.png,train\n"})
     assert (data.train_samples, set(data.classes)) == (9, {name, "n02", "n03"})
-    assert parse_class_names(io.StringIO(f"# pets\ncat\t0\n{name}\t1\n"), "map") == ("cat", name)
-    assert parse_class_names(io.StringIO(f'# pets\ncat\n"{name}"\n'), "list") == ("cat", name)
+    assert parse_class_names(io.StringIO(f"# pets\ncat\t0\n{name}\t1\n"), "map", Ledger()) == (
+        "cat",
+        name,
+    )
+    assert parse_class_names(io.StringIO(f'# pets\ncat\n"{name}"\n'), "list", Ledger()) == (
+        "cat",
+        name,
+    )
 
 
 def test_rows_that_are_left_out_are_counted(prepared, caplog):
@@ -121,7 +128,7 @@ def test_a_word_among_numbered_labels_is_pointed_out(prepared):
 
 def test_a_class_file_s_name_may_not_span_lines():
     with pytest.raises(InputError, match="line 2: a quote is left open"):
-        parse_class_names(io.StringIO('cat\n"sea\nlion"\n'), "classes.txt")
+        parse_class_names(io.StringIO('cat\n"sea\nlion"\n'), "classes.txt", Ledger())
 
 
 def test_a_flat_folder_s_ids_may_come_second(prepared):

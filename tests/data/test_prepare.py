@@ -10,6 +10,7 @@ from thorflow.data import image_splits, sharding
 from thorflow.data.dataset import PreparedDataset, discard_damaged_shards
 from thorflow.data.images import read_image
 from thorflow.data.prepare import prepare
+from thorflow.data.targets.target import Watcher
 from thorflow.errors import CorruptError, InputError
 from thorflow.storage.folder import Folder
 
@@ -101,7 +102,7 @@ def test_links_and_deeper_folders_are_followed(source, store, tmp_path):
     assert labelled(store, prepared(source, store), "train").count("red") == 10
 
     (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "elsewhere")
-    with pytest.raises(InputError, match="loop of links"):
+    with pytest.raises(InputError, match="link to a folder that holds it"):
         prepared(source, store)
 
 
@@ -208,7 +209,7 @@ def test_an_interrupted_preparation_goes_on_where_it_was(source, store, monkeypa
 
     monkeypatch.setattr(sharding, "SHARD_IMAGES", 5)
     with pytest.raises(KeyboardInterrupt):
-        prepared(source, store, report=stop)
+        prepared(source, store, watcher=Watcher(stop))
     with caplog.at_level("INFO", "thorflow"):
         assert prepared(source, store).train_samples == 30
     assert "Read 16 new or changed files of 36" in caplog.text

@@ -26,7 +26,7 @@ from tests.data.layouts import (
     zipped,
 )
 from thorflow.data.prepare import prepare
-from thorflow.data.sources.patterns import Pattern
+from thorflow.data.sources.patterns import Patterns
 from thorflow.errors import InputError
 from thorflow.settings import SourceSettings
 
@@ -153,4 +153,4 @@ def test_a_setting_that_does_not_fit_is_refused(write, store, values, message):
     ],
 )
 def test_patterns(pattern, matches):
-    assert Pattern(pattern).matches(["train", "Cat", "a [1].jpg"]) == matches
+    assert Patterns([pattern]).match(["train", "Cat", "a [1].jpg"]) == matches

@@ -21,8 +21,9 @@ from tests.data.layouts import (
 from tests.s3 import new_bucket
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.images import read_image
+from thorflow.data.ledger import Ledger
 from thorflow.data.prepare import prepare
-from thorflow.data.sources.classes import parse_class_names
+from thorflow.data.readers.class_names import parse_class_names
 from thorflow.data.sources.volumes import Files, Span
 from thorflow.errors import InputError
 from thorflow.settings import Preprocessing, SourceSettings
@@ -154,9 +155,9 @@ def test_bad_input_is_refused_with_its_cause(write, store, files, message):
     ],
 )
 def test_class_files(text, names):
-    assert parse_class_names(io.StringIO(text), "classes.txt") == names
+    assert parse_class_names(io.StringIO(text), "classes.txt", Ledger()) == names
 
 
 def test_a_class_map_s_broken_first_line_is_named():
     with pytest.raises(InputError, match="line 1: expected a class's name and its index"):
-        parse_class_names(io.StringIO("cat\tn/a\ndog\t1\nemu\t2\n"), "class_map.txt")
+        parse_class_names(io.StringIO("cat\tn/a\ndog\t1\nemu\t2\n"), "class_map.txt", Ledger())

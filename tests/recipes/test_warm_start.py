@@ -11,7 +11,7 @@ from thorflow.records.model import ModelSpec, Provenance
 from thorflow.registry.lineage import find_parent
 from thorflow.registry.versions import Registry
 from thorflow.settings import ModelSettings, Preprocessing
-from thorflow.storage.bundle import sha256
+from thorflow.storage.document import sha256
 from thorflow.storage.provenance import provenance
 
 NETWORK = ModelSettings(name="resnet34", shortcut="C", head_bias=False, batch_norm_epsilon=1e-4)

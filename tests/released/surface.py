@@ -11,6 +11,7 @@ from typer.core import TyperGroup, TyperOption
 from typer.main import get_command
 
 import thorflow
+from thorflow.recipes.shipped import shipped_recipes
 
 CALLABLES = [
     "thorflow:load",
@@ -45,7 +46,6 @@ def public_surface():
     from thorflow import settings
     from thorflow.cli.app import app
     from thorflow.errors import InputError
-    from thorflow.recipes.load import shipped_recipes
     from thorflow.tasks.publish_model import REFUSED_EVENT
 
     surface = dict(_commands(get_command(app), "thorflow"))

@@ -43,7 +43,7 @@ def phone(second_report):
 
 def test_it_names_its_source_and_counts_today_s_skipped_files(phone):
     assert phone.title().endswith("/pets0")
-    assert phone.get_by_role("row", name="Skipped files 3").count() == 1
+    assert phone.get_by_role("row", name="Skipped 3").count() == 1
 
 
 def test_it_fits_a_phone_without_breaking_a_number(phone):

@@ -1,7 +1,6 @@
 """A workload from outside Thorflow, through the flow and the commands."""
 
 import json
-import os
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.flows.test_faults import faults
+from tests.plugins import install
 from tests.support import device, encode
 from thorflow.cli.main import main
 from thorflow.errors import DeadlineError, InputError
@@ -30,15 +30,13 @@ promotion: {tolerance: 0.002}
 
 
 @pytest.fixture
-def installed(tmp_path, monkeypatch, pytestconfig):
-    """As `pip install` would leave a package that registers it."""
-    (package := tmp_path / "site/light-1.0.dist-info").mkdir(parents=True)
-    (package / "METADATA").write_text("Name: light\nVersion: 1.0\n")
-    (package / "entry_points.txt").write_text(
-        "[thorflow.workloads]\nbrightness = tests.workloads.brightness.workload:Brightness\n"
+def installed(tmp_path, monkeypatch):
+    install(
+        tmp_path,
+        monkeypatch,
+        "thorflow.workloads",
+        "tests.workloads.brightness.workload:Brightness",
     )
-    monkeypatch.syspath_prepend(package.parent)
-    monkeypatch.setenv("PYTHONPATH", f"{package.parent}{os.pathsep}{pytestconfig.rootpath}")
 
 
 def test_it_trains_on_two_ranks_resumes_is_gated_reports_and_predicts(

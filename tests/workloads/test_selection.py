@@ -10,6 +10,7 @@ from tests.workloads.detection.sources import scenes, write_coco
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
 from thorflow.data.samples import Samples
+from thorflow.data.targets.target import Watcher
 from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.records.model import ModelRef
 from thorflow.registry.gate.exposure import Exposure
@@ -20,7 +21,6 @@ from thorflow.training.jobs import FOLDS, LEFT_OUT, NO_FOLD, DatasetRef, Evaluat
 from thorflow.workloads.classification.workload import Classification
 from thorflow.workloads.detection.workload import Detection
 from thorflow.workloads.selection import select, share_intervals
-from thorflow.workloads.workload import Watcher
 
 NO_IDS = np.zeros(0, np.uint64)
 some_ids = strategies.lists(strategies.integers(1, 30), min_size=1, max_size=25)

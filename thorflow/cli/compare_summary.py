@@ -3,7 +3,7 @@
 from typing import Any
 
 from thorflow.cli.summaries import Result
-from thorflow.data.listing import some
+from thorflow.data.ledger import some
 from thorflow.errors import InputError
 from thorflow.records.metric import Metric
 from thorflow.registry.gate.scores import Score

@@ -1,5 +1,6 @@
 """`thorflow models import` and `export`."""
 
+import io
 import json
 import logging
 import posixpath
@@ -9,8 +10,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from thorflow.cli.summaries import Result
-from thorflow.data.sources.classes import parse_class_names
-from thorflow.data.sources.text import decode_lines
+from thorflow.data.delimited import decoded_lines
+from thorflow.data.ledger import Ledger
+from thorflow.data.readers.class_names import parse_class_names
 from thorflow.errors import InputError
 from thorflow.models.description import describe, described_in_json, described_in_weights
 from thorflow.models.importer import ForeignWeights, publish_weights
@@ -46,7 +48,10 @@ def models_import(arguments: Namespace) -> Result:
     else:
         given = _from_file(absolute(arguments.url), arguments.arch, overrides)
     if url := arguments.classes:
-        classes = parse_class_names(decode_lines(_read(url), url), url)
+        ledger = Ledger(url)
+        classes = parse_class_names(decoded_lines(io.BytesIO(_read(url)), url), url, ledger)
+        for entry in ledger.unused:
+            log.warning("%s: %s.", entry.path, entry.reason)
         given = given.with_classes(classes, url)
     version = publish_weights(registry, given)
     return {

@@ -5,6 +5,7 @@ import yaml
 from thorflow.cli.classic import ClassicFlags
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
+from thorflow.data.targets.target import Watcher
 from thorflow.recipes.automatic import settle_for_data, settle_network
 from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
@@ -17,7 +18,6 @@ from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
 from thorflow.workloads.catalog import workload_of
 from thorflow.workloads.jobs import plan_run, rehearse
-from thorflow.workloads.workload import Watcher
 
 
 def dry_run(

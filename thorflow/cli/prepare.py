@@ -5,11 +5,11 @@ from functools import partial
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
 from thorflow.data.builtin import absolute_source
+from thorflow.data.targets.target import Watcher
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
 from thorflow.report.dataset import report_dataset
 from thorflow.workloads.catalog import workload_of
-from thorflow.workloads.workload import Watcher
 
 
 def prepare(source: str, store: str, assignments: list[str], terminal: Terminal) -> Result:
@@ -17,5 +17,5 @@ def prepare(source: str, store: str, assignments: list[str], terminal: Terminal)
     settings = load_settings(None, parse_assignments(assignments))
     workload = workload_of(settings)
     data = workload.prepare(source, store, settings.data, Watcher(report))
-    page = report_dataset(workload, store, data, absolute_source(source))
-    return data.model_dump() | {"report_url": page[0] if page else None}
+    url, _ = report_dataset(workload, store, data, absolute_source(source))
+    return data.model_dump() | {"report_url": url}

@@ -1,45 +1,44 @@
-"""CSV and TSV text. Arrow splits it into cells, but it knows no line numbers and takes a quote
-that is left open for one long cell, so the lines are first gathered into records here."""
+"""Text as lines, and CSV or TSV text as records with their line numbers, which Arrow lacks."""
 
-import functools
+import csv
 import io
-import json
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, NamedTuple
+from typing import IO
 
-import pyarrow as pa
-import pyarrow.csv
+import webencodings
 
 from thorflow.errors import InputError
 
 MOST_CHARACTERS = 2**20
 _OPEN_QUOTE = 'a quote is left open. Close it, or write it as "" inside quotes.'
-_UP_TO_CLOSING_QUOTE = r'(?:[^"]++|"")*+"'
+
+Cells = tuple[int, list[str]]
+"""A row, with the line on which it starts."""
+
+csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
 
 
-class Record(NamedTuple):
-    """A line, or several where a quoted cell holds line ends."""
-
-    line: int
-    text: str
-    size: int
-    """Its number of cells."""
-
-
-def read_lines(file: IO[bytes], url: str) -> Iterator[str]:
-    encoding = json.detect_encoding(file.read(4))
+def decoded_lines(
+    file: IO[bytes], url: str, encoding: str = "utf-8", longest: int = -1
+) -> Iterator[str]:
+    """A byte-order mark outranks `encoding`."""
+    chosen = webencodings.decode(file.read(3), encoding, errors="ignore")[1]
     file.seek(0)
-    text = io.TextIOWrapper(file, encoding)
+    text = io.TextIOWrapper(file, chosen.codec_info.name)
     try:
-        while line := text.readline(MOST_CHARACTERS):
-            if len(line) == MOST_CHARACTERS:
-                raise InputError(f"{url} has a line beyond the limit of 1 MiB.")
+        while line := text.readline(longest):
+            if len(line) == longest:
+                raise InputError(f"{url} has a line beyond the limit of {longest >> 20} MiB.")
             # Files that were joined have a byte-order mark at each joint.
-            yield line.lstrip("\ufeff").removesuffix("\n")
+            yield line.lstrip("\ufeff")
     except UnicodeError as error:
-        raise InputError(f"{url} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+        raise InputError(
+            f"{url} is not {chosen.name.upper()} text. Save it as UTF-8, or for a run set "
+            "data.encoding, such as to windows-1252."
+        ) from error
 
 
 def find_separator(top: Sequence[str]) -> tuple[str, int]:
@@ -50,73 +49,42 @@ def find_separator(top: Sequence[str]) -> tuple[str, int]:
     return separator, shapes[separator][1]
 
 
-def read_records(lines: Iterable[str], separator: str, url: str) -> Iterator[Record]:
+def read_records(lines: Iterable[str], separator: str, url: str) -> Iterator[Cells]:
     """Blank lines give none."""
-    opening, quoted = _quote_patterns(separator)
-    numbered = enumerate(lines, 1)
-    for line, text in numbered:
-        unquoted = text
-        if '"' in text:
-            while opening.search(unquoted := quoted.sub("x", text)):
-                text += _rest_of_cell(numbered, separator, len(text), f"{url}, line {line}")
-            if _swallows_rows(text, separator, unquoted.count(separator)):
-                raise InputError(f"{url}, line {line}: {_OPEN_QUOTE}")
-            if ' "' in text:  # Arrow sees a quote only as a cell's first character.
-                text = quoted.sub(r"\1", text)
-        if text.strip():
-            yield Record(line, text, unquoted.count(separator) + 1)
+    # A last empty line shows a quote that is still open at the end.
+    to_parse, to_check = itertools.tee(itertools.chain(lines, ["\n"]))
+    reader = csv.reader(to_parse, delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            text = next(to_check)
+            if reader.line_num > line:
+                others = itertools.islice(to_check, reader.line_num - line)
+                _check_quotes([text, *others], separator, len(cells) - 1)
+            if text.strip():
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{url}, line {line}: {_OPEN_QUOTE}") from error
 
 
-def split(records: Sequence[Record], separator: str, width: int) -> list[pa.Array]:
-    """As `width` columns of text. Shorter records are filled with empty cells."""
-    data = "".join(f"{text}{separator * (width - size)}\n" for _, text, size in records).encode()
-    names = list(map(str, range(width)))
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(data),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    )
-    return [column.combine_chunks() for column in table.columns]
-
-
-@functools.cache
-def _quote_patterns(separator: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """An opening quote, and a whole quoted cell."""
-    start = rf"(?<![^{re.escape(separator)}]) *+"
-    return re.compile(f'{start}"'), re.compile(f'{start}("{_UP_TO_CLOSING_QUOTE})')
-
-
-def _rest_of_cell(lines: Iterator[tuple[int, str]], separator: str, length: int, where: str) -> str:
-    """The lines up to the one that closes a quote."""
-    taken = [""]
-    for _, text in lines:
-        taken.append(text)
-        length += len(text) + 1
-        if length > MOST_CHARACTERS:
-            break
-        if closing := re.match(_UP_TO_CLOSING_QUOTE, text):
-            # A quote with text after it opens another row's cell.
-            if text[closing.end() :].lstrip(" ")[:1] not in ("", separator):
-                break
-            return "\n".join(taken)
-    raise InputError(f"{where}: {_OPEN_QUOTE}")
-
-
-def _swallows_rows(text: str, separator: str, separators: int) -> bool:
-    """Two stray quotes make one valid cell of all between them. Each line is then a whole row."""
-    lines = text.split("\n")
+def _check_quotes(lines: list[str], separator: str, separators: int) -> None:
+    """Of a record that takes several lines."""
+    tight = (re.sub('" +', '"', line) for line in lines)
+    next(csv.reader(tight, delimiter=separator, skipinitialspace=True, strict=True))
+    # Two stray quotes make one valid cell of all between them, and each line is then a whole row.
     # Prose can match by chance in a separator or two.
     is_telling = (len(lines) - 1) * separators > 2
-    return is_telling and all(line.count(separator) == separators for line in lines if line)
+    if is_telling and all(line.count(separator) == separators for line in lines if line.strip()):
+        raise csv.Error
 
 
 def _shape(lines: Sequence[str], separator: str) -> tuple[int, int]:
     """How many records have the commonest size, if that splits them at all, and that size."""
     sizes = Counter[int]()
     try:
-        for record in read_records(lines, separator, ""):
-            sizes[record.size] += 1
+        for _, cells in read_records(lines, separator, ""):
+            sizes[len(cells)] += 1
     except InputError:
         # An open quote is reported when the file is read. Here it must not hide the separator.
         if sizes.total() < 3:

@@ -4,7 +4,7 @@ import re
 
 from thorflow.data.groups import NO_NAME, name_id
 from thorflow.data.hashing import text_id
-from thorflow.data.sources.notes import counted, some
+from thorflow.data.ledger import counted, some
 from thorflow.data.sources.samples import Sample
 from thorflow.data.sources.source import Source
 from thorflow.errors import InputError
@@ -43,7 +43,7 @@ class GroupNames:
                 f"{example}.{table}"
             )
         if self._setting and unnamed:
-            self._source.notes.warn(
+            self._source.ledger.warn(
                 f"data.group_by gives no group to {counted(unnamed, 'image')}, such as {example}. "
                 "Each is kept with its copies only."
             )

@@ -1,6 +1,6 @@
 """From a table of listed images to stored ones, each with its group and its side.
 
-Classification and detection share it. In the table `samples`, `key` changes when the file does,
+In the table `samples`, `key` changes when the file does,
 and `name_digest` is a random number for each image that follows from its class and name alone.
 """
 
@@ -20,13 +20,12 @@ from thorflow.data.hashing import file_id
 from thorflow.data.holdout.choice import count_leaks, hold_out
 from thorflow.data.holdout.memory import sides_by_name
 from thorflow.data.journal import KEY_BYTES, PLACE, Journal
+from thorflow.data.ledger import counted
 from thorflow.data.samples import Samples
 from thorflow.data.sharding import pack, readers
 from thorflow.data.sources.catalog import to_bytes, to_node
-from thorflow.data.sources.notes import counted
 from thorflow.data.sources.samples import Sample, printable
 from thorflow.data.sources.source import Source
-from thorflow.errors import InputError
 from thorflow.storage.folder import Folder
 
 _ROW = np.dtype(
@@ -83,21 +82,20 @@ def store_images(
     store: Folder,
     report: Callable[[int, int], None],
     check_losses: Callable[[], object],
-    stored_side: int | None = None,
 ) -> StoredImages:
     """Sets `group_id` where it is not the image's own id, and holds some out if none is.
     `check_losses` is called once it is known which images can't be read."""
     journal = Journal(source.database, store, source.location)
     holds_out = not source.count_samples("split = 'val'")
-    if stored_side:
+    if stored_side := source.stored_side:
         _store_apart(source, "train", str(stored_side))
-        source.notes.decide(
+        source.ledger.decide(
             f"Training images are stored with a shorter side of at most {stored_side} px."
         )
     with readers(source) as pool:
         index = CopyIndex(store)
         total = source.count_samples("problem = ''")
-        if (read := pack(source, journal, store, pool, stored_side, report, index.add)) < total:
+        if (read := pack(source, journal, store, pool, report, index.add)) < total:
             log.info("Read %d new or changed files of %d.", read, total)
         check_losses()
         rows, classes = _stored_rows(source)
@@ -111,7 +109,7 @@ def store_images(
             # At full size and in shards of their own, so that an evaluation fetches no others.
             _store_apart(source, "val", "held out")
             pack(source, journal, store, pool)
-    duplicates = count_leaks(samples, is_val, "image", source.notes)
+    duplicates = count_leaks(samples, is_val, "image", source.ledger)
     labelled = np.unique(np.stack([copies, samples.labels.astype(np.uint64)], 1), axis=0)[:, 0]
     disputed = len(np.unique(labelled[1:][labelled[1:] == labelled[:-1]]))
     return StoredImages(journal, duplicates, disputed)
@@ -158,13 +156,13 @@ def _grouped(
     source.database.executemany("UPDATE samples SET group_id = ? WHERE rowid = ?", changes)
     sizes = np.unique(copies, return_counts=True)[1]
     if len(sizes := sizes[sizes > 1]):
-        source.notes.decide(
+        source.ledger.decide(
             f"{sizes.sum():,} images are copies or neighbouring frames of "
             f"{counted(len(sizes), 'photo')}. The largest group has {sizes.max():,}."
         )
     if source.settings.group_by:
         found = counted(len(np.unique(groups)), "group")
-        source.notes.decide(f"With data.group_by, the images form {found}.")
+        source.ledger.decide(f"With data.group_by, the images form {found}.")
     return Samples(rows["id"], rows["label"], classes, group_ids=groups)
 
 
@@ -172,14 +170,9 @@ def _hold_out(
     source: Source, store: Folder, samples: Samples, rows: np.ndarray, links: np.ndarray
 ) -> np.ndarray:
     former = sides_by_name(store, source.location, source.settings, rows["name_digest"])
-    is_val, decisions = hold_out(samples, store, source.settings, "image", _ids_in, links, former)
-    if not is_val.any():
-        raise InputError(
-            f"{source.location} has too few images to hold any out for validation. A class needs "
-            "two that are not copies of one photo, nor in one group."
-        )
-    for sentence in decisions:
-        source.notes.decide(sentence)
+    is_val = hold_out(
+        samples, store, source.settings, source.ledger, "image", _ids_in, links, former
+    )
     held = zip(rows["rowid"][is_val].tolist())
     source.database.executemany("UPDATE samples SET split = 'val' WHERE rowid = ?", held)
     return is_val

@@ -1,75 +1,103 @@
-"""Writes a dataset's index, in parts, so that memory does not grow with it."""
+"""Writes the index of a dataset of images, in parts, so that memory does not grow with it."""
 
 import hashlib
+import itertools
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
-from thorflow.data.dataset import FINGERPRINT_VERSION, INDEX_COLUMNS, dataset_folder, is_whole
+from thorflow.data.dataset import INDEX_COLUMNS, dataset_folder, is_whole
 from thorflow.data.image_splits import group_of
 from thorflow.data.journal import PLACE, Journal
-from thorflow.data.listing import Listing
-from thorflow.data.sharding import ORDER
 from thorflow.data.sources.catalog import to_node
+from thorflow.data.sources.source import Source
 from thorflow.records.dataset import DatasetRecord, SplitRecord
 from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import DATASET
 from thorflow.storage.relocation import without_store
 
+if TYPE_CHECKING:
+    from thorflow.data.targets.images import ImageTarget
+
 PART_ROWS = 16384
+_ROWS = (
+    "SELECT samples.rowid - 1, split, class, file_sha256, group_id, shard, volume, path, "
+    f"{', '.join(f'stored.{name}' for name in PLACE)} "
+    "FROM samples JOIN stored USING (key) WHERE problem = ''"
+)
+
+
+class StoredImage(NamedTuple):
+    position: int
+    split: str
+    class_name: str
+    checksum: bytes
+    group_id: int | None
+    shard: int
+    volume: int
+    path: bytes
+    offset: int
+    length: int
+    height: int
+    width: int
+    raw: int
 
 
 def write_dataset(
-    listing: Listing, journal: Journal, store: Folder
-) -> tuple[str, dict[str, SplitRecord]]:
-    """Returns its fingerprint, and each split's summary."""
-    classes = listing.classes()
-    for split in listing.splits:
-        listing.database.execute(
-            f"CREATE TABLE {split}_rows AS SELECT class, shard, file_sha256, volume, path, "
-            f"group_id, {', '.join(f'stored.{name}' for name in PLACE)} "
-            f"FROM samples JOIN stored USING (key) WHERE split = '{split}' AND problem = '' "
-            f"ORDER BY {ORDER}"
+    target: "ImageTarget", journal: Journal, store: Folder
+) -> tuple[str, DatasetRecord]:
+    """Returns its fingerprint, which depends on the images' bytes, labels and order, and not on
+    places or times."""
+    source = target.source
+    classes = target.classes(_images(source, f"{_ROWS} ORDER BY 1"))
+    source.database.create_function("target_digest", 2, target.digest)
+    for split in source.splits:
+        source.database.execute(
+            f"CREATE TABLE {split}_rows AS {_ROWS} AND split = '{split}' ORDER BY {target.order}"
         )
-    splits = {split: _summary(listing, journal, split) for split in listing.splits}
-    mean = listing.layout.mean
+    splits = {split: _summary(target, journal, split) for split in source.splits}
+    record = DatasetRecord(classes=tuple(classes), mean=target.mean, splits=splits)
     contents = {name: split.fingerprint for name, split in splits.items()}
-    bound = [listing.stored_side] if listing.stored_side else []
-    groups = _groups_digest(listing)
-    fingerprint = digest([FINGERPRINT_VERSION, classes, mean, contents, *bound, *groups])
+    bound = [source.stored_side] if source.stored_side else []
+    groups = _groups_digest(source)
+    fingerprint = digest([*target.identity(classes), contents, *bound, *groups])
     if not is_whole(store.url, fingerprint):  # A running job may be reading the one that is there.
         files = (
             file
-            for split, summary in splits.items()
-            for file in _parts(
-                listing, journal, store, split, classes, summary.shards, bool(groups)
-            )
+            for split in splits
+            for file in _parts(target, journal, store, record, split, bool(groups))
         )
-        record = DatasetRecord(classes=tuple(classes), mean=mean, splits=splits)
         DATASET.write(dataset_folder(store, fingerprint), files, record)
-    return fingerprint, splits
+    return fingerprint, record
 
 
-def _groups_digest(listing: Listing) -> list[str]:
+def _images(source: Source, query: str) -> Iterator[StoredImage]:
+    yield from map(StoredImage._make, source.database.execute(query))
+
+
+def _groups_digest(source: Source) -> list[str]:
     """Nothing where each image is a group of its own."""
     query = "SELECT hex(file_sha256), group_id FROM {}_rows WHERE group_id NOT NULL ORDER BY rowid"
-    groups = [listing.database.execute(query.format(split)).fetchall() for split in listing.splits]
+    groups = [source.database.execute(query.format(split)).fetchall() for split in source.splits]
     return [digest(groups)] if any(groups) else []
 
 
-def _summary(listing: Listing, journal: Journal, split: str) -> SplitRecord:
-    """The fingerprint depends on the images' bytes, classes and order, not on places or times."""
-    fingerprint, shards, counts = hashlib.sha256(), dict[str, None](), dict[str, int]()
-    query = f"SELECT class, shard, file_sha256 FROM {split}_rows ORDER BY rowid"
-    for name, shard, checksum in listing.database.execute(query):
-        fingerprint.update(checksum + f"{name}\0".encode())
-        shards[journal.shards[shard]] = None
-        counts[name] = counts.get(name, 0) + 1
+def _summary(target: "ImageTarget", journal: Journal, split: str) -> SplitRecord:
+    fingerprint = hashlib.sha256()
+    shards: dict[str, None] = {}
+    counts = Counter[str]()
+    for image in _images(target.source, f"SELECT * FROM {split}_rows ORDER BY rowid"):
+        fingerprint.update(image.checksum + target.digest(image.position, image.class_name))
+        shards[journal.shards[image.shard]] = None
+        for name in target.counted_as(image):
+            counts[name] += 1
     return SplitRecord(
-        samples=sum(counts.values()),
+        samples=target.source.count_samples(f"split = '{split}' AND problem = ''"),
         per_class=counts,
         fingerprint=fingerprint.hexdigest(),
         shards=tuple(shards),
@@ -77,30 +105,29 @@ def _summary(listing: Listing, journal: Journal, split: str) -> SplitRecord:
 
 
 def _parts(
-    listing: Listing,
+    target: "ImageTarget",
     journal: Journal,
     store: Folder,
+    record: DatasetRecord,
     split: str,
-    classes: list[str],
-    shards: Sequence[str],
     is_grouped: bool,
 ) -> Iterator[tuple[str, bytes]]:
-    labels, numbers = (
-        {name: index for index, name in enumerate(each)} for each in (classes, shards)
-    )
-    cursor, part = listing.database.execute(f"SELECT * FROM {split}_rows ORDER BY rowid"), 0
-    while rows := cursor.fetchmany(PART_ROWS):
-        table = [(labels[row[0]], numbers[journal.shards[row[1]]], *row[6:]) for row in rows]
+    labels = _places(record.classes)
+    numbers = _places(record.splits[split].shards)
+    remaining = _images(target.source, f"SELECT * FROM {split}_rows ORDER BY rowid")
+    for part, images in enumerate(iter(lambda: list(itertools.islice(remaining, PART_ROWS)), [])):
+        table = [(0, numbers[journal.shards[each.shard]], *each[-len(PLACE) :]) for each in images]
         columns = dict(zip(INDEX_COLUMNS, np.array(table, np.int32).T.copy(), strict=True))
-        columns["file_sha256"] = np.frombuffer(b"".join(row[2] for row in rows), np.uint8).reshape(
-            -1, 32
-        )
+        checksums = b"".join(image.checksum for image in images)
+        columns["file_sha256"] = np.frombuffer(checksums, np.uint8).reshape(-1, 32)
         if is_grouped:
-            columns["group"] = np.array([group_of(row[2], row[5]) for row in rows], np.uint64)
+            groups = [group_of(image.checksum, image.group_id) for image in images]
+            columns["group"] = np.array(groups, np.uint64)
+        columns |= target.columns(images, labels)
         yield f"{split}.{part:05}.safetensors", safetensors.numpy.save(columns)
-        origins = [listing.catalog.url(to_node(row[3:5])) for row in rows]
-        yield (
-            f"{split}.{part:05}.files.json",
-            json.dumps(without_store(origins, store.url)).encode(),
-        )
-        part += 1
+        urls = [target.source.url(to_node((image.volume, image.path))) for image in images]
+        yield f"{split}.{part:05}.files.json", json.dumps(without_store(urls, store.url)).encode()
+
+
+def _places(names: Sequence[str]) -> dict[str, int]:
+    return {name: place for place, name in enumerate(names)}

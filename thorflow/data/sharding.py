@@ -58,7 +58,6 @@ def pack(
     journal: Journal,
     store: Folder,
     pool: Executor,
-    stored_side: int | None = None,
     report: Callable[[int, int], None] = lambda done, total: None,
     packed: Packed = lambda images, shards, fingerprints: None,
 ) -> int:
@@ -73,7 +72,7 @@ def pack(
     total = source.count_samples("problem = ''")
     done = total - new
     for split, group in _shard_groups(database.execute("SELECT * FROM new ORDER BY rowid")):
-        check = partial(_check, source, stored_side if split == "train" else None)
+        check = partial(_check, source, source.stored_side if split == "train" else None)
         images = dict(zip(group, _in_batches(pool, check, list(group.values())), strict=True))
         if sound := {key: image for key, image in images.items() if isinstance(image, _Image)}:
             _store_shard(sound, journal, store, packed)

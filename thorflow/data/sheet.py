@@ -10,18 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from thorflow.data import delimited
+from thorflow.data.delimited import Cells
 from thorflow.data.sources.catalog import DAMAGE
 from thorflow.errors import InputError
 from thorflow.storage.urls import locate
 
 MOST_COLUMNS = 4096
 _SAMPLE_LINES = 100
-_BATCH_CELLS = 2**18
+_BATCH_CELLS = 2**16
 _BATCH_CHARACTERS = 2**22
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\x1a"
-
-Cells = tuple[int, list[str]]
-"""A row, with the line on which it starts."""
 
 
 class Batch(NamedTuple):
@@ -50,9 +48,12 @@ class Batch(NamedTuple):
 class Sheet:
     """It leaves out blank lines and nothing else. A Parquet file's names are its row 0."""
 
-    def __init__(self, url: str, opener: Callable[[], IO[bytes]] | None = None) -> None:
+    def __init__(
+        self, url: str, opener: Callable[[], IO[bytes]] | None = None, encoding: str = "utf-8"
+    ) -> None:
         self.url = url
         self._opener = opener
+        self._encoding = encoding
         self.is_parquet = _is_parquet(url)
         self.separator = ","
         self.typed: set[int] = set()
@@ -63,7 +64,7 @@ class Sheet:
             if self.is_parquet:
                 self.width = len(self._read_schema(file))
             else:
-                top = list(itertools.islice(delimited.read_lines(file, url), _SAMPLE_LINES))
+                top = list(itertools.islice(self._lines(file), _SAMPLE_LINES))
                 self.separator, self.width = delimited.find_separator(top)
         if self.width > MOST_COLUMNS:
             raise InputError(f"{url} has {self.width} columns. It may have 1 to {MOST_COLUMNS:,}.")
@@ -102,29 +103,33 @@ class Sheet:
             raise InputError(f"{self.url} is damaged: {error}") from error
 
     def _text_batches(self, file: IO[bytes], most_rows: int) -> Iterator[Batch]:
-        lines = delimited.read_lines(file, self.url)
-        records: list[delimited.Record] = []
-        width, characters = self.width, 0
-        for record in delimited.read_records(lines, self.separator, self.url):
-            if record.size > width:
-                if record.size > MOST_COLUMNS:
-                    raise InputError(f"{self.where(record.line)} has over {MOST_COLUMNS:,} cells.")
-                width = record.size
-            is_full = len(records) * width >= _BATCH_CELLS or characters >= _BATCH_CHARACTERS
-            if is_full or len(records) == most_rows:
-                yield self._split(records)
-                records = []
-                width, characters = max(self.width, record.size), 0
-            records.append(record)
-            characters += len(record.text)
-        if records:
-            yield self._split(records)
+        rows: list[Cells] = []
+        width = self.width
+        characters = 0
+        for line, cells in delimited.read_records(self._lines(file), self.separator, self.url):
+            if len(cells) > width:
+                if len(cells) > MOST_COLUMNS:
+                    raise InputError(f"{self.where(line)} has over {MOST_COLUMNS:,} cells.")
+                width = len(cells)
+            is_full = len(rows) * width >= _BATCH_CELLS or characters >= _BATCH_CHARACTERS
+            if is_full or len(rows) == most_rows:
+                yield self._as_columns(rows)
+                rows = []
+                width = max(self.width, len(cells))
+                characters = 0
+            rows.append((line, cells))
+            characters += len("".join(cells))
+        if rows:
+            yield self._as_columns(rows)
 
-    def _split(self, records: Sequence[delimited.Record]) -> Batch:
-        lines = np.array([record.line for record in records])
-        sizes = np.array([record.size for record in records])
-        width = max(self.width, int(sizes.max()))
-        return Batch(lines, sizes, delimited.split(records, self.separator, width))
+    def _lines(self, file: IO[bytes]) -> Iterator[str]:
+        return delimited.decoded_lines(file, self.url, self._encoding, delimited.MOST_CHARACTERS)
+
+    def _as_columns(self, rows: Sequence[Cells]) -> Batch:
+        lines, cells = zip(*rows, strict=True)
+        padded = itertools.zip_longest(*cells, [""] * self.width, fillvalue="")
+        columns = [pa.array(column[:-1], pa.string()) for column in padded]
+        return Batch(np.array(lines), np.array(list(map(len, cells))), columns)
 
     def _read_schema(self, file: IO[bytes]) -> list[str]:
         self._names: list[str] = []

@@ -30,11 +30,6 @@ class ListingRecord(Record):
     """Each URL that was looked at, whether it was listed, and a digest of what was there."""
 
 
-class TableListing(Record):
-    preparation: Preparation
-    stamps: dict[str, str]
-
-
 class JournalEntry(Record):
     shard: str
     files: str

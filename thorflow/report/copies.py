@@ -11,8 +11,8 @@ from thorflow.data.copies.placed import placed_images, small_pixels
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.file_names import file_names, shared_folder
 from thorflow.data.groups import group_ids
+from thorflow.data.ledger import counted
 from thorflow.data.samples import Samples
-from thorflow.data.sources.notes import counted
 from thorflow.storage.folder import Folder
 from thorflow.workloads.report_parts import Gallery, Part, Photo, Table
 from thorflow.workloads.thumbnails import small_jpeg

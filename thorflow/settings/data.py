@@ -78,8 +78,6 @@ class DataSettings(SourceSettings):
     decoder: Literal["pillow", "turbo"] = "pillow"
     """For training's JPEG files. `turbo` is faster: it stops below the crop, and resizes without
     antialiasing. Evaluation always uses Pillow."""
-    stored_side: int | None = Field(None, ge=65, le=8192)
-    """Store larger training images as JPEG files whose shorter side has this many pixels."""
     preprocessing: Preprocessing = Preprocessing()
     augmentation: Augmentation = Augmentation()
     table: TableSettings = TableSettings()

@@ -1,15 +1,12 @@
 """The part of the `data` section that says how a source is read."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+import webencodings
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from thorflow.settings.section import Section
 
-Format = Literal[
-    "auto", "folders", "table", "parquet", "cntk", "cifar", "idx", "webdataset", "mindrecord",
-    "voc", "coco", "yolo",
-]  # fmt: skip
 Texts = Annotated[
     tuple[Annotated[str, Field(min_length=1)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
@@ -17,18 +14,27 @@ Texts = Annotated[
 """One alone needs no brackets."""
 READING = (
     "include", "exclude", "format", "train_split", "val_split", "labels_file", "classes_file",
-    "path_column", "label_column", "group_by",
+    "path_column", "label_column", "group_by", "encoding",
 )  # fmt: skip
 """The settings that say where a source has its images, labels and splits."""
 
 
+def _known_encoding(label: str) -> str:
+    if webencodings.lookup(label) is None:
+        raise ValueError("it should be an encoding's name, such as windows-1252 or shift_jis")
+    return label
+
+
 class SourceSettings(Section):
     include: Texts = ()
-    """Patterns, such as `["*.jpg"]`. If there are any, only images that match one are used."""
+    """Patterns, such as `["*.jpg"]`. If there are any, only files that match one are used."""
     exclude: Texts = ()
-    """Patterns for files and folders of an image source to leave out, such as `[masks]`."""
-    format: Format = "auto"
-    """How the images and their labels are laid out. `auto` tells from the files."""
+    """Patterns for files and folders to leave out, such as `[masks]`."""
+    format: str = "auto"
+    """How the images and their labels are [laid out](data.md). `auto` tells from the files."""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    """Of the source's text files and of the names in its archives, such as `windows-1252` or
+    `shift_jis`. A file's byte-order mark outranks it."""
     train_split: str | None = Field(None, min_length=1)
     """The folder, archive or list with the training images, or their value in a split column.
     `.` is the whole source. By default it is the one called train."""
@@ -51,3 +57,5 @@ class SourceSettings(Section):
     """Decides which samples are held out. It is not `seed`, so that all runs of a model agree."""
     unusable_share: float = Field(0.1, ge=0, lt=1)
     """The run stops before training if more than this share of a split's images is unusable."""
+    stored_side: int | None = Field(None, ge=65, le=8192)
+    """Store larger training images as JPEG files whose shorter side has this many pixels."""

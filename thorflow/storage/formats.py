@@ -14,7 +14,6 @@ from thorflow.records.dataset import (
     KnownImages,
     ListingRecord,
     SidesByName,
-    TableListing,
 )
 from thorflow.records.model import ModelRecord
 from thorflow.records.record import Record
@@ -44,7 +43,6 @@ Result = TypeVar("Result", bound=Record)
 
 DATASET = BundleFormat("dataset", DatasetRecord, only_new_fields, only_new_fields)
 LISTING = DocumentFormat("listing", ListingRecord, relative_by_layout)
-TABLE_LISTING = DocumentFormat("table-listing", TableListing, relative_by_layout)
 JOURNAL_ENTRY = DocumentFormat("source", JournalEntry)
 HOLDOUT_ENTRY = DocumentFormat("holdout", HoldoutEntry)
 SIDES_BY_NAME = DocumentFormat("sides", SidesByName)

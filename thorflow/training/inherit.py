@@ -6,11 +6,12 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.errors import InputError
+from thorflow.parallel.state import State
 from thorflow.records.model import ModelRef, StoredFile
 from thorflow.registry.trained import stored_weights
 from thorflow.storage.bundle import read_verified
 from thorflow.training.objective import Objective
-from thorflow.training.step import State, TrainStep
+from thorflow.training.step import TrainStep
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,13 @@ import numpy as np
 from thorflow.cluster.heartbeat import heart
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import gather, sum_arrays, world
+from thorflow.parallel.state import State
 from thorflow.records.model import KeptEpoch
 from thorflow.registry.best import Best
 from thorflow.training.jobs import Criterion, TrainJob, chooses_epoch
 from thorflow.training.loop import Loop
 from thorflow.training.objective import Evaluator
-from thorflow.training.step import State, TrainStep
+from thorflow.training.step import TrainStep
 
 log = logging.getLogger(__name__)
 

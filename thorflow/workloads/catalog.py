@@ -7,10 +7,11 @@ import functools
 import pkgutil
 from importlib import metadata
 
+from thorflow.data.targets.target import Watcher
 from thorflow.errors import InputError
 from thorflow.records.preparation import Preparation
 from thorflow.settings import Settings
-from thorflow.workloads.workload import Watcher, Workload
+from thorflow.workloads.workload import Workload
 
 ENTRY_POINTS = "thorflow.workloads"
 _BUILT_IN = {

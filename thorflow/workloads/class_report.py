@@ -1,7 +1,11 @@
 """A report's parts on classes: the confusion matrix, and each one's precision and recall."""
 
+from thorflow.data.dataset import PreparedDataset
 from thorflow.records.evaluation import Confusion, Evaluation, Group
 from thorflow.workloads.report_parts import SHOWN_CLASSES, Matrix, Part, Table
+
+_SHOWN_IN_BALANCE = 60
+_BAR = 8
 
 
 def class_parts(scores: Evaluation, unit: str) -> list[Part]:
@@ -42,3 +46,19 @@ def _by_class(scores: Evaluation, unit: str) -> Table:
 def _shares(group: Group) -> list[str]:
     metrics = group.metrics
     return [f"{metrics[n]:.1%}" if n in metrics else "none" for n in ("top1", "precision", "f1")]
+
+
+def class_balance(dataset: PreparedDataset) -> Table:
+    counts = [split["per_class"] for split in dataset.splits.values()]
+    names = sorted(dataset.classes, key=lambda name: -counts[0][name])
+    rows = [
+        (
+            name,
+            *(f"{each.get(name, 0):,}" for each in counts),
+            "█" * max(1, round(_BAR * counts[0][name] / counts[0][names[0]])),
+        )
+        for name in names
+    ]
+    if len(rows) > _SHOWN_IN_BALANCE:
+        rows[_SHOWN_IN_BALANCE // 2 : -_SHOWN_IN_BALANCE // 2] = [("…",) * len(rows[0])]
+    return Table("Class balance, the largest first", ("Class", *dataset.splits, ""), rows)

@@ -5,7 +5,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from thorflow.data.listing import some
+from thorflow.data.ledger import some
 from thorflow.data.samples import class_indices
 from thorflow.records.metric import Metric
 from thorflow.registry.gate.measure import Answers, Measure, Scorer

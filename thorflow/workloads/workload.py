@@ -1,11 +1,13 @@
 """What the flows need of a kind of task. It runs in the flow's process, without MindSpore."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.prepare import prepare
 from thorflow.data.samples import Samples
+from thorflow.data.sources.source import Source
+from thorflow.data.targets.classes import ClassTarget
+from thorflow.data.targets.target import Target, Watcher
 from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
@@ -22,16 +24,7 @@ from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
 LOSS = Metric("loss", "Validation loss", higher_is_better=False)
 
 
-@dataclass(frozen=True)
-class Watcher:
-    """Follows a preparation. Either function may end it by raising."""
-
-    progress: Callable[[int, int], None] = lambda done, total: None
-    check: Callable[[], None] = lambda: None
-    """For work whose total is unknown."""
-
-
-class Workload(ABC):
+class Workload:
     name: str
     """Stored with each model."""
     runtime: str
@@ -51,7 +44,6 @@ class Workload(ABC):
     predictions: Predictions = Predictions()
     planner: Planner = Planner()
 
-    @abstractmethod
     def prepare(
         self,
         source: str,
@@ -61,10 +53,19 @@ class Workload(ABC):
         model: ModelSpec | None = None,
     ) -> Preparation:
         """Writes a dataset to the store. With `model`, only what it takes to evaluate that."""
+        target = self.target(settings, model)
+        only_val = model is not None
+        return prepare(
+            source, store, target, validation_only=only_val, settings=settings, watcher=watcher
+        )
 
-    @abstractmethod
+    def target(self, settings: DataSettings, model: ModelSpec | None) -> Callable[[Source], Target]:
+        """The codec for what its samples are labelled with."""
+        return ClassTarget
+
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         """In the split's order, which is that of a model's outputs."""
+        return dataset.samples(split)
 
     def measure_by(self, metric: str | None) -> Measure:
         """For a value of `promotion.metric`."""
@@ -100,11 +101,9 @@ class Workload(ABC):
             if "outputs" in keywords:
                 raise InputError(f"{ARGUMENTS_OF[key]} may not hold outputs. Set model.outputs.")
 
-    def describe_dataset(
-        self, dataset: PreparedDataset, data: Preparation
-    ) -> tuple[list[Table], list[Thumbnail]] | None:
-        """None if its datasets have no report."""
-        return None
+    def describe_dataset(self, dataset: PreparedDataset) -> tuple[list[Table], list[Thumbnail]]:
+        """Its part of a dataset's report."""
+        return [], []
 
     def describe_evaluation(self, scores: Evaluation) -> Sequence[Part]:
         """Its part of a report, beyond the metrics."""

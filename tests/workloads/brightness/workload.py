@@ -5,7 +5,6 @@ The source has a folder for each value, such as train/0.25/.
 
 import numpy as np
 
-from thorflow.data.prepare import prepare
 from thorflow.data.samples import Samples
 from thorflow.records.metric import Metric
 from thorflow.registry.gate.measure import Measure
@@ -37,10 +36,6 @@ class Brightness(Workload):
     runtime = "tests.workloads.brightness.runtime:BrightnessRuntime"
     metrics = (MAE, Metric("worst", "Largest error", higher_is_better=False))
     measure = AbsoluteError()
-
-    def prepare(self, source, store, settings, watcher, model=None):
-        only_val = model is not None
-        return prepare(source, store, validation_only=only_val, report=watcher.progress)
 
     def samples(self, dataset, split):
         images = dataset.samples(split)

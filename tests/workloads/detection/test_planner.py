@@ -6,19 +6,20 @@ import pytest
 from tests.workloads.detection.sources import crowded_scenes, write_coco
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.prepare import prepare
+from thorflow.data.targets.boxes import BoxTarget
 from thorflow.models.faster_rcnn.host import detections
 from thorflow.recipes.automatic import settle_for_data
 from thorflow.recipes.load import load_settings
 from thorflow.workloads.detection.dataset import ByImage, samples_of
 from thorflow.workloads.detection.planner import DetectorPlanner, design_for
-from thorflow.workloads.detection.prepare import prepare
 from thorflow.workloads.detection.scoring import Scoring, metrics_of
 
 
 def planned(folder, train, val, **detector):
     """For a recipe that says nothing of the limits but what `detector` has."""
     write_coco(folder / "scenes", crowded_scenes(train, val))
-    fingerprint = prepare(str(folder / "scenes"), str(folder / "store")).fingerprint
+    fingerprint = prepare(str(folder / "scenes"), str(folder / "store"), BoxTarget).fingerprint
     recipe = {"workload": "detection", "store": str(folder / "store"), "cluster.device": "CPU"}
     given = {f"model.detector.{key}": value for key, value in detector.items()}
     settings = settle_for_data(load_settings(None, recipe, given), fingerprint)

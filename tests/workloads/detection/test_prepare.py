@@ -9,10 +9,11 @@ from tests.data.sides import save
 from tests.photos import made_up_photo
 from tests.workloads.detection.sources import WRITERS, put, scenes, write_voc, xml
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.prepare import prepare
+from thorflow.data.targets.boxes import BoxTarget
 from thorflow.errors import InputError
 from thorflow.settings import SourceSettings
 from thorflow.workloads.detection.dataset import objects_of, samples_of
-from thorflow.workloads.detection.prepare import prepare
 
 MADE = scenes()
 
@@ -20,7 +21,12 @@ MADE = scenes()
 @pytest.fixture
 def prepared(tmp_path):
     def run(source="source", **settings):
-        return prepare(f"{tmp_path}/{source}", f"{tmp_path}/store", SourceSettings(**settings))
+        return prepare(
+            f"{tmp_path}/{source}",
+            f"{tmp_path}/store",
+            BoxTarget,
+            settings=SourceSettings(**settings),
+        )
 
     return run
 

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from thorflow.data.readers.annotations import Kind
 from thorflow.data.samples import Objects, Samples
 from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.gate.measure import Answers
-from thorflow.workloads.detection.formats.annotations import Kind
 from thorflow.workloads.detection.measures import MAP, MAP50, AveragePrecision
 
 BOX, FAR = (0, 0, 10, 10), (50, 50, 90, 90)

@@ -21,6 +21,8 @@ from thorflow.cli.main import main
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.order import SampleOrder
+from thorflow.data.prepare import prepare
+from thorflow.data.targets.boxes import BoxTarget
 from thorflow.errors import InputError, RankError
 from thorflow.flows.train import train
 from thorflow.models.faster_rcnn.host import POSITIVE, UNUSED
@@ -29,7 +31,6 @@ from thorflow.recipes.load import load_settings
 from thorflow.registry.trained import stored_weights
 from thorflow.training.jobs import DatasetRef, TrainJob
 from thorflow.workloads import jobs, on_ranks
-from thorflow.workloads.detection.prepare import prepare
 from thorflow.workloads.detection.training import Boxes
 
 MADE = scenes(40, 32)
@@ -48,7 +49,8 @@ def recipe(tmp_path, monkeypatch):
 def job_for(recipe, run, **changes):
     store = str(Path("store").absolute())
     dataset = DatasetRef(
-        store=store, fingerprint=prepare(str(Path("scenes").absolute()), store).fingerprint
+        store=store,
+        fingerprint=prepare(str(Path("scenes").absolute()), store, BoxTarget).fingerprint,
     )
     settings = load_settings(recipe, changes)
     return TrainJob(settings=settings, dataset=dataset, run_url=str(Path(run).absolute()))

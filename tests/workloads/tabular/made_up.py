@@ -3,9 +3,10 @@
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.targets.target import Watcher
 from thorflow.records.columns import Columns
 from thorflow.settings import DataSettings
-from thorflow.workloads.tabular.prepare import prepare_table
+from thorflow.workloads.tabular.workload import Tabular
 
 HEADER = ["age", "town", "spent", "bought"]
 
@@ -36,6 +37,6 @@ def prepared(folder, text, name="t.csv", **table):
     if text is not None:
         (folder / name).write_text(text)
     settings = DataSettings(table=table, validation_share=0.5)
-    data = prepare_table(str(folder / name), str(folder / "store"), settings)
+    data = Tabular().prepare(str(folder / name), str(folder / "store"), settings, Watcher())
     dataset = PreparedDataset(str(folder / "store"), data.fingerprint)
     return data, Columns.model_validate(dataset.columns)

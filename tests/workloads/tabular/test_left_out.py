@@ -3,6 +3,7 @@
 import pytest
 
 from tests.workloads.tabular.made_up import HEADER, as_text, people, prepared
+from thorflow.data.sheet import Sheet
 from thorflow.errors import InputError
 from thorflow.workloads.predicting.omissions import Omissions
 from thorflow.workloads.tabular.predictor import table_batches
@@ -36,7 +37,7 @@ def test_a_brand_may_be_called_total_or_start_like_a_comment(tmp_path, header):
     assert (data.train_samples + data.val_samples, data.skipped) == (60, ())
     for width in (2, 3):
         (tmp_path / "new.csv").write_text(as_text(row[:width] for row in header + BRANDS))
-        assert len(list(read_rows(str(tmp_path / "new.csv"), columns, labelled=False))) == 60
+        assert len(list(read_rows(Sheet(str(tmp_path / "new.csv")), columns, labelled=False))) == 60
 
 
 @pytest.mark.parametrize("totals", ["Total,63.2,", "Total,63.2,30", "Sum:,63.2"])
@@ -53,7 +54,7 @@ def test_prepare_counts_what_it_leaves_out_each_time(tmp_path, caplog):
         data = prepared(tmp_path, text)[0]
         assert data.fingerprint == clean.fingerprint
         assert [entry.reason for entry in data.skipped] == REPORT
-        assert caplog.messages[-5:] == [f"{tmp_path}/t.csv: {reason}." for reason in REPORT]
+        assert caplog.messages[-5:] == [f"Skipped {tmp_path}/t.csv: {reason}." for reason in REPORT]
 
 
 def test_predict_counts_them_too(tmp_path, caplog):
@@ -76,7 +77,7 @@ def test_a_file_of_no_split_is_reported(tmp_path):
     (tmp_path / "source").mkdir()
     for name in ("train.csv", "val.csv", "more.csv"):
         (tmp_path / "source" / name).write_text(as_text([HEADER, *ROWS]))
-    (entry,) = prepared(tmp_path, None, "source")[0].skipped
+    (entry,) = prepared(tmp_path, None, "source")[0].unused
     assert entry.path.endswith("more.csv")
 
 
@@ -89,13 +90,13 @@ def test_an_open_quote_is_an_error_with_its_line(tmp_path, line, later):
     rows[line + 20][2] = later
     (tmp_path / "new.csv").write_text(as_text(rows))
     with pytest.raises(InputError, match=f"new.csv, line {line}: a quote is left open"):
-        list(read_rows(str(tmp_path / "new.csv"), columns, labelled=False))
+        list(read_rows(Sheet(str(tmp_path / "new.csv")), columns, labelled=False))
 
 
 def test_cells_are_not_shifted_by_a_last_separator(tmp_path):
     columns = prepared(tmp_path, as_text(row[::-1] for row in [HEADER, *ROWS]))[1]
     (tmp_path / "new.csv").write_text(as_text((row[2::-1] for row in ROWS), end=",\n"))
     with pytest.raises(InputError, match="3 columns and no header"):
-        list(read_rows(str(tmp_path / "new.csv"), columns, labelled=False))
+        list(read_rows(Sheet(str(tmp_path / "new.csv")), columns, labelled=False))
     with pytest.raises(InputError, match="line 62 has 6 cells"):
         prepared(tmp_path, as_text([HEADER, *ROWS, ["4", "Paris, TX", "1", "no"]], end=",\n"))

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.workloads.tabular.made_up import prepared
+from thorflow.data.sheet import Sheet
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns, NumberForm
 from thorflow.workloads.tabular.numbers import parse
@@ -20,7 +21,7 @@ def table(prices, separator=";", other="7"):
 
 
 def prices(path, columns):
-    logarithms = (row.numbers[0] for row in read_rows(str(path), columns, labelled=False))
+    logarithms = (row.numbers[0] for row in read_rows(Sheet(str(path)), columns, labelled=False))
     return [round(math.copysign(math.expm1(abs(each)), each), 6) for each in logarithms]
 
 

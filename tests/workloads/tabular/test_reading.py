@@ -1,6 +1,8 @@
 import gzip
 import math
+import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,15 +11,19 @@ import pytest
 
 from tests.workloads.tabular.made_up import HEADER, as_text, people, prepared
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.ledger import Ledger
+from thorflow.data.sheet import Sheet
+from thorflow.data.targets.target import Watcher
 from thorflow.errors import InputError
+from thorflow.report.dataset import report_dataset
 from thorflow.settings import DataSettings, TableSettings
 from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
 from thorflow.workloads.tabular.columns import recognise_columns
 from thorflow.workloads.tabular.features import Records
 from thorflow.workloads.tabular.forms import with_forms
-from thorflow.workloads.tabular.prepare import prepare_table
 from thorflow.workloads.tabular.rows import as_records, read_rows
+from thorflow.workloads.tabular.workload import Tabular
 
 ROWS = list(people(60))
 CLEAN = as_text([HEADER, *ROWS])
@@ -25,9 +31,9 @@ CLEAN = as_text([HEADER, *ROWS])
 
 def read(folder, data, name="t.csv", **settings):
     (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
-    columns = recognise_columns(str(folder / name), TableSettings(**settings))
-    columns = with_forms(columns, [str(folder / name)], TableSettings(**settings))
-    return columns, as_records(read_rows(str(folder / name), columns), columns)
+    columns = recognise_columns(Sheet(str(folder / name)), TableSettings(**settings), Ledger())
+    columns = with_forms(columns, [Sheet(str(folder / name))], TableSettings(**settings), Ledger())
+    return columns, as_records(read_rows(Sheet(str(folder / name)), columns), columns)
 
 
 def test_a_clean_table(tmp_path):
@@ -89,15 +95,18 @@ def test_criteo_s_layout(tmp_path):
 def test_bad_input_is_refused_with_its_place(tmp_path, text, settings, message):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        prepare_table(
-            str(tmp_path / "t.csv"), str(tmp_path / "store"), DataSettings(table=settings)
+        Tabular().prepare(
+            str(tmp_path / "t.csv"),
+            str(tmp_path / "store"),
+            DataSettings(table=settings),
+            Watcher(),
         )
 
 
 def test_a_row_keeps_its_side_when_others_are_added(tmp_path, any_url):
     def held_out(count):
         (tmp_path / "t.csv").write_text(as_text([HEADER, *people(count)]))
-        data = prepare_table(str(tmp_path / "t.csv"), any_url, DataSettings())
+        data = Tabular().prepare(str(tmp_path / "t.csv"), any_url, DataSettings(), Watcher())
         assert data.train_samples + data.val_samples == count
         records = Records(PreparedDataset(any_url, data.fingerprint), "val")
         return records.take(np.arange(records.count)).tobytes()
@@ -110,15 +119,15 @@ def test_a_clean_table_is_stored_as_by_the_first_release(tmp_path):
     """The gate recognises a row by its bytes. These are the sides that the first release gave."""
     rows = list(people(300))
     (tmp_path / "t.csv").write_text(as_text([HEADER, *rows]))
-    columns = recognise_columns(str(tmp_path / "t.csv"), TableSettings())
+    columns = recognise_columns(Sheet(str(tmp_path / "t.csv")), TableSettings(), Ledger())
     sides = {"train": [HEADER], "val": [HEADER]}
-    for cells, row in zip(rows, read_rows(str(tmp_path / "t.csv"), columns), strict=True):
+    for cells, row in zip(rows, read_rows(Sheet(str(tmp_path / "t.csv")), columns), strict=True):
         draw = int(digest([0, str(row.numbers), row.categories])[:8], 16)
         sides["val" if draw < 0.1 * 2**32 else "train"].append(cells)
     for side, lines in sides.items():
         Folder(str(tmp_path)).write(f"source/{side}.csv", as_text(lines).encode())
     for source in ("source", "t.csv"):  # The second keeps the sides of the stored dataset.
-        data = prepare_table(str(tmp_path / source), str(tmp_path), DataSettings())
+        data = Tabular().prepare(str(tmp_path / source), str(tmp_path), DataSettings(), Watcher())
         train, val = PreparedDataset(str(tmp_path), data.fingerprint).splits.values()
         assert train["shards"][0].startswith("2a08457ace5d5ff2")
         assert val["shards"][0].startswith("75655768359175ab")
@@ -175,9 +184,32 @@ def test_a_damaged_listing_means_preparing_again(tmp_path):
 def test_an_earlier_reader_s_listing_is_not_trusted(tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO", "thorflow")
     with monkeypatch.context() as earlier:
-        earlier.setattr("thorflow.workloads.tabular.prepare._READER_VERSION", 1)
+        earlier.setattr("thorflow.data.prepare._READER_VERSION", 1)
         prepared(tmp_path, CLEAN)
     prepared(tmp_path, None)
     assert "unchanged" not in caplog.text
     prepared(tmp_path, None)
     assert "unchanged" in caplog.text
+
+
+def test_a_zip_with_other_names_and_another_encoding_gives_the_same_rows(tmp_path):
+    text = CLEAN.replace("Oslo", "Tromsø")
+    (plain := tmp_path / "plain").mkdir()
+    (tmp_path / "packed/data").mkdir(parents=True)
+    for name, other in (("train.csv", "learn.csv"), ("val.csv", "check.csv")):
+        (plain / name).write_text(text)
+        (tmp_path / "packed/data" / other).write_text(text, "cp1252")
+    (tmp_path / "packed/data/learn-old.csv").write_text("nonsense")
+    archive = shutil.make_archive(str(tmp_path / "packed"), "zip", tmp_path / "packed")
+    store = str(tmp_path / "store")
+    settings = {"train_split": "learn", "val_split": "check", "exclude": "*-old.csv"}
+    with pytest.raises(InputError, match=r"learn\.csv is not UTF-8 text.*data\.encoding"):
+        Tabular().prepare(archive, store, DataSettings(**settings), Watcher())
+
+    data = Tabular().prepare(archive, store, DataSettings(**settings, encoding="cp1252"), Watcher())
+    clean = Tabular().prepare(str(plain), store, DataSettings(), Watcher())
+    assert data.fingerprint == clean.fingerprint
+    assert [entry.reason for entry in data.unused] == ["left out by data.exclude"]
+    assert "Tromsø" in Path(data.example_image).read_text()
+    report = report_dataset(Tabular(), store, data, archive)[1]
+    assert "Columns" in [table.title for table in report.tables]

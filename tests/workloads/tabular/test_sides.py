@@ -1,12 +1,15 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.targets.target import Watcher
 from thorflow.errors import InputError
 from thorflow.registry.gate.exposure import Exposure
 from thorflow.settings import DataSettings
 from thorflow.workloads.tabular.identity import row_samples
-from thorflow.workloads.tabular.prepare import prepare_table
+from thorflow.workloads.tabular.workload import Tabular
 
 
 def write(file, header, rows):
@@ -16,7 +19,8 @@ def write(file, header, rows):
 
 
 def prepared(source, store, columns=None, **settings):
-    data = prepare_table(str(source), str(store), DataSettings(**settings), columns)
+    model = columns and SimpleNamespace(columns=columns)
+    data = Tabular().prepare(str(source), str(store), DataSettings(**settings), Watcher(), model)
     dataset = PreparedDataset(str(store), data.fingerprint)
     return data, dataset.columns, [row_samples(dataset, split) for split in dataset.splits]
 
@@ -91,7 +95,7 @@ def plans(count, seed=0, tied=False):
 def test_rows_with_few_combinations_are_cases_and_keep_their_sides(tmp_path, tied):
     file = tmp_path / "t.csv"
     data, _, first = prepared(write(file, "plan,region,label", plans(400, 0, tied)), tmp_path)
-    assert "count as separate cases" in data.decisions[0] and 38 <= data.val_samples <= 42
+    assert "count as separate cases" in data.decisions[1] and 38 <= data.val_samples <= 42
     assert not seen_by(first).has_seen(first[1]).any() and first[1].first_copies().all()
     write(file, "plan,region,label", plans(100, 1, tied) + plans(400, 0, tied))
     assert not seen_by(first).has_seen(prepared(file, tmp_path)[2][1]).any()

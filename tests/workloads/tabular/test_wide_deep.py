@@ -14,6 +14,7 @@ from tests.workloads.tabular.made_up import HEADER, as_text, people
 from thorflow.cli.main import main
 from thorflow.cluster import calls
 from thorflow.cluster.plan import ClusterPlan
+from thorflow.data.targets.target import Watcher
 from thorflow.flows.evaluate import evaluate
 from thorflow.flows.train import train as train_flow
 from thorflow.optim.groups import WeightOptions
@@ -26,7 +27,6 @@ from thorflow.training.jobs import DatasetRef, TrainJob
 from thorflow.workloads import jobs
 from thorflow.workloads.on_ranks import train
 from thorflow.workloads.tabular.embeddings import Table
-from thorflow.workloads.tabular.prepare import prepare_table
 from thorflow.workloads.tabular.workload import Tabular
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
@@ -66,7 +66,7 @@ def test_a_table_s_rows_follow_numpy(place, optimizer):
 
 
 def test_ranks_places_and_modes_agree_and_split_tables_resume(source, tmp_path):
-    data = prepare_table(str(source), str(tmp_path), DataSettings())
+    data = Tabular().prepare(str(source), str(tmp_path), DataSettings(), Watcher())
     dataset, two = (
         DatasetRef(store=str(tmp_path), fingerprint=data.fingerprint),
         ClusterPlan(device=device(), ranks=2),

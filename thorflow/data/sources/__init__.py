@@ -1,1 +1,1 @@
-"""Recognises what a source holds, and lists its images with their splits and classes."""
+"""A source as a tree of files, with archives as folders. It knows no format of labels."""

@@ -18,6 +18,11 @@ def is_archive(node: FileNode) -> bool:
     return not node.is_folder and bool(_SUFFIX.search(node.name))
 
 
+def is_place(node: FileNode) -> bool:
+    """Whether it holds files."""
+    return node.is_folder or is_archive(node)
+
+
 def stem(node: FileNode) -> str:
     return _SUFFIX.sub("", node.name)
 
@@ -34,10 +39,10 @@ def zip_members(volume: int, archive: zipfile.ZipFile, url: str) -> Iterator[Fil
 
 
 def tar_members(
-    volume: int, span: Span, stamp: str, url: str, links: dict[str, str]
+    volume: int, span: Span, stamp: str, url: str, links: dict[str, str], encoding: str | None
 ) -> Iterator[FileNode]:
     """Links go into `links`, from their path to their target's."""
-    with span.open() as file, tarfile.open(fileobj=file, mode="r:") as archive:
+    with span.open() as file, tarfile.open(fileobj=file, mode="r:", encoding=encoding) as archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
             path = _inside(member.name, url)

@@ -6,14 +6,17 @@ import contextlib
 import gzip
 import hashlib
 import lzma
+import os
 import posixpath
 import sqlite3
 import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, cast
+
+import webencodings
 
 from thorflow.data.sources import archives
 from thorflow.data.sources.volumes import (
@@ -30,6 +33,8 @@ from thorflow.errors import InputError
 from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.urls import locate
 
+MOST_DEPTH = 64
+MOST_NESTED_ARCHIVES = 3
 MOST_EXPANSION = 100
 """A compressed file may unpack to this many times its size, or to 1 GiB."""
 DAMAGE = (
@@ -46,9 +51,12 @@ _COLUMNS = "volume, path, size, stamp, offset, content"
 
 
 class Catalog:
-    def __init__(self, cleanup: contextlib.ExitStack, hidden: str = "") -> None:
+    def __init__(
+        self, cleanup: contextlib.ExitStack, hidden: str = "", encoding: str = "utf-8"
+    ) -> None:
         """`hidden` is the URL of a folder to leave out: the store may lie inside the source."""
         self._cleanup, self._hidden = cleanup, hidden
+        self.encoding = encoding
         self.scratch = cleanup.enter_context(scratch_folder())
         self.database = sqlite3.connect(self.scratch / "catalog")
         cleanup.callback(self.database.close)
@@ -117,6 +125,41 @@ class Catalog:
         query = f"SELECT {_COLUMNS} FROM nodes WHERE volume = ? AND size >= 0"
         return map(to_node, self.database.execute(query, [archive.volume]))
 
+    def walk(
+        self,
+        place: FileNode,
+        enters: Callable[[FileNode], bool] = archives.is_place,
+        on_error: Callable[[FileNode, Exception], None] | None = None,
+        above: tuple[FileNode, ...] = (),
+    ) -> Iterator[FileNode]:
+        """All that lies below it, and that `enters` does not accept, in the order of the names."""
+        try:
+            self._check_nesting(place, above)
+            children = self.children(self.enter(place))
+        except (InputError, OSError) as error:
+            if on_error is None:
+                raise
+            on_error(place, error)
+            return
+        for child in children:
+            if enters(child):
+                yield from self.walk(child, enters, on_error, (*above, place))
+            else:
+                yield child
+
+    def _check_nesting(self, place: FileNode, above: tuple[FileNode, ...]) -> None:
+        url = self.url(place)
+        nested = sum(map(archives.is_archive, (*above, place)))
+        if len(above) > MOST_DEPTH or nested > MOST_NESTED_ARCHIVES:
+            raise InputError(
+                f"{url} lies deeper than the limit of {MOST_DEPTH} folders "
+                f"or {MOST_NESTED_ARCHIVES} archives."
+            )
+        if os.path.islink(url):
+            outer = {os.path.realpath(self.url(folder)) for folder in above}
+            if os.path.realpath(url) in outer:
+                raise InputError(f"{url} is a link to a folder that holds it.")
+
     def enter(self, node: FileNode) -> FileNode:
         """A folder itself, or the top folder of an archive."""
         if node.is_folder:
@@ -124,7 +167,7 @@ class Catalog:
         if node not in self._entered:
             try:
                 self._entered[node] = FileNode(self._mount(node), "")
-            except DAMAGE as error:
+            except (*DAMAGE, UnicodeError) as error:
                 raise InputError(f"The archive {self.url(node)} is damaged: {error}.") from error
         return self._entered[node]
 
@@ -173,13 +216,16 @@ class Catalog:
 
     def _mount(self, node: FileNode) -> int:
         url, span = self.url(node), self.span(node)
+        codec = webencodings.lookup(self.encoding).codec_info.name
+        names = None if codec == "utf-8" else codec
         if node.name.lower().endswith(".zip"):
-            archive = zipfile.ZipFile(self._cleanup.enter_context(self.whole(span).open()))
+            file = self._cleanup.enter_context(self.whole(span).open())
+            archive = zipfile.ZipFile(file, metadata_encoding=names)
             volume = self.add(Zip(f"{url}@/", archive), node)
             self._insert_members(archives.zip_members(volume, archive, url))
             return volume
         volume, links = self.add(Members(f"{url}@/", span), node), dict[str, str]()
-        self._insert_members(archives.tar_members(volume, span, node.stamp, url, links))
+        self._insert_members(archives.tar_members(volume, span, node.stamp, url, links, names))
         for path, target in links.items():
             folder, name = posixpath.split(target)
             found = self.child(FileNode(volume, folder), name) or FileNode(volume, path, 0)

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from thorflow.data.sources.archives import is_archive
+from thorflow.data.sources.archives import is_place
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, NO_LABEL, Sample, is_image
 from thorflow.data.sources.volumes import FileNode, Files
@@ -89,7 +89,7 @@ class Paths:
     def _anywhere(self, url: str) -> FileNode | None:
         outer, *inner = re.split(r"(?i)(?<=\.zip|\.tar)/", url, maxsplit=1)
         node = self._catalog.at(outer)
-        if node is None or not (node.is_folder or is_archive(node)):
+        if node is None or not is_place(node):
             return None
         return self._walk(self._catalog.enter(node), "".join(inner).split("/"))
 
@@ -99,7 +99,7 @@ class Paths:
                 folder = folder._replace(path=posixpath.dirname(folder.path))
             elif part not in ("", "."):
                 node = self._catalog.child(folder, part)
-                if node is None or not (node.is_folder or is_archive(node)):
+                if node is None or not is_place(node):
                     return None
                 folder = self._catalog.enter(node)
         return folder

@@ -1,30 +1,25 @@
-"""Patterns for paths, as in .gitignore, but in any letter case."""
+"""Patterns for paths: those of .gitignore, in any letter case, and matching at any depth."""
 
 import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from pathspec import GitIgnoreSpec
 
-class Pattern:
-    """It matches a path if it matches names that follow each other in it, so a folder's pattern
-    matches all that the folder holds. A leading / ties it to the start."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        parts = parts_of(text)
-        is_tied = text.replace("\\", "/").startswith(("/", "./"))
-        self._parts = parts if is_tied else ["**", *parts]
+class Patterns:
+    """A folder's pattern matches all that it holds. Only a leading / ties one to the start."""
 
-    def matches(self, names: Sequence[str]) -> bool:
-        ends = {0}
-        for part in self._parts:
-            if part == "**":
-                ends = set(range(min(ends), len(names) + 1))
-            else:
-                ends = {at + 1 for at in ends if at < len(names) and name_matches(names[at], part)}
-            if not ends:
-                return False
-        return True
+    def __init__(self, texts: Sequence[str]) -> None:
+        lines = []
+        for text in texts:
+            start = "/" if text.replace("\\", "/").startswith(("/", "./")) else "**/"
+            line = start + folded("/".join(parts_of(text)))
+            lines += [line, line.replace("[", r"\[")]  # A name may have brackets.
+        self._spec = GitIgnoreSpec.from_lines(lines)
+
+    def match(self, names: Sequence[str]) -> bool:
+        return self._spec.match_file(folded("/".join(names)))
 
 
 def parts_of(path: str) -> list[str]:
@@ -32,6 +27,9 @@ def parts_of(path: str) -> list[str]:
 
 
 def name_matches(name: str, pattern: str) -> bool:
-    """A name with brackets also matches itself."""
-    name, pattern = (unicodedata.normalize("NFC", text).lower() for text in (name, pattern))
-    return name == pattern or fnmatchcase(name, pattern)
+    return folded(name) == folded(pattern) or fnmatchcase(folded(name), folded(pattern))
+
+
+def folded(text: str) -> str:
+    """One spelling for a name. Stored rows depend on it."""
+    return unicodedata.normalize("NFC", text).casefold()

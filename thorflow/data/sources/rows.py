@@ -3,18 +3,17 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-from thorflow.data.sheet import Cells
+from thorflow.data.delimited import Cells
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import IMAGE_SUFFIXES
 from thorflow.data.sources.text import (
-    decode_lines,
     fields,
     filled,
     is_comment,
-    read_bytes,
+    read_lines,
     read_sheet,
     whole_number,
 )
@@ -43,20 +42,21 @@ def read_rows(catalog: Catalog, node: FileNode) -> Rows:
     if node.name.lower().endswith(SHEETS):
         return read_sheet(catalog, node)
     kind = JsonLines if node.name.lower().endswith(JSON_LINES) else Lines
-    return kind(catalog.url(node), read_bytes(catalog, node))
+    return kind(catalog.url(node), lambda: read_lines(catalog, node))
 
 
 class Lines:
     """A path and its label on each line. Both may hold spaces, so the path's ending parts them."""
 
-    def __init__(self, url: str, data: bytes) -> None:
-        self.url, self._data = url, data
+    def __init__(self, url: str, lines: Callable[[], Iterator[str]]) -> None:
+        self.url = url
+        self._lines = lines
 
     def where(self, line: int) -> str:
         return f"{self.url}, line {line}"
 
     def rows(self) -> Iterator[Cells]:
-        for line, text in filled(decode_lines(self._data, self.url)):
+        for line, text in filled(self._lines()):
             yield line, _cells(text)
 
     def top(self, count: int) -> list[Cells]:
@@ -84,7 +84,7 @@ class JsonLines(Lines):
             yield line, [_text(record.get(key)) for key in keys]
 
     def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        for line, text in filled(decode_lines(self._data, self.url)):
+        for line, text in filled(self._lines()):
             try:
                 pairs = json.loads(text, object_pairs_hook=tuple)
             except (ValueError, RecursionError) as error:

@@ -2,8 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from thorflow.data.sources.volumes import FileNode
@@ -38,17 +36,6 @@ class Sample(NamedTuple):
     """Its cell in the column that `data.group_by` names, if there is one."""
 
 
-@dataclass(frozen=True)
-class Layout:
-    kind: str
-    samples: Iterable[Sample]
-    classes: Sequence[str] = ()
-    """Their order, where the source numbers them."""
-    mean: tuple[float, float, float] | None = None
-    spellings: Sequence[str] = ()
-    """The training classes' names, where only validation is read."""
-
-
 def is_image(node: FileNode) -> bool:
     return not node.is_folder and node.name.lower().endswith(IMAGE_SUFFIXES)
 
@@ -79,3 +66,7 @@ def class_name(text: str) -> str:
 def printable(path: str) -> str:
     """A file name that is not UTF-8 can be opened, but not printed as it is."""
     return path.encode(errors="backslashreplace").decode()
+
+
+def loosely(name: str) -> str:
+    return re.sub(r"[ _-]+", " ", name.casefold())

@@ -2,12 +2,13 @@
 
 import contextlib
 import posixpath
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from thorflow.data.sources.archives import is_archive, stem
+from thorflow.data.ledger import Ledger, some
+from thorflow.data.sources.archives import is_place, stem
 from thorflow.data.sources.catalog import Catalog
-from thorflow.data.sources.notes import Notes, some
-from thorflow.data.sources.patterns import Pattern, name_matches, parts_of
+from thorflow.data.sources.patterns import Patterns, name_matches, parts_of
 from thorflow.data.sources.samples import SPLIT_WORDS, is_image, split_named, words
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
@@ -19,9 +20,8 @@ SAY_OUTRIGHT = (
     "Say what is what with data.train_split, data.val_split, data.labels_file and data.format, "
     "or leave things out with data.exclude."
 )
-_NAMING = (
-    "train_split", "val_split", "labels_file", "classes_file", "path_column", "label_column"
-)  # fmt: skip
+PLACES_NAMED = ("train_split", "val_split", "labels_file", "classes_file")
+_NAMING = (*PLACES_NAMED, "path_column", "label_column")
 
 
 class Source(Catalog):
@@ -33,13 +33,15 @@ class Source(Catalog):
         validation_only: bool,
         hidden: str = "",
     ) -> None:
-        super().__init__(cleanup, hidden)
+        super().__init__(cleanup, hidden, settings.encoding)
         self.location, self.settings, self.validation_only = location, settings, validation_only
-        self.notes = Notes()
+        self.splits = ("val",) if validation_only else ("train", "val")
+        self.stored_side = None if validation_only else settings.stored_side
+        self.ledger = Ledger(location)
         self.top = FileNode(-1, "")
         """The folder from which paths and patterns start."""
-        self.is_one_file = False
-        """Then whatever lies beside that file is not part of the source."""
+        self.file: FileNode | None = None
+        """If the source is one file. Whatever lies beside that is not part of it."""
         self.named: dict[str, list[FileNode]] = {}
         """For each setting that was found to name something, the files and folders among that."""
         self.used: set[FileNode] = set()
@@ -48,21 +50,30 @@ class Source(Catalog):
         """What was passed over on purpose, and why."""
         self.label_headings: dict[str, list[str]] = {}
         """Of the columns that labels were taken from so far, each with its table's header."""
-        self._include = list(map(Pattern, settings.include))
-        self._exclude = list(map(Pattern, settings.exclude))
+        self._include = Patterns(settings.include)
+        self._exclude = Patterns(settings.exclude)
+
+    def open(self) -> FileNode:
+        """Sets `top` and `file`, and returns what `location` names."""
+        root = self.at(self.location)
+        if root is None:
+            raise InputError(f"The data source {shlex.quote(self.location)} does not exist.")
+        self.top = self.enter(root) if is_place(root) else folder_of(root)
+        self.file = None if is_place(root) else root
+        return root
 
     def children(self, folder: FileNode) -> Iterator[FileNode]:
         """Excluded images are still among them, as a list may label images by their order."""
         nodes = super().children(folder)
-        if not self._exclude:
+        if not self.settings.exclude:
             return nodes
         return (node for node in nodes if is_image(node) or not self.is_excluded(node))
 
     def is_excluded(self, node: FileNode) -> bool:
-        return any(pattern.matches(self.parts(node)) for pattern in self._exclude)
+        return bool(self.settings.exclude) and self._exclude.match(self.parts(node))
 
     def is_included(self, node: FileNode) -> bool:
-        return not self._include or any(each.matches(self.parts(node)) for each in self._include)
+        return not self.settings.include or self._include.match(self.parts(node))
 
     def count_samples(self, where: str) -> int:
         """Once they are listed in the table `samples`."""
@@ -81,7 +92,7 @@ class Source(Catalog):
     def shown(self, *nodes: FileNode) -> str:
         return some([("/".join(self.parts(n)) or ".") + "/" * n.is_folder for n in nodes])
 
-    def find_named(self, folder: FileNode, keys: Sequence[str] = _NAMING[:4]) -> None:
+    def find_named(self, folder: FileNode, keys: Sequence[str]) -> None:
         """Looks here for the files and folders that the settings name, unless they are found."""
         for key in keys:
             if (pattern := getattr(self.settings, key)) and key not in self.named:
@@ -91,6 +102,9 @@ class Source(Catalog):
                     found = [node for node in self._glob(folder, pattern) if not node.is_folder]
                 if found or (key == "train_split" and not parts_of(pattern)):
                     self.named[key] = found
+
+    def named_splits(self) -> list[FileNode]:
+        return [*self.named.get("train_split", ()), *self.named.get("val_split", ())]
 
     def check_named(self, keys: Sequence[str] = _NAMING) -> None:
         for key in keys:
@@ -147,7 +161,7 @@ class Source(Catalog):
     def say_split(self, split: str, nodes: Sequence[FileNode]) -> None:
         if nodes:
             kind = {"train": "Training images", "": "Images"}.get(split, "Validation images")
-            self.notes.decide(f"{kind} come from {self.shown(*nodes)}.")
+            self.ledger.decide(f"{kind} come from {self.shown(*nodes)}.")
 
     def _split_nodes(self, folder: FileNode, pattern: str) -> list[FileNode]:
         """A plain word also names test.csv, or else pets_test.zip."""
@@ -177,11 +191,6 @@ class Source(Catalog):
                 if not is_image(child) and name_matches(child.name, part)
             ]
         return list(nodes)
-
-
-def is_place(node: FileNode) -> bool:
-    """Whether it holds files."""
-    return node.is_folder or is_archive(node)
 
 
 def folder_of(node: FileNode) -> FileNode:

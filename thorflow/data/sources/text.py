@@ -1,10 +1,10 @@
 """The lines of a label, map or class file."""
 
 import io
-import json
 import re
 from collections.abc import Iterator
 
+from thorflow.data.delimited import decoded_lines
 from thorflow.data.sheet import Sheet
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.volumes import FileNode
@@ -16,25 +16,18 @@ TITLE_LINES = 20
 
 
 def read_lines(catalog: Catalog, node: FileNode) -> Iterator[str]:
-    return decode_lines(read_bytes(catalog, node), catalog.url(node))
+    return decoded_lines(io.BytesIO(read_bytes(catalog, node)), catalog.url(node), catalog.encoding)
 
 
 def read_sheet(catalog: Catalog, node: FileNode) -> Sheet:
     data = read_bytes(catalog, node)
-    return Sheet(catalog.url(node), lambda: io.BytesIO(data))
+    return Sheet(catalog.url(node), lambda: io.BytesIO(data), catalog.encoding)
 
 
 def read_bytes(catalog: Catalog, node: FileNode) -> bytes:
     if node.size > MAX_BYTES:
         raise InputError(f"{catalog.url(node)} is larger than the limit of 1 GiB.")
     return catalog.read(node)
-
-
-def decode_lines(data: bytes, url: str) -> Iterator[str]:
-    try:
-        yield from io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data))
-    except UnicodeError as error:
-        raise InputError(f"{url} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
 
 
 def filled(lines: Iterator[str]) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thorflow.data.listing import some
+from thorflow.data.ledger import some
 from thorflow.data.samples import Samples
 from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.gate.measure import Measure

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from thorflow.data.listing import some
+from thorflow.data.ledger import some
 from thorflow.records.record import Record
 from thorflow.records.registry import Shortfall
 from thorflow.registry.gate import bootstrap, noise

@@ -1,15 +1,11 @@
 """Image classification, as the flows see it."""
 
 from thorflow.data.dataset import PreparedDataset
-from thorflow.data.prepare import prepare
-from thorflow.data.samples import Samples
 from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
-from thorflow.records.model import ModelSpec
-from thorflow.records.preparation import Preparation
-from thorflow.settings import DataSettings, Settings
-from thorflow.workloads.class_report import class_parts
+from thorflow.settings import Settings
+from thorflow.workloads.class_report import class_balance, class_parts
 from thorflow.workloads.classes import (
     ECE,
     MACRO_F1,
@@ -22,10 +18,9 @@ from thorflow.workloads.classes import (
 from thorflow.workloads.classification.gallery import mistakes_gallery
 from thorflow.workloads.classification.planner import ImagePlanner
 from thorflow.workloads.classification.predictions import ImagePredictions
-from thorflow.workloads.classification.report import balance, contact_sheet
-from thorflow.workloads.dataset_report import dataset_tables
+from thorflow.workloads.classification.report import contact_sheet
 from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
-from thorflow.workloads.workload import LOSS, Watcher, Workload
+from thorflow.workloads.workload import LOSS, Workload
 
 TOP5 = Metric("top5", "Top-5", number_format=".2%", least_classes=6, is_binomial=True)
 
@@ -43,24 +38,6 @@ class Classification(Workload):
         "Set data.source to a folder or URL with train/<class>/ and val/<class>/, as in: "
         "--set data.source=FOLDER"
     )
-
-    def prepare(
-        self,
-        source: str,
-        store: str,
-        settings: DataSettings,
-        watcher: Watcher,
-        model: ModelSpec | None = None,
-    ) -> Preparation:
-        only_val = model is not None
-        return prepare(
-            source,
-            store,
-            validation_only=only_val,
-            settings=settings,
-            report=watcher.progress,
-            stored_side=settings.stored_side,
-        )
 
     def check(self, settings: Settings) -> None:
         super().check(settings)
@@ -81,13 +58,8 @@ class Classification(Workload):
                 f"in {model.name}."
             )
 
-    def samples(self, dataset: PreparedDataset, split: str) -> Samples:
-        return dataset.samples(split)
-
-    def describe_dataset(
-        self, dataset: PreparedDataset, data: Preparation
-    ) -> tuple[list[Table], list[Thumbnail]]:
-        return dataset_tables(data, balance(dataset)), contact_sheet(dataset)
+    def describe_dataset(self, dataset: PreparedDataset) -> tuple[list[Table], list[Thumbnail]]:
+        return [class_balance(dataset)], contact_sheet(dataset)
 
     def describe_evaluation(self, scores: Evaluation) -> list[Part]:
         return class_parts(scores, self.measure.unit)

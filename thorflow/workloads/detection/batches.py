@@ -7,12 +7,12 @@ import numpy as np
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import prefetch
 from thorflow.data.order import DRAWS, SampleOrder
+from thorflow.data.readers.annotations import Kind
 from thorflow.models.faster_rcnn.design import Design
 from thorflow.models.faster_rcnn.host import IGNORED, POSITIVE, UNUSED, anchor_targets
 from thorflow.settings import DataSettings
 from thorflow.workloads.detection.canvas import place
 from thorflow.workloads.detection.dataset import ByImage, objects_of
-from thorflow.workloads.detection.formats.annotations import Kind
 
 Arrays = tuple[np.ndarray, ...]
 _BOXES_MULTIPLE = 16

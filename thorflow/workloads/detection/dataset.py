@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.readers.annotations import Kind
 from thorflow.data.samples import Objects, Samples
-from thorflow.workloads.detection.formats.annotations import Kind
 
 BOX_COLUMNS = ("box_counts", "box_labels", "box_rows")
 """A row is a box's corners, in the upright image's pixels, and its `Kind`."""

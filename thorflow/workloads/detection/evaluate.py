@@ -7,8 +7,8 @@ import numpy as np
 
 from thorflow.cluster.heartbeat import heart
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.ledger import some
 from thorflow.data.loader import prefetch
-from thorflow.data.sources.notes import some
 from thorflow.errors import InputError
 from thorflow.parallel.collectives import sum_arrays, world
 from thorflow.records.evaluation import NOTHING_SCORED, Evaluation, Group

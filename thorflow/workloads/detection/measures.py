@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from thorflow.data.listing import some
+from thorflow.data.ledger import some
 from thorflow.data.samples import Samples
 from thorflow.records.metric import Metric
 from thorflow.registry.gate.measure import Answers, Measure, Scorer

@@ -6,11 +6,11 @@ from PIL import Image
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.file_names import file_names, shared_folder
+from thorflow.data.readers.annotations import Kind
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.record import Record
 from thorflow.workloads.detection.dataset import ByImage, is_plain, objects_of
 from thorflow.workloads.detection.drawing import SURE, Mark, colour_of, drawn
-from thorflow.workloads.detection.formats.annotations import Kind
 from thorflow.workloads.report_parts import (
     SHOWN_CLASSES,
     Gallery,

@@ -11,8 +11,8 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from thorflow.data.readers.annotations import Kind
 from thorflow.data.samples import Samples, class_indices
-from thorflow.workloads.detection.formats.annotations import Kind
 
 _ANY_AREA = [0, math.inf]
 

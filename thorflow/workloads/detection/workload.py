@@ -4,21 +4,19 @@ import math
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.samples import Samples
+from thorflow.data.targets.boxes import BoxTarget
 from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import ModelSpec
-from thorflow.records.preparation import Preparation
 from thorflow.settings import DataSettings, Settings
 from thorflow.settings.stored import changes, to_values
-from thorflow.workloads.dataset_report import dataset_tables
 from thorflow.workloads.detection import report
 from thorflow.workloads.detection.dataset import samples_of
 from thorflow.workloads.detection.measures import MAP, MAP50, AveragePrecision
 from thorflow.workloads.detection.planner import DetectorPlanner
 from thorflow.workloads.detection.predictions import BoxPredictions
-from thorflow.workloads.detection.prepare import prepare
 from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
-from thorflow.workloads.workload import Watcher, Workload
+from thorflow.workloads.workload import Workload
 
 _BACKBONES = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 _ONLY_FOR_CLASSIFIERS = (
@@ -51,15 +49,8 @@ class Detection(Workload):
         "--set data.source=FOLDER"
     )
 
-    def prepare(
-        self,
-        source: str,
-        store: str,
-        settings: DataSettings,
-        watcher: Watcher,
-        model: ModelSpec | None = None,
-    ) -> Preparation:
-        return prepare(source, store, settings, model is not None, watcher.progress)
+    def target(self, settings: DataSettings, model: ModelSpec | None) -> type[BoxTarget]:
+        return BoxTarget
 
     def check(self, settings: Settings) -> None:
         super().check(settings)
@@ -88,10 +79,8 @@ class Detection(Workload):
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         return samples_of(dataset, split)
 
-    def describe_dataset(
-        self, dataset: PreparedDataset, data: Preparation
-    ) -> tuple[list[Table], list[Thumbnail]]:
-        return dataset_tables(data, report.box_counts(dataset)), report.sample_pictures(dataset)
+    def describe_dataset(self, dataset: PreparedDataset) -> tuple[list[Table], list[Thumbnail]]:
+        return [report.box_counts(dataset)], report.sample_pictures(dataset)
 
     def describe_evaluation(self, scores: Evaluation) -> list[Part]:
         return report.score_parts(scores)

@@ -8,16 +8,13 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from thorflow.data.images import Picture, check_file_size, decode_image, read_image
-from thorflow.data.sources.archives import is_archive
+from thorflow.data.sources.archives import is_archive, is_place
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, is_image
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 from thorflow.storage.urls import locate, refuse_credentials
 from thorflow.workloads.predicting.omissions import Omissions
-
-MOST_DEPTH = 64
-MOST_NESTED_ARCHIVES = 3
 
 
 class FoundImage(NamedTuple):
@@ -58,7 +55,7 @@ class ImageFiles:
             self._omissions.unreadable(as_typed(path), problem)
 
         failed_before, images, others, example = self._omissions.failed, 0, 0, ""
-        for node in self._walk(root, (), refuse):
+        for node in self._catalog.walk(root, on_error=refuse):
             path = as_typed(self._catalog.url(node))
             if is_image(node):
                 images += 1
@@ -83,37 +80,7 @@ class ImageFiles:
             filesystem, path = locate(url)
             filesystem.get_file(path, copy)
             return self._catalog.at(copy)
-        return node if node and (node.is_folder or is_archive(node)) else None
-
-    def _walk(
-        self,
-        node: FileNode,
-        above: tuple[FileNode, ...],
-        refuse: Callable[[FileNode, Exception], None],
-    ) -> Iterator[FileNode]:
-        try:
-            self._check_nesting(node, above)
-            children = self._catalog.children(self._catalog.enter(node))
-        except (InputError, OSError) as error:
-            refuse(node, error)
-            return
-        for child in children:
-            if child.is_folder or is_archive(child):
-                yield from self._walk(child, (*above, node), refuse)
-            else:
-                yield child
-
-    def _check_nesting(self, node: FileNode, above: tuple[FileNode, ...]) -> None:
-        url = self._catalog.url(node)
-        if len(above) > MOST_DEPTH or sum(map(is_archive, (*above, node))) > MOST_NESTED_ARCHIVES:
-            raise InputError(
-                f"{url} lies deeper than the limit of {MOST_DEPTH} folders "
-                f"or {MOST_NESTED_ARCHIVES} archives."
-            )
-        if os.path.islink(url):
-            outer = {os.path.realpath(self._catalog.url(folder)) for folder in above}
-            if os.path.realpath(url) in outer:
-                raise InputError(f"{url} is a link to a folder that holds it.")
+        return node if node and is_place(node) else None
 
     def _read(self, node: FileNode, path: str) -> Picture:
         try:

@@ -7,20 +7,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from thorflow.data.left_out import LeftOut
-from thorflow.data.sheet import Batch, Cells, Sheet
+from thorflow.data.delimited import Cells
+from thorflow.data.ledger import Ledger
+from thorflow.data.sheet import Batch, Sheet
+from thorflow.data.sources.patterns import folded
 from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns
-from thorflow.workloads.tabular.columns import SHAPE_ROWS, Shape, class_of, plain
+from thorflow.workloads.tabular.columns import SHAPE_ROWS, Shape, class_of
 from thorflow.workloads.tabular.numbers import MISSING, parse
 
 
-class Table:
+class FeatureTable:
     """With a header, columns are found by name. Without one they must be in the same order."""
 
-    def __init__(self, url: str, columns: Columns, labelled: bool = True) -> None:
-        self.sheet = Sheet(url)
+    def __init__(self, sheet: Sheet, columns: Columns, labelled: bool = True) -> None:
+        self.sheet = sheet
         self._columns = columns
         self._labelled = labelled
         top = self.sheet.top(SHAPE_ROWS)
@@ -30,19 +32,19 @@ class Table:
         self._header: list[str] = []
         if header := self._find_header(top[:TITLE_LINES]):
             self._first_line, cells = header
-            self._header = names = list(map(plain, cells))
+            self._header = names = list(map(folded, cells))
             self._most_cells = self.sheet.width
         else:
-            names = list(map(plain, self._names_in_order(top)))
+            names = list(map(folded, self._names_in_order(top)))
             self._most_cells = len(names)
         self._places = {name: place for place, name in enumerate(names)}
         self._numeric = list(map(self.place, columns.numeric))
         self._categorical = list(map(self.place, columns.categorical))
 
     def place(self, name: str) -> int:
-        return self._places[plain(name)]
+        return self._places[folded(name)]
 
-    def batches(self, left_out: LeftOut | None = None) -> Iterator[Batch]:
+    def batches(self, ledger: Ledger | None = None) -> Iterator[Batch]:
         """Of the rows that are data."""
         classes: set[str] = set()
         for batch in self.sheet.batches():
@@ -62,15 +64,15 @@ class Table:
                     kept[index] = False
                 elif reason := self._why_not_data(line, cells, ragged[index], classes):
                     kept[index] = False
-                    if left_out:
-                        left_out.add(self.sheet.url, line, reason)
+                    if ledger:
+                        ledger.leave_row(self.sheet.url, line, reason)
             yield batch if kept.all() else batch.filter(kept)
 
     def _starts_oddly(self, first_cells: pa.Array) -> np.ndarray:
         odd = [
             cell
             for cell in first_cells.unique().to_pylist()
-            if is_comment(cell) or is_sum(cell) or [plain(cell)] == self._header[:1]
+            if is_comment(cell) or is_sum(cell) or [folded(cell)] == self._header[:1]
         ]
         return pc.is_in(first_cells, pa.array(odd, pa.string())).to_numpy(zero_copy_only=False)
 
@@ -80,7 +82,7 @@ class Table:
         if line < self._first_line:
             return "comment" if is_comment(cells[0]) else "title"
         extent = self._shape.extent
-        if self._header and list(map(plain, cells[:extent])) == self._header[:extent]:
+        if self._header and list(map(folded, cells[:extent])) == self._header[:extent]:
             return "repeated header"
         padded = cells + [""] * self.sheet.width
         # A brand may be called Total, and a plan # 1. Only a row that can't be data goes.
@@ -116,13 +118,13 @@ class Table:
         needed = [*columns.numeric, *columns.categorical, *[columns.label] * self._labelled]
         naming = [*columns.key, *filter(None, [columns.group])] if self._labelled else []
         for line, cells in top:
-            names = list(map(plain, cells))
-            absent = [name for name in needed if plain(name) not in names]
+            names = list(map(folded, cells))
+            absent = [name for name in needed if folded(name) not in names]
             if 2 * len(absent) <= len(needed) or self.sheet.is_parquet:
                 where = self.sheet.url if self.sheet.is_parquet else self.sheet.where(line)
-                if absent := absent + [name for name in naming if plain(name) not in names]:
+                if absent := absent + [name for name in naming if folded(name) not in names]:
                     raise InputError(f"{where}: the header lacks {', '.join(absent)}.")
-                if twice := [name for name in needed if names.count(plain(name)) > 1]:
+                if twice := [name for name in needed if names.count(folded(name)) > 1]:
                     raise InputError(f"{where}: the header has two columns called {twice[0]}.")
                 return line, cells
         return None

@@ -1,13 +1,14 @@
 """Recognises a table's header, its label and the kind of each column, from its first rows."""
 
 import itertools
-import logging
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from thorflow.data.sheet import MOST_COLUMNS, Cells, Sheet
+from thorflow.data.delimited import Cells
+from thorflow.data.ledger import Ledger, some
+from thorflow.data.sheet import MOST_COLUMNS, Sheet
+from thorflow.data.sources.patterns import folded
 from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum, whole_number
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns, NumberForm
@@ -20,8 +21,6 @@ _LABELS = ("label", "target", "class", "y", "click", "clicked", "outcome")
 _CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
 # A column with fewer numbers is categorical. With more, the other cells are mistakes.
 _NUMERIC_SHARE = 0.9
-
-log = logging.getLogger(__name__)
 
 
 class Shape(NamedTuple):
@@ -45,22 +44,19 @@ class Shape(NamedTuple):
         return is_alone or len(row[1]) < self.extent
 
 
-def plain(text: str) -> str:
-    """One spelling for a name or a category."""
-    return unicodedata.normalize("NFC", text).casefold()
-
-
 def class_of(cell: str) -> str:
     """The census ends its test labels with a full stop, and pandas writes 1 as 1.0."""
     number = whole_number(cell)
-    return plain(cell.removesuffix(".").strip()) if number is None else str(number)
+    return folded(cell.removesuffix(".").strip()) if number is None else str(number)
 
 
-def recognise_columns(url: str, settings: TableSettings, group_by: str | None = None) -> Columns:
+def recognise_columns(
+    sheet: Sheet, settings: TableSettings, ledger: Ledger, group_by: str | None = None
+) -> Columns:
     """Its forms have only their units. The marks need all the rows."""
-    sheet = Sheet(url)
+    url = sheet.url
     if sheet.nested:
-        log.warning("%s has lists or records in %s. They are not used.", url, _some(sheet.nested))
+        ledger.warn(f"{url} has lists or records in {some(sheet.nested, 40)}. They are not used.")
     header, rows = _header_and_rows(sheet)
     names = _names(sheet, header, rows, settings)
     by_name = dict(zip(names, zip(*rows, strict=True), strict=False))
@@ -81,14 +77,14 @@ def recognise_columns(url: str, settings: TableSettings, group_by: str | None = 
         units = {name: unit for name in free if (unit := _unit(by_name[name])) is not None}
         for name in free:
             if name not in units:
-                _warn_of_numbers(url, name, by_name[name])
+                _warn_of_numbers(url, name, by_name[name], ledger)
     return Columns(
         names=names,
         label=label,
         numeric=tuple(units),
         categorical=tuple(name for name in features if name not in units),
         forms=tuple(NumberForm(unit=unit) for unit in units.values()),
-        key=tuple(sorted(key, key=plain)),
+        key=tuple(sorted(key, key=folded)),
         group=next(iter(group), None),
     )
 
@@ -129,7 +125,7 @@ def _surely_data(rows: list[list[str]], header: list[str] | None) -> list[list[s
 
 
 def _is_same(row: list[str], header: list[str]) -> bool:
-    return all(plain(cell) == plain(name) for cell, name in zip(row, header, strict=True))
+    return all(folded(cell) == folded(name) for cell, name in zip(row, header, strict=True))
 
 
 def _header_place(rows: list[list[str]], shape: Shape) -> int | None:
@@ -177,8 +173,8 @@ def _names(
             raise InputError(
                 f"data.table.columns has {len(names)} names, and {sheet.url} {width} columns."
             )
-    spellings = Counter(map(plain, names))
-    if twice := next((name for name in names if spellings[plain(name)] > 1), None):
+    spellings = Counter(map(folded, names))
+    if twice := next((name for name in names if spellings[folded(name)] > 1), None):
         raise InputError(f"{sheet.url} has two columns called {twice}.")
     return names
 
@@ -187,7 +183,7 @@ def _label(url: str, columns: dict[str, tuple[str, ...]], settings: TableSetting
     names = list(columns)
     if settings.label:
         return _named([settings.label], names, "table.label", url).pop()
-    if usual := [name for word in _LABELS for name in names if plain(name) == word]:
+    if usual := [name for word in _LABELS for name in names if folded(name) == word]:
         return usual[0]
     used = [name for name in names if any(columns[name])]
     ends = [
@@ -196,17 +192,17 @@ def _label(url: str, columns: dict[str, tuple[str, ...]], settings: TableSetting
     if len(ends) != 1:
         raise InputError(
             f"Can't tell which column of {url} is the label. Set data.table.label to one with "
-            f"two classes: {_some(names)}."
+            f"two classes: {some(names, 40)}."
         )
     return ends[0]
 
 
 def _named(wanted: Sequence[str], names: Sequence[str], setting: str, url: str) -> set[str]:
-    known = {plain(name): name for name in names}
+    known = {folded(name): name for name in names}
     for name in wanted:
-        if plain(name) not in known:
-            raise InputError(f"data.{setting} names {name}, but {url} has {_some(names)}.")
-    return {known[plain(name)] for name in wanted}
+        if folded(name) not in known:
+            raise InputError(f"data.{setting} names {name}, but {url} has {some(names, 40)}.")
+    return {known[folded(name)] for name in wanted}
 
 
 def _unit(cells: Sequence[str]) -> str | None:
@@ -219,19 +215,15 @@ def _unit(cells: Sequence[str]) -> str | None:
     return unit if numbers and fitting >= _NUMERIC_SHARE * len(numbers) else None
 
 
-def _warn_of_numbers(url: str, name: str, cells: Sequence[str]) -> None:
+def _warn_of_numbers(url: str, name: str, cells: Sequence[str], ledger: Ledger) -> None:
     """Of a categorical column that may not be meant as one."""
     numbers = {cell: parse(cell) for cell in cells if not is_missing(cell)}
     if not numbers:
-        log.warning("%s: %s has no value in its first rows, and is read as categories.", url, name)
+        ledger.warn(f"{url}: {name} has no value in its first rows, and is read as categories.")
     elif 2 * sum(map(bool, numbers.values())) > len(numbers):
         by_unit = {number and number.unit: repr(cell) for cell, number in numbers.items()}
-        log.warning(
-            "%s: %s is read as categories, as it mixes values such as %s. Write its numbers alike, "
-            "or name it in data.table.categorical.",
-            *(url, name, " and ".join(list(by_unit.values())[:3])),
+        examples = " and ".join(list(by_unit.values())[:3])
+        ledger.warn(
+            f"{url}: {name} is read as categories, as it mixes values such as {examples}. "
+            "Write its numbers alike, or name it in data.table.categorical."
         )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:40])

@@ -4,10 +4,10 @@ import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.hashing import mixed
+from thorflow.data.sources.patterns import folded
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns
 from thorflow.records.model import ModelSpec
-from thorflow.workloads.tabular.columns import plain
 from thorflow.workloads.tabular.rows import SHARD_ROWS, code, record_type
 
 # A number also counts as a category, in steps of this share of its column's deviation.
@@ -48,7 +48,7 @@ def features(
     standard = np.nan_to_num((numbers - np.array(wanted.mean)) / np.array(wanted.std))
     buckets = np.where(missing, 2**31, np.floor(standard / _BUCKET)).astype(np.int64) % 2**32
     values = np.concatenate([buckets.astype(np.uint64), categories], 1, dtype=np.uint64)
-    fields = np.array([code(plain(n)) for n in (*wanted.numeric, *wanted.categorical)], np.uint64)
+    fields = np.array([code(folded(n)) for n in (*wanted.numeric, *wanted.categorical)], np.uint64)
     ids = mixed(fields << np.uint64(32) | values) % np.uint64(model.model.wide_deep.rows)
     dense = [
         standard.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS),
@@ -59,10 +59,10 @@ def features(
 
 
 def _places(wanted: tuple[str, ...], stored: tuple[str, ...]) -> list[int]:
-    places = {plain(name): place for place, name in enumerate(stored)}
-    if absent := [name for name in wanted if plain(name) not in places]:
+    places = {folded(name): place for place, name in enumerate(stored)}
+    if absent := [name for name in wanted if folded(name) not in places]:
         raise InputError(
             f"The data lacks the model's {', '.join(absent)}, or has numbers there for categories "
             "or the reverse. data.table.categorical makes a column a category."
         )
-    return [places[plain(name)] for name in wanted]
+    return [places[folded(name)] for name in wanted]

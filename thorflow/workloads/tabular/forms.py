@@ -1,24 +1,23 @@
 """Fixes each numeric column's decimal and thousands marks, from all of its cells."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from thorflow.data.ledger import Ledger
+from thorflow.data.sheet import Sheet
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns, NumberForm
 from thorflow.settings import TableSettings
-from thorflow.workloads.tabular.cells import Table
+from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.numbers import OTHER_MARK, Number, parse
 
 MARK_NAMES = {".": "point", ",": "comma"}
 USUAL_DECIMAL = {",": ".", ";": ","}
 """By a file's separator. Spreadsheets take semicolons where the comma is the decimal mark."""
 _AMBIGUOUS = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}([^0-9.,eE][^.,]*)?$"
-
-log = logging.getLogger(__name__)
 
 
 class _Example(NamedTuple):
@@ -30,14 +29,15 @@ class _Example(NamedTuple):
 
 def with_forms(
     columns: Columns,
-    urls: Iterable[str],
+    sheets: Iterable[Sheet],
     settings: TableSettings,
+    ledger: Ledger,
     check: Callable[[], None] = lambda: None,
 ) -> Columns:
     """Reads the files through once. `check` can end that by raising."""
     examples: dict[str, dict[tuple[str, bool], _Example]] = {name: {} for name in columns.numeric}
-    for url in urls if columns.numeric else ():
-        table = Table(url, columns)
+    for sheet in sheets if columns.numeric else ():
+        table = FeatureTable(sheet, columns)
         for batch in table.batches():
             check()
             for name, found in examples.items():
@@ -49,7 +49,7 @@ def with_forms(
                         found[kind] = _Example(cell, number, where, table.sheet.separator)
     shown = {each.number.decimal for found in examples.values() for each in found.values()} - {""}
     forms = tuple(
-        _form(name, form.unit, list(examples[name].values()), shown, settings)
+        _form(name, form.unit, list(examples[name].values()), shown, settings, ledger)
         for name, form in zip(columns.numeric, columns.forms, strict=True)
     )
     return columns.model_copy(update={"forms": forms})
@@ -76,7 +76,12 @@ def _first_of_each_kind(cells: pa.Array) -> Iterator[tuple[tuple[str, bool], int
 
 
 def _form(
-    name: str, unit: str, examples: list[_Example], shown: set[str], settings: TableSettings
+    name: str,
+    unit: str,
+    examples: list[_Example],
+    shown: set[str],
+    settings: TableSettings,
+    ledger: Ledger,
 ) -> NumberForm:
     """`shown` are the decimal marks that the table's numeric columns leave no doubt about."""
     decimal = next((each.number.decimal for each in examples if each.number.decimal), "")
@@ -84,13 +89,13 @@ def _form(
         decimal = "." if settings.decimal_mark == "point" else ","
         return NumberForm(decimal=decimal, thousands=OTHER_MARK[decimal], unit=unit)
     if not decimal and examples:
-        decimal = _by_convention(name, examples, shown)
+        decimal = _by_convention(name, examples, shown, ledger)
     other = OTHER_MARK.get(decimal, "")
     groups = any(other in each.cell and each.number.decimal != other for each in examples)
     return NumberForm(decimal=decimal, thousands=other if groups else "", unit=unit)
 
 
-def _by_convention(name: str, examples: list[_Example], shown: set[str]) -> str:
+def _by_convention(name: str, examples: list[_Example], shown: set[str], ledger: Ledger) -> str:
     """For a column in which every number with a mark could be read two ways."""
     first = examples[0]
     if all("." in each.cell for each in examples) and "," not in shown:
@@ -102,8 +107,8 @@ def _by_convention(name: str, examples: list[_Example], shown: set[str]) -> str:
     if len(likely) != 1:
         raise InputError(f"{doubt}. Set data.table.decimal_mark to point or comma.")
     (decimal,) = likely
-    log.warning(
-        "%s. The column is read with a decimal %s. To say otherwise, set data.table.decimal_mark.",
-        *(doubt, MARK_NAMES[decimal]),
+    ledger.warn(
+        f"{doubt}. The column is read with a decimal {MARK_NAMES[decimal]}. "
+        "To say otherwise, set data.table.decimal_mark."
     )
     return decimal

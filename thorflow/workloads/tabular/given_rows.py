@@ -7,26 +7,27 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
+from thorflow.data.sheet import Sheet
+from thorflow.data.sources.patterns import folded
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns
 from thorflow.storage.scratch import scratch_folder
-from thorflow.workloads.tabular.columns import plain
 from thorflow.workloads.tabular.rows import Row, read_rows
 
 
 def read_given(given: Sequence[dict[Any, Any]], columns: Columns) -> list[Row]:
-    rows = [{plain(str(name).strip()): value for name, value in row.items()} for row in given]
+    rows = [{folded(str(name).strip()): value for name, value in row.items()} for row in given]
     # A first column of numbers keeps a row from being left out as empty, a comment or a total.
     table = {"index of the given row": pa.array(range(len(rows)))}
     for name in (*columns.numeric, *columns.categorical):
-        if any(plain(name) not in row for row in rows):
+        if any(folded(name) not in row for row in rows):
             raise InputError(f"A given row lacks {name}. For a missing value, give None.")
-        table[name] = _column(name, [row[plain(name)] for row in rows], name in columns.numeric)
+        table[name] = _column(name, [row[folded(name)] for row in rows], name in columns.numeric)
     with scratch_folder() as scratch:
         file = str(scratch / "rows.parquet")
         pyarrow.parquet.write_table(pa.table(table), file)
         try:
-            return list(read_rows(file, columns, labelled=False))
+            return list(read_rows(Sheet(file), columns, labelled=False))
         except InputError as error:
             raise InputError(str(error).replace(file, "In the given rows")) from error
 

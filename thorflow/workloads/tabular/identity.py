@@ -5,8 +5,8 @@ import numpy as np
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.hashing import mixed
 from thorflow.data.samples import Samples
+from thorflow.data.sources.patterns import folded
 from thorflow.records.columns import Columns
-from thorflow.workloads.tabular.columns import plain
 from thorflow.workloads.tabular.features import labels_of
 from thorflow.workloads.tabular.rows import code, record_type
 
@@ -37,7 +37,7 @@ def row_samples(dataset: PreparedDataset, split: str) -> Samples:
 def row_ids(records: np.ndarray, columns: Columns) -> np.ndarray:
     """Published models hold these, so they must stay as they are."""
     names = (*columns.numeric, *columns.categorical)
-    fields = np.array([code(plain(name)) for name in names], np.uint64)
+    fields = np.array([code(folded(name)) for name in names], np.uint64)
     return mixed(fields << np.uint64(32) | _values(records)).sum(1, dtype=np.uint64)
 
 

@@ -7,7 +7,7 @@ import math
 
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns, NumberForm
-from thorflow.workloads.tabular.cells import Table
+from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.forms import MARK_NAMES, USUAL_DECIMAL
 from thorflow.workloads.tabular.numbers import OTHER_MARK, Number, parse, signed_log
 
@@ -15,7 +15,7 @@ _PLAUSIBLE_DEVIATIONS = 4
 
 
 class NumericColumn:
-    def __init__(self, table: Table, columns: Columns, name: str) -> None:
+    def __init__(self, table: FeatureTable, columns: Columns, name: str) -> None:
         self._sheet = table.sheet
         self._columns = columns
         self._name = name

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from thorflow.data.left_out import LeftOut
-from thorflow.data.sheet import place_in
+from thorflow.data.ledger import Ledger
+from thorflow.data.sheet import Sheet, place_in
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns
 from thorflow.records.model import ModelSpec
@@ -64,12 +64,12 @@ class RowClassifier(Predictor):
 
 def table_batches(url: str, columns: Columns, omissions: Omissions) -> Iterator[Batch]:
     """A fault in a table raises, because it can put the rows before it in doubt."""
-    left_out = LeftOut()
-    remaining = read_rows(absolute(url), columns, labelled=False, left_out=left_out)
+    ledger = Ledger(url)
+    remaining = read_rows(Sheet(absolute(url)), columns, labelled=False, ledger=ledger)
     while rows := list(itertools.islice(remaining, _BATCH)):
         places = [{"row": place_in(url, row.line), "line": row.line} for row in rows]
         yield Batch(places, as_records(rows, columns))
-    for entry in left_out.skipped():
+    for entry in ledger.unused:
         omissions.left_out(entry.path, entry.reason)
 
 

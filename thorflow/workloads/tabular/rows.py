@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from thorflow.data.groups import NO_NAME, name_id
 from thorflow.data.hashing import mixed
-from thorflow.data.left_out import LeftOut
+from thorflow.data.ledger import Ledger
+from thorflow.data.sheet import Sheet
+from thorflow.data.sources.patterns import folded
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns
-from thorflow.workloads.tabular.cells import Table
-from thorflow.workloads.tabular.columns import class_of, plain
+from thorflow.workloads.tabular.cells import FeatureTable
+from thorflow.workloads.tabular.columns import class_of
 from thorflow.workloads.tabular.numbers import MISSING
 from thorflow.workloads.tabular.numeric_column import NumericColumn
 
@@ -50,10 +52,10 @@ def as_records(rows: Iterable[Row], columns: Columns) -> np.ndarray:
 
 
 def read_rows(
-    url: str, columns: Columns, *, labelled: bool = True, left_out: LeftOut | None = None
+    sheet: Sheet, columns: Columns, *, labelled: bool = True, ledger: Ledger | None = None
 ) -> Iterator[Row]:
-    """Rows that are not data, such as titles and totals, are counted in `left_out`."""
-    table = Table(url, columns, labelled)
+    """Rows that are not data, such as titles and totals, are noted in `ledger`."""
+    table = FeatureTable(sheet, columns, labelled)
     numeric = {table.place(name): NumericColumn(table, columns, name) for name in columns.numeric}
     categorical = list(map(table.place, columns.categorical))
 
@@ -62,7 +64,7 @@ def read_rows(
             raise InputError(f"{table.sheet.where(line)} has no label in {columns.label}.")
         return name
 
-    for lines, _, cells in table.batches(left_out):
+    for lines, _, cells in table.batches(ledger):
         labels = [""] * len(lines)
         if labelled:
             labels = _converted(cells[table.place(columns.label)], lines, label)
@@ -102,4 +104,4 @@ def _by_row(columns: Sequence[list[Any]]) -> Iterator[list[Any]]:
 
 
 def _category(cell: str, line: int) -> int:
-    return code("" if cell in MISSING else plain(cell.removesuffix(".0")))
+    return code("" if cell in MISSING else folded(cell.removesuffix(".0")))

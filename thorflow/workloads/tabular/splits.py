@@ -1,4 +1,4 @@
-"""Gives each row of a table its identity, its group and its side."""
+"""Gives each row of a table its identity and its group."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,22 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from thorflow.data.dataset import PreparedDataset
 from thorflow.data.groups import NO_NAME, group_ids
 from thorflow.data.hashing import mixed, text_id
-from thorflow.data.holdout.choice import hold_out
+from thorflow.data.ledger import Ledger, counted
 from thorflow.data.samples import Samples
-from thorflow.data.sources.notes import Notes, counted
-from thorflow.errors import InputError
 from thorflow.records.columns import Columns
-from thorflow.settings import DataSettings
-from thorflow.storage.folder import Folder
 from thorflow.workloads.tabular.features import labels_of
 from thorflow.workloads.tabular.identity import (
     occurrences,
     repeats_are_observations,
     row_ids,
-    row_samples,
 )
 from thorflow.workloads.tabular.rows import SHARD_ROWS, Row, as_records, record_type
 
@@ -55,7 +49,7 @@ class Rows:
             while len(records := np.fromfile(file, record_type(self._columns), SHARD_ROWS)):
                 yield records
 
-    def samples(self, classes: tuple[str, ...], is_other: np.ndarray, notes: Notes) -> Samples:
+    def samples(self, classes: tuple[str, ...], is_other: np.ndarray, ledger: Ledger) -> Samples:
         """`is_other` marks rows that were observed apart from those that are trained on. Unless
         `group_ids` is set, the rows' values say it all."""
         parts = [
@@ -64,11 +58,11 @@ class Rows:
         ids, labels = map(np.concatenate, zip(*parts, strict=True))
         samples = Samples(ids, labels, classes)
         if self._columns.key or self._columns.group:
-            return self._named(samples, notes)
+            return self._named(samples, ledger)
         records = np.fromfile(self._file, record_type(self._columns), _JUDGED_ROWS)
         if not repeats_are_observations(records, self._columns):
             return samples
-        notes.decide(
+        ledger.decide(
             f"The rows have only {counted(len(np.unique(ids)), 'combination')} of values, so equal "
             "rows count as separate cases, not as copies."
         )
@@ -76,7 +70,7 @@ class Rows:
         ids += mixed(occurrences(ids, labels))
         return replace(samples, ids=ids, group_ids=ids)
 
-    def _named(self, samples: Samples, notes: Notes) -> Samples:
+    def _named(self, samples: Samples, ledger: Ledger) -> Samples:
         keys, names = np.concatenate(self._names).T
         # Two customers with equal values are no copies of each other.
         ids = samples.ids + mixed(keys if self._columns.key else names)
@@ -86,30 +80,12 @@ class Rows:
         }
         for setting, (columns, values) in settings.items():
             if columns and (empty := int((values == NO_NAME).sum())):
-                notes.warn(
+                ledger.warn(
                     f"data.{setting} is empty in {counted(empty, 'row')}. Each stands alone."
                 )
         keys = np.where(keys == NO_NAME, ids, keys)
         groups = group_ids(keys, names=names)
-        notes.decide(
+        ledger.decide(
             f"The rows form {counted(len(np.unique(groups)), 'group')}, and none is split."
         )
         return replace(samples, ids=ids, keys=keys if self._columns.key else None, group_ids=groups)
-
-
-def held_out_rows(
-    samples: Samples, store: Folder, settings: DataSettings, source: str, notes: Notes
-) -> np.ndarray:
-    is_val, decisions = hold_out(samples, store, settings, "row", _ids_in)
-    if not is_val.any():
-        raise InputError(
-            f"{source} has too few rows to hold any out for validation. A class needs two that "
-            "are not copies, nor in one group."
-        )
-    for sentence in decisions:
-        notes.decide(sentence)
-    return is_val
-
-
-def _ids_in(dataset: PreparedDataset, split: str) -> np.ndarray:
-    return row_samples(dataset, split).ids if dataset.columns else np.zeros(0, np.uint64)

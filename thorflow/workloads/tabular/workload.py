@@ -1,16 +1,18 @@
 """Tables with two classes, as the flows see them."""
 
+from collections.abc import Callable
+from functools import partial
+
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.samples import Samples
+from thorflow.data.sources.source import Source
 from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import ModelSpec
-from thorflow.records.preparation import Preparation
 from thorflow.settings import DataSettings, Settings
-from thorflow.storage.urls import absolute
-from thorflow.workloads.class_report import class_parts
+from thorflow.workloads.class_report import class_balance, class_parts
 from thorflow.workloads.classes import ECE, MACRO_F1, MACRO_RECALL, TOP1
-from thorflow.workloads.report_parts import Part
+from thorflow.workloads.report_parts import Part, Table, Thumbnail
 from thorflow.workloads.tabular.identity import row_samples
 from thorflow.workloads.tabular.measures import (
     AUC,
@@ -22,8 +24,8 @@ from thorflow.workloads.tabular.measures import (
 )
 from thorflow.workloads.tabular.planner import TablePlanner
 from thorflow.workloads.tabular.predictions import RowPredictions
-from thorflow.workloads.tabular.prepare import prepare_table
-from thorflow.workloads.workload import LOSS, Watcher, Workload
+from thorflow.workloads.tabular.target import RowTarget
+from thorflow.workloads.workload import LOSS, Workload
 
 
 class Tabular(Workload):
@@ -38,16 +40,23 @@ class Tabular(Workload):
     predictions = RowPredictions()
     planner = TablePlanner()
 
-    def prepare(
-        self,
-        source: str,
-        store: str,
-        settings: DataSettings,
-        watcher: Watcher,
-        model: ModelSpec | None = None,
-    ) -> Preparation:
-        columns = model.columns if model else None
-        return prepare_table(absolute(source), store, settings, columns, watcher.check)
+    def target(
+        self, settings: DataSettings, model: ModelSpec | None
+    ) -> Callable[[Source], RowTarget]:
+        return partial(RowTarget, settings=settings, columns=model.columns if model else None)
+
+    def describe_dataset(self, dataset: PreparedDataset) -> tuple[list[Table], list[Thumbnail]]:
+        columns = dataset.columns
+        assert columns is not None
+        uses = {
+            **dict.fromkeys(columns.key, "Key"),
+            **dict.fromkeys(filter(None, [columns.group]), "Group"),
+            **dict.fromkeys(columns.numeric, "Number"),
+            **dict.fromkeys(columns.categorical, "Category"),
+            columns.label: "Label",
+        }
+        rows = [(name, uses.get(name, "Not used")) for name in columns.names]
+        return [class_balance(dataset), Table("Columns", ("Column", "Read as"), rows)], []
 
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         return row_samples(dataset, split)

@@ -1,1 +1,0 @@
-"""Reads boxes as labelling tools write them."""
