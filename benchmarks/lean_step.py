@@ -56,7 +56,7 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
         work()
         return sum(map(operators_in, set(folder.glob("*validate*.ir")) - before), Counter())
 
-    with mock.patch.object(step.optimizer, "wants_probes", return_value=False):
+    with mock.patch.object(step, "_observes", return_value=False):
         plain = compiled_by(lambda: step(*batch))
     loss, network = SmoothedCrossEntropy(0.1), step.network
 
@@ -86,7 +86,7 @@ def _refresh(step: Any) -> dict[str, int]:
     def moments(shape: tuple[int, ...]) -> np.ndarray:
         return np.ones(2) if len(shape) == 1 else np.broadcast_to(np.eye(shape[-1]), shape)
 
-    probes = [Tensor(moments(p.shape).astype(np.float32)) for p in step.optimizer.probes()]
+    probes = [Tensor(moments(p.shape).astype(np.float32)) for p in step.optimizer.observer.probes()]
     read, as_numpy = [], Tensor.asnumpy
 
     def counting(tensor: Tensor) -> np.ndarray:
@@ -94,7 +94,7 @@ def _refresh(step: Any) -> dict[str, int]:
         return as_numpy(tensor)
 
     with mock.patch.object(Tensor, "asnumpy", counting):
-        step.optimizer.observe(0, tuple(probes), 1.0, 1)
+        step.optimizer.observer.observe(0, tuple(probes), 1.0, 1)
     factors = sum(probe.nbytes for probe in probes)
     return {"factor_bytes": factors, "bytes_to_host": sum(read), "reads": len(read)}
 
@@ -111,7 +111,7 @@ def _python(step: Any, batch: tuple[Any, ...]) -> dict[str, float]:
 
         setattr(step, name, once)
     seconds = []
-    with mock.patch.object(step.optimizer.clock, "next_step", 10**9):
+    with mock.patch.object(step.optimizer.observer.clock, "next_step", 10**9):
         for _ in range(_TIMED_STEPS):
             began = time.thread_time()
             step.compiles_next(*batch)

@@ -38,7 +38,7 @@ def measure(job: Json) -> Json:
     began = time.perf_counter()
     for _ in range(job["steps"]):
         if job["refresh"] is not None:
-            step.optimizer.clock.next_step[...] = step.steps + (not job["refresh"])
+            step.optimizer.observer.clock.next_step[...] = step.steps + (not job["refresh"])
         loss = step(Tensor(_kept["images"]), Tensor(_kept["labels"]))
     read(loss)
     seconds = (time.perf_counter() - began) / job["steps"]

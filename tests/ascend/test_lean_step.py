@@ -9,6 +9,7 @@ from thorflow.optim.thor import Thor
 from thorflow.settings import ThorOptions
 from thorflow.tensors.parameters import overwrite
 from thorflow.training.guard import OwnStatistics
+from thorflow.training.parts import StepOptions
 from thorflow.training.step import TrainStep
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
@@ -43,14 +44,18 @@ def test_a_refresh_on_the_device_sends_the_host_little_and_equals_the_host_s(mon
     monkeypatch.setattr(Tensor, "asnumpy", lambda t: read.append(t.nbytes) or as_numpy(t))
     on_device(*map(Tensor, BATCH))
     assert on_device.optimizer.refreshes == 3
-    assert 0 < sum(read) < 0.001 * sum(probe.nbytes for probe in on_device.optimizer.probes())
+    assert (
+        0 < sum(read) < 0.001 * sum(probe.nbytes for probe in on_device.optimizer.observer.probes())
+    )
 
 
 def test_a_rank_s_own_statistics_recover_from_a_bad_batch(monkeypatch):
     monkeypatch.setattr(OwnStatistics, "STEPS_BETWEEN_CHECKS", 2)
     layers = network()
     optimizer = Sgd(layers, 0.01, tuned=False)
-    step = TrainStep(layers, nn.CrossEntropyLoss(), optimizer, share_statistics=False)
+    step = TrainStep(
+        layers, nn.CrossEntropyLoss(), optimizer, options=StepOptions(share_statistics=False)
+    )
     for _ in range(2):
         step(*map(Tensor, BATCH))
     sound = step.weights()["1.moving_mean"].copy()

@@ -12,9 +12,9 @@ from thorflow.errors import InputError
 from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
-from thorflow.training.assemble import step_parts
+from thorflow.settings import OptimizerSettings
+from thorflow.training.assemble import assemble_step
 from thorflow.training.loss import SmoothedCrossEntropy
-from thorflow.training.step import TrainStep
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 
@@ -34,9 +34,7 @@ def test_four_optimizers_under_one_loss_scale(mode):
     others = {"train.loss_scale.initial": 64, "cluster.mode": mode}
     settings, network = load_settings(None, {"optimizer": chosen}, others), plain_network()
     weights = weights_of(network)
-    routes = route(list(weights), settings.optimizer.routes, "sgd")
-    parts = step_parts(settings, network, routes, RunLength(9, 9), tuned=False)
-    step = TrainStep(network, SmoothedCrossEntropy(), **parts)
+    step = assemble_step(settings, network, SmoothedCrossEntropy(), RunLength(9, 9), tuned=False)
     own = {"first.bias": Adam(0.001)} | {
         f"last.{n}": Ftrl(0.3, 0.05, 0.1, 0.5) for n in ("weight", "bias")
     }
@@ -62,4 +60,4 @@ def test_four_optimizers_under_one_loss_scale(mode):
 
 def test_a_route_that_matches_nothing_is_a_mistake():
     with pytest.raises(InputError, match=r"routes pattern 'wide\.\*' matches no"):
-        route(["fc.weight"], {"wide.*": "ftrl"}, "sgd")
+        route(plain_network(), OptimizerSettings(routes={"wide.*": "ftrl"}))

@@ -8,12 +8,10 @@ from tests.networks import batch, plain_network, plain_reference, weights_of
 from tests.reference import assert_close
 from tests.strategies import AdamW
 from thorflow.errors import InputError
-from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
-from thorflow.training.assemble import step_parts
+from thorflow.training.assemble import assemble_optimizer, assemble_step
 from thorflow.training.loss import SmoothedCrossEntropy
-from thorflow.training.step import TrainStep
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 
@@ -22,9 +20,9 @@ STEPS, SKIPPED = 5, 2
 
 def step_for(network, chosen, **others):
     settings = load_settings(None, {"optimizer": chosen, "train.loss_scale.initial": 64}, others)
-    routes = route(list(weights_of(network)), {}, settings.optimizer.name)
-    parts = step_parts(settings, network, routes, RunLength(STEPS, STEPS), tuned=True)
-    return TrainStep(network, SmoothedCrossEntropy(), **parts)
+    return assemble_step(
+        settings, network, SmoothedCrossEntropy(), RunLength(STEPS, STEPS), tuned=True
+    )
 
 
 @pytest.mark.parametrize(("name", "warmup"), [("adamw", True), ("sgd", False)])
@@ -76,4 +74,6 @@ def test_settings_that_would_do_nothing_or_harm_are_refused():
         step_for(plain_network(), averaged, exchange={"name": "block_momentum"})
     clipped = load_settings(None, {"optimizer.clip_norm": 1})
     with pytest.raises(InputError, match=r"optimizer\.clip_norm can't cover .*first\.weight"):
-        step_parts(clipped, plain_network(), {"last.bias": "sgd"}, RunLength(1, 1), False)
+        assemble_optimizer(
+            clipped, plain_network(), RunLength(1, 1), False, by_rows=["first.weight"]
+        )

@@ -34,7 +34,7 @@ def blocks(mindspore_here):
     )
     images, labels = digits.images[:32, None].astype(np.float32), digits.target[:32]
     TrainStep(network, SmoothedCrossEntropy(), thor)(Tensor(images), Tensor(np.int32(labels)))
-    sides = thor.curvature.a, thor.curvature.g
+    sides = thor.observer.curvature.a, thor.observer.curvature.g
     return [block for side in sides for factor in side.averages for block in factor]
 
 

@@ -27,8 +27,16 @@ CALLABLES = [
     "thorflow.training.step:TrainStep.state",
     "thorflow.training.step:TrainStep.restore",
 ]
+CHAIN = "thorflow.optim.chain:Chain.__init__"
 UNDOCUMENTED = {
     "only",
+    "first",
+    "orthogonal",
+    "muon",
+    "clip",
+    "average",
+    "share_statistics",
+    "shared_memory",
     "metric",
     "execution",
     "strategy",
@@ -90,6 +98,9 @@ def _defaults(section, prefix):
 
 def _parameters(name):
     parameters = inspect.signature(pkgutil.resolve_name(name)).parameters.values()
+    if name.endswith("Sgd.__init__"):  # It passes its other keywords on.
+        passed = inspect.signature(pkgutil.resolve_name(CHAIN)).parameters.values()
+        parameters = [*parameters, *(each for each in passed if each.kind == each.KEYWORD_ONLY)]
     for place, parameter in enumerate(parameters):
         if parameter.kind == parameter.VAR_KEYWORD or parameter.name in UNDOCUMENTED:
             continue

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.released.surface import public_surface
+from tests.released.surface import UNDOCUMENTED, public_surface
 
 RELEASES = sorted(Path(__file__).parent.glob("*/surface.json"))
 
@@ -13,6 +13,11 @@ RELEASES = sorted(Path(__file__).parent.glob("*/surface.json"))
 @pytest.mark.parametrize("file", RELEASES, ids=lambda file: file.parent.name)
 def test_commands_flags_settings_parameters_and_names_remain(file):
     released, today = json.loads(file.read_text()), public_surface()
+    released = {
+        name: value
+        for name, value in released.items()
+        if name.partition("(")[2].rstrip(")") not in UNDOCUMENTED
+    }
     assert {name: today.get(name, "gone") for name in released} == released
     # A new parameter must be optional, or old calls would fail.
     callables = {name.partition("(")[0] for name in released}

@@ -10,26 +10,21 @@ from tests.networks import batch, plain_network
 from thorflow.layers.standard import Layers
 from thorflow.layers.tuned import TunedLayers
 from thorflow.models.resnet import network as resnet
-from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
 from thorflow.tensors.parameters import overwrite
-from thorflow.training.assemble import step_parts
+from thorflow.training.assemble import assemble_step
 from thorflow.training.jobs import TrainJob
 from thorflow.training.loss import SmoothedCrossEntropy
-from thorflow.training.step import TrainStep
 from thorflow.workloads.on_ranks import train
 
 
 def train_plain(job):
     (rank, ranks), network = world(), plain_network()
     settings = Settings.model_validate(job["settings"])
-    chosen, length = settings.optimizer, RunLength(job["steps"], job["steps"])
-    routes = route([w.name for w in network.trainable_params()], chosen.routes, chosen.name)
-    step = TrainStep(
-        network, SmoothedCrossEntropy(), **step_parts(settings, network, routes, length, False)
-    )
+    length = RunLength(job["steps"], job["steps"])
+    step = assemble_step(settings, network, SmoothedCrossEntropy(), length, tuned=False)
     for index in range(job["steps"]):
         images, labels = (np.split(part, ranks)[rank] for part in batch(index))
         if index == job.get("poisoned_step") and rank == 1:

@@ -12,6 +12,7 @@ from thorflow.registry.curves import Curves
 from thorflow.settings import Execution
 from thorflow.storage.folder import Folder
 from thorflow.training.loop import Loop
+from thorflow.training.parts import StepOptions
 from thorflow.training.resuming import Saver
 from thorflow.training.step import TrainStep
 
@@ -53,8 +54,8 @@ def step_with(loss, **options):
 
 @pytest.mark.parametrize(("mode", "micro_batches"), [("graph", 1), ("graph", 2), ("pynative", 1)])
 def test_every_tensor_is_used_and_every_scalar_gets_a_curve(tmp_path, mode, micro_batches):
-    options = {"execution": Execution(mode=mode), "micro_batches": micro_batches}
-    step = step_with(TwoLosses(), metric=Error(), **options)
+    options = StepOptions(Execution(mode=mode), micro_batches=micro_batches)
+    step = step_with(TwoLosses(), metric=Error(), options=options)
     saver = Saver(step, Checkpoints(Folder(str(tmp_path)), 1), None, "")
     loop = Loop(step, 1, 4, lambda _: None, saver, [], Curves.empty(1))
     left, right, targets, importance = batch = made_up_batch()

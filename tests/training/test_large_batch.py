@@ -17,6 +17,7 @@ from thorflow.recipes.load import load_settings
 from thorflow.settings import ModelSettings, ThorOptions
 from thorflow.training.assemble import count_micro_batches
 from thorflow.training.loss import SmoothedCrossEntropy
+from thorflow.training.parts import StepOptions
 from thorflow.training.step import TrainStep, read
 from thorflow.workloads.classification.training import build_step
 
@@ -28,7 +29,12 @@ def test_accumulation_equals_the_large_batch(thor):
     def train(micro_batches):
         network, options = plain_network(), ThorOptions(interval=2, invert_above=0)
         optimizer = Thor(network, 0.01, 0.03, options) if thor else Sgd(network, 0.05)
-        step = TrainStep(network, SmoothedCrossEntropy(), optimizer, micro_batches=micro_batches)
+        step = TrainStep(
+            network,
+            SmoothedCrossEntropy(),
+            optimizer,
+            options=StepOptions(micro_batches=micro_batches),
+        )
         for index in range(3):
             for piece in zip(
                 *(np.split(each, micro_batches) for each in batch(index)), strict=True

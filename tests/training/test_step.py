@@ -107,9 +107,11 @@ def test_a_resumed_step_stays_on_its_schedules_bit_for_bit():
     take(resumed)  # its graphs have run, and must still see the restored values
     resumed.restore(safetensors.numpy.load(safetensors.numpy.save(whole.state())))
     asked = []
-    rate, damping = resumed.optimizer.rate, resumed.optimizer.damping
+    rate, damping = resumed.optimizer.rate, resumed.optimizer.observer.damping
     resumed.optimizer.rate = lambda step: asked.append(("rate", step)) or rate(step)
-    resumed.optimizer.damping = lambda step: asked.append(("damping", step)) or damping(step)
+    resumed.optimizer.observer.damping = lambda step: (
+        asked.append(("damping", step)) or damping(step)
+    )
     assert [take(resumed) for _ in range(4)] == [take(whole) for _ in range(4)]
     assert not changed(whole.state(), resumed.state())
     assert sorted(asked) == [("damping", 5), ("rate", 3), ("rate", 4), ("rate", 5), ("rate", 6)]

@@ -1,1 +1,1 @@
-"""Optimizers: THOR, and momentum SGD as its baseline."""
+"""Optimizers, as chains of links: THOR, Muon, momentum and the other first-order rules."""

@@ -1,12 +1,13 @@
 """An optimizer's passes over all parameters, in standard operators or one CPU kernel each."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import mindspore as ms
-from mindspore import ParameterTuple, Tensor, nn, ops
+from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from thorflow.layers.kernels import operators
+from thorflow.optim.chain import Group, Link, Passed
+from thorflow.optim.rules import Momentum
 from thorflow.tensors.flat_buffer import FlatBuffer, Picker, Tensors
 
 
@@ -26,55 +27,52 @@ class InnerProduct(nn.Cell):
         return ops.concat(self.each(self.reshape, tensors, ((-1,),) * len(tensors)))
 
 
-class Descent(nn.Cell):
-    """v ← momentum·v + (1 − dampening)·(scale·direction + decay·w), then w ← w − rate·v.
+class Descent(Link):
+    """The `Momentum` rule with weight decay, fused: one pass over each weight."""
 
-    It does so only if `finite`, but never branches on that: it would make the device wait.
-    """
+    def __init__(self, rule: Momentum) -> None:
+        super().__init__()
+        self.rule = rule
+        self.intake = 1.0 - rule.dampening
+        self.momentum = Tensor(rule.momentum, ms.float32)
+        self.nesterov_flag = Tensor(float(rule.nesterov), ms.float32)
 
-    def __init__(
-        self,
-        weights: ParameterTuple,
-        decays: Sequence[float],
-        rate_factors: Sequence[float],
-        momentum: float,
-        dampening: float,
-        nesterov: bool,
-        tuned: bool,
-    ) -> None:
-        super().__init__(auto_prefix=False)
-        self.weights = weights
-        self.velocities = weights.clone("velocity", "zeros")
-        self.intake = 1.0 - dampening
-        decays = [self.intake * decay for decay in decays]
-        self.by_weight = Tensor([*decays, *rate_factors], ms.float32)
-        self.momentum = Tensor(momentum, ms.float32)
-        self.nesterov_flag = Tensor(float(nesterov), ms.float32)
-        self.kernel = operators.descend() if tuned else None
+    def init(self, group: Group) -> Group:
+        self.weights = ParameterTuple(group.weights)
+        self.velocities = self.weights.clone("velocity", "zeros")
+        decays = [self.intake * decay for decay in group.decays()]
+        self.by_weight = Tensor([*decays, *group.rate_factors()], ms.float32)
+        self.kernel = operators.descend() if group.tuned else None
         alike = defaultdict(list)
-        for place, options in enumerate(zip(decays, rate_factors, strict=True)):
+        for place, options in enumerate(zip(decays, group.rate_factors(), strict=True)):
             alike[options].append(place)
+        # The dampening is in the scale and the decays already.
+        rule = Momentum(self.rule.momentum, 0.0, self.rule.nesterov)
         self.groups = tuple(
-            _Group(weights, places, decay, factor, nesterov)
-            for (decay, factor), places in ({} if tuned else alike).items()
+            _Alike(self.weights, places, decay, factor, rule)
+            for (decay, factor), places in ({} if group.tuned else alike).items()
         )
+        return group._replace(weights=())
 
-    def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Tensor:
+    def momenta(self) -> list[Parameter]:
+        return list(self.velocities)
+
+    def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Passed:
         taken = finite.to(ms.float32)
         if self.intake != 1:
             scale = scale * self.intake
         if self.kernel is not None:
             settings = ops.stack([taken, scale, rate, self.momentum, self.nesterov_flag])
             tensors = self.weights + self.velocities + directions
-            return self.kernel(settings, self.by_weight, *tensors).reshape(()) > 0
+            return (), scale, self.kernel(settings, self.by_weight, *tensors).reshape(()) > 0
         # A skipped step has a rate of 0 and a momentum of 1, which change nothing.
         momentum = self.momentum.masked_fill(~finite, 1.0)
         for group in self.groups:
             group(self.weights, self.velocities, directions, scale, taken * rate, momentum, finite)
-        return finite
+        return (), scale, finite
 
 
-class _Group(nn.Cell):
+class _Alike(nn.Cell):
     """Weights with the same decay and rate, as one vector. Only writing is done one by one."""
 
     def __init__(
@@ -83,14 +81,14 @@ class _Group(nn.Cell):
         places: list[int],
         decay: float,
         factor: float,
-        nesterov: bool,
+        rule: Momentum,
     ) -> None:
         super().__init__()
         self.pick = Picker(places)
         self.layout = FlatBuffer([weights[place].shape for place in places])
         self.decay = Tensor(decay, ms.float32)
         self.factor = factor
-        self.nesterov = nesterov
+        self.rule = rule
         self.each = ops.HyperMap()
         self.assign = ops.Assign()
         self.apply_momentum = ops.ApplyMomentum()
@@ -112,9 +110,10 @@ class _Group(nn.Cell):
         weight = self.layout.pack(weights)
         gradient = self.layout.pack(self.pick(directions)) * scale + weight * self.decay
         gradient = gradient.masked_fill(~finite, 0.0)
-        if self.nesterov:  # by hand: ApplyMomentum's own option does nothing on CPU
-            velocity = self.layout.pack(velocities) * momentum + gradient
-            moved = weight - (velocity * momentum + gradient) * rate
+        if self.rule.nesterov:  # ApplyMomentum's own option does nothing on CPU.
+            old = self.layout.pack(velocities)
+            moved, slots = self.rule.update(weight, (old,), gradient, rate, None)
+            velocity = ops.select(finite, slots[0], old)
             values = self.layout.unpack(velocity) + self.layout.unpack(moved)
             return self.each(self.assign, velocities + weights, values)
         count = len(weights)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mindspore import nn
 
 from thorflow.errors import InputError
-from thorflow.settings import OptimizerName
+from thorflow.settings import OptimizerName, OptimizerSettings
 
 
 class WeightOptions(NamedTuple):
@@ -19,15 +19,14 @@ class WeightOptions(NamedTuple):
     rate_factor: float
 
 
-def route(
-    names: Sequence[str], routes: Mapping[str, OptimizerName], rest: OptimizerName
-) -> dict[str, OptimizerName]:
-    """Each name's optimizer. The first pattern that matches wins."""
+def route(network: nn.Cell, settings: OptimizerSettings) -> dict[str, OptimizerName]:
+    """The optimizer of each trainable parameter. The first pattern that matches wins."""
+    names = [weight.name for weight in network.trainable_params()]
     chosen: dict[str, OptimizerName] = {}
-    for pattern, optimizer in routes.items():
+    for pattern, optimizer in settings.routes.items():
         for name in matching(names, [pattern], "routes"):
             chosen.setdefault(name, optimizer)
-    return {name: chosen.get(name, rest) for name in names}
+    return {name: chosen.get(name, settings.name) for name in names}
 
 
 def weight_options(

@@ -1,6 +1,7 @@
 """What the training step needs of an optimizer."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 import mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, nn
@@ -10,6 +11,25 @@ from thorflow.layers.kernels import operators
 from thorflow.optim.schedules import Schedule, as_schedule
 from thorflow.parallel.state import Variable
 from thorflow.tensors.flat_buffer import Tensors
+
+
+@runtime_checkable
+class Observer(Protocol):
+    """The part of an optimizer that needs more of some steps than the weights' gradients."""
+
+    def probes(self) -> tuple[Parameter, ...]:
+        """Further parameters, whose gradients some steps must compute and pass to `observe`."""
+
+    def wants_probes(self, step: int) -> bool: ...
+
+    def set_probing(self, active: bool) -> None:
+        """Called around a pass that computes the probes' gradients."""
+
+    def observe(self, step: int, observations: Tensors, loss_scale: float, batch_size: int) -> None:
+        """Takes the probes' gradients, on a finite step, before its update."""
+
+    @property
+    def refreshes(self) -> int: ...
 
 
 class Optimizer(nn.Cell):
@@ -55,24 +75,13 @@ class Optimizer(nn.Cell):
         """What a reset of the momentum sets to zero."""
         return []
 
-    def probes(self) -> tuple[Parameter, ...]:
-        """Further parameters, whose gradients some steps must compute and pass to `observe`."""
-        return ()
-
-    def wants_probes(self, step: int) -> bool:
-        return False
-
-    def set_probing(self, active: bool) -> None:
-        """Called around a pass that computes the probes' gradients."""
-
-    def observe(self, step: int, observations: Tensors, loss_scale: float, batch_size: int) -> None:
-        """Takes the probes' gradients, on a finite step, before its update."""
+    @property
+    def observer(self) -> Observer | None:
+        return None
 
     @property
     def refreshes(self) -> int:
-        return 0
+        return 0 if self.observer is None else self.observer.refreshes
 
-
-def trainable(network: nn.Cell, only: Collection[str] | None = None) -> list[Parameter]:
-    """With `only`, just the parameters of those names."""
-    return [w for w in network.trainable_params() if only is None or w.name in only]
+    def wants_probes(self, step: int) -> bool:
+        return self.observer is not None and self.observer.wants_probes(step)

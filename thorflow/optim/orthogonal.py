@@ -2,13 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from thorflow.layers.kernels import operators
+from thorflow.optim.capture import hidden_weights
+from thorflow.optim.chain import Group, Link, Passed
 from thorflow.optim.precondition import times_blocks_transposed
 from thorflow.settings import MuonOptions
 from thorflow.tensors.flat_buffer import Tensors
@@ -22,61 +24,70 @@ LEAST_ROW = 0.05
 _TINY = 1e-30
 
 
-class OrthogonalDescent(nn.Cell):
-    """Each weight is a matrix with a row for each output, cut into slabs of `options.rows`.
+class OrthogonalDescent(Link):
+    """It steps every convolution and dense layer but the last, and passes the other weights on.
+
+    Each weight is a matrix with a row for each output, cut into slabs of `options.rows`.
 
     With N for a slab's Nesterov momentum, its direction is (N·A⁻¹·Nᵀ)^(−1/2) · N·A⁻¹, where A is I
-    unless `a_inverses` are given. The step has `rate · trust_ratio` times the slab's length, and
+    unless `whitening` gives it. The step has `rate · trust_ratio` times the slab's length, and
     the slab is then scaled back to that length. Neighbouring weights of one shape share products.
     """
 
-    def __init__(
-        self,
-        weights: Sequence[Parameter],
-        rate_factors: Sequence[float],
-        options: MuonOptions,
-        tuned: bool,
-    ) -> None:
-        super().__init__(auto_prefix=False)
-        self.weights = ParameterTuple(weights)
-        self.velocities = self.weights.clone("velocity", "zeros")
-        self.factors = Tensor(rate_factors, ms.float32)
+    def __init__(self, options: MuonOptions, whitening: Callable[[], Tensors] = tuple) -> None:
+        super().__init__()
+        self.whitening = whitening
         self.trust_ratio = options.trust_ratio
         self.momentum = options.momentum
         self.rows = options.rows
         constants = options.momentum, options.rows, ITERATIONS, LINEAR, CUBIC, QUINTIC, LEAST_ROW
         self.constants = Tensor(constants, ms.float32)
-        self.kernel = operators.orthogonal_descend() if tuned else None
-        runs = [len(list(run)) for _, run in itertools.groupby(w.shape for w in weights)]
-        self.groups = tuple(itertools.pairwise(itertools.accumulate(runs, initial=0)))
         self.each = ops.HyperMap()
 
-    def construct(
-        self, gradients: Tensors, a_inverses: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
-    ) -> Tensor:
+    def first(self, network: nn.Cell, weights: Sequence[Parameter]) -> Sequence[Parameter]:
+        hidden = hidden_weights(network, {weight.name for weight in weights})
+        self.count = len(hidden)
+        return sorted(hidden, key=lambda weight: weight.shape)
+
+    def init(self, group: Group) -> Group:
+        own, others = group.split(self.count)
+        self.weights = ParameterTuple(own.weights)
+        self.velocities = self.weights.clone("velocity", "zeros")
+        self.a_inverses = ParameterTuple(self.whitening())
+        self.factors = Tensor(own.rate_factors() or [1], ms.float32)
+        self.kernel = operators.orthogonal_descend() if group.tuned and self.count else None
+        runs = [len(list(run)) for _, run in itertools.groupby(w.shape for w in own.weights)]
+        self.groups = tuple(itertools.pairwise(itertools.accumulate(runs, initial=0)))
+        return others
+
+    def momenta(self) -> list[Parameter]:
+        return list(self.velocities)
+
+    def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Passed:
+        others = directions[self.count :]
         length = rate * self.trust_ratio
         if self.kernel is not None:
             settings = ops.concat(
-                [ops.stack([finite.to(ms.float32), unscale, length]), self.constants]
+                [ops.stack([finite.to(ms.float32), scale, length]), self.constants]
             )
-            tensors = self.weights + self.velocities + gradients + a_inverses
-            return self.kernel(settings, self.factors, *tensors).reshape(()) > 0
+            tensors = self.weights + self.velocities + directions[: self.count] + self.a_inverses
+            return others, scale, self.kernel(settings, self.factors, *tensors).reshape(()) > 0
         for start, stop in self.groups:
             weights = ops.stack(self.weights[start:stop])
             old = ops.stack(self.velocities[start:stop])
-            gradient = ops.stack(gradients[start:stop]) * unscale
+            gradient = ops.stack(directions[start:stop]) * scale
             velocities = old * self.momentum + gradient
             pushed = (gradient + velocities * self.momentum).reshape(stop - start, old.shape[1], -1)
             whitened = pushed
-            if a_inverses:
-                blocks = ops.concat(a_inverses[start:stop])
+            if self.a_inverses:
+                blocks = ops.concat(self.a_inverses[start:stop])
                 whitened = times_blocks_transposed(pushed, blocks).transpose(0, 2, 1)
             lengths = length * self.factors[start:stop]
             moved = _step(weights, pushed, whitened, lengths, min(self.rows, old.shape[1]))
             kept = ops.select(finite, velocities, old)
             self.each(assign, self.velocities[start:stop], unstack(kept))
             self.each(assign, self.weights[start:stop], unstack(ops.select(finite, moved, weights)))
-        return finite
+        return others, scale, finite
 
 
 def _step(weights: Tensor, pushed: Tensor, whitened: Tensor, lengths: Tensor, rows: int) -> Tensor:

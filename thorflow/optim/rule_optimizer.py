@@ -1,13 +1,12 @@
 """Applies an update rule to dense parameters, inside the step's graph."""
 
-from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
-from thorflow.optim.groups import weight_options
-from thorflow.optim.optimizer import Optimizer, trainable
+from thorflow.optim.chain import Chain, Group, Link, Passed
 from thorflow.optim.rules import Rule
 from thorflow.optim.schedules import Schedule
 from thorflow.parallel.state import Role, Variable, parameter_variables
@@ -15,47 +14,41 @@ from thorflow.tensors.flat_buffer import Tensors
 from thorflow.tensors.primitives import assign
 
 
-class RuleOptimizer(Optimizer):
-    """It keeps the rule's slots, and leaves all as it was on a step that is not finite.
+class RuleOptimizer(Chain):
+    """A chain of just that rule. The keywords are those of `Chain`."""
 
-    The keywords mean what they do for `Sgd`.
-    """
+    def __init__(self, network: nn.Cell, rate: float | Schedule, rule: Rule, **chain: Any) -> None:
+        super().__init__(network, rate, [RuleDescent(rule)], **chain)
 
-    def __init__(
-        self,
-        network: nn.Cell,
-        rate: float | Schedule,
-        rule: Rule,
-        *,
-        weight_decay: float = 0.0,
-        no_decay: Sequence[str] = (),
-        rate_factors: Mapping[str, float] | None = None,
-        tuned: bool = True,
-        only: Collection[str] | None = None,
-    ) -> None:
-        super().__init__(trainable(network, only), rate, tuned=tuned)
+
+class RuleDescent(Link):
+    """It keeps the rule's slots, and leaves all as it was on a step that is not finite."""
+
+    def __init__(self, rule: Rule) -> None:
+        super().__init__()
         self.rule = rule
-        options = weight_options(network, weight_decay, no_decay, rate_factors)
-        self.decays = tuple(float(options[w.name].decay) for w in self.weights)
-        self.factors = tuple(Tensor(options[w.name].rate_factor, ms.float32) for w in self.weights)
+        self.each = ops.HyperMap()
+
+    def init(self, group: Group) -> Group:
+        self.weights = ParameterTuple(group.weights)
+        self.decays = tuple(group.decays())
+        self.factors = tuple(Tensor(factor, ms.float32) for factor in group.rate_factors())
         self.slots = ParameterTuple(
             Parameter(np.full(weight.shape, initial, np.float32), f"{slot}.{weight.name}")
-            for slot, initial in rule.slots.items()
+            for slot, initial in self.rule.slots.items()
             for weight in self.weights
         )
         self.slot_starts = tuple(range(0, len(self.slots), len(self.weights)))
         # Named after a weight, since one network may have several optimizers.
         self.steps_taken = Parameter(Tensor(0, ms.int32), f"{self.weights[0].name}.steps_taken")
-        self.each = ops.HyperMap()
+        return group._replace(weights=())
 
-    def construct(
-        self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
-    ) -> Tensor:
+    def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Passed:
         step = (self.steps_taken + 1).to(ms.float32)
         assign(self.steps_taken, self.steps_taken + finite.to(ms.int32))
-        update = ops.partial(self._update, unscale, rate, step, finite)
-        self.each(update, self.weights, gradients, self.decays, self.factors, *self.by_slot())
-        return finite
+        update = ops.partial(self._update, scale, rate, step, finite)
+        self.each(update, self.weights, directions, self.decays, self.factors, *self.by_slot())
+        return (), scale, finite
 
     def by_slot(self) -> list[Tensors]:
         """For each of the rule's slots, its parameters in the order of the weights."""

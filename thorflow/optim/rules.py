@@ -1,6 +1,6 @@
 """Update rules: one step on one weight, in arithmetic that NumPy arrays and tensors both have.
 
-`RuleOptimizer` applies a rule to dense parameters, and an embedding table to its batch's rows.
+`RuleDescent` applies a rule to dense parameters, and an embedding table to its batch's rows.
 """
 
 from typing import Any
@@ -43,11 +43,13 @@ class Rule(nn.Cell):
 
 
 class Momentum(Rule):
-    """`Sgd` computes the same with fused operators."""
+    """v ← momentum·v + (1 − dampening)·gradient, then w ← w − rate·v. `Descent` fuses it."""
 
     counts_steps = False
 
-    def __init__(self, momentum: float, dampening: float = 0.0, nesterov: bool = False) -> None:
+    def __init__(
+        self, momentum: float = 0.9, dampening: float = 0.0, nesterov: bool = False
+    ) -> None:
         super().__init__({"velocity": 0.0}, momentum_slots=("velocity",))
         self.momentum = momentum
         self.dampening = dampening

@@ -1,11 +1,11 @@
 """Rate and damping as functions of the global step, so a resumed run stays on its curve."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from thorflow.data.order import SampleOrder
 from thorflow.errors import InputError
-from thorflow.optim.cosine import cosine_decay
 from thorflow.settings import DampingSchedule, RateSchedule, Settings
 
 Schedule = Callable[[int], float]
@@ -47,9 +47,10 @@ def rate_schedule(settings: RateSchedule, length: RunLength) -> Schedule:
             value = settings.warmup_from + (settings.peak - settings.warmup_from) * epoch / warm
         else:
             remaining = (end - epoch) / (end - warm)
-            is_cosine = settings.shape == "cosine"
-            share = cosine_decay(remaining) if is_cosine else remaining**settings.power
-            value = settings.peak * share
+            if settings.shape == "cosine":
+                value = settings.peak * ((1 - math.cos(math.pi * remaining)) / 2)
+            else:
+                value = settings.peak * remaining**settings.power
         halvings = sum(epoch >= start for start in settings.halve_at_epochs)
         drops = sum(step >= round(at * length.steps) for at in settings.drop_at_shares)
         return float(value * 0.5**halvings * settings.drop_factor**drops)

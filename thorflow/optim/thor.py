@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import mindspore as ms
-import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
 from thorflow.errors import InputError
 from thorflow.optim.capture import attach, hidden_weights
+from thorflow.optim.chain import Chain, Group, Link, Passed
 from thorflow.optim.curvature import Curvature
 from thorflow.optim.descent import InnerProduct
 from thorflow.optim.precondition import Preconditioner
 from thorflow.optim.refresh import RefreshClock
 from thorflow.optim.schedules import Schedule, as_schedule
-from thorflow.optim.sgd import Sgd
+from thorflow.optim.sgd import take_descent
 from thorflow.optim.trust import TrustRatio
 from thorflow.parallel.state import Role, Variable, array_variables, parameter_variables
-from thorflow.settings import Fusion, MuonOptions, ThorOptions
+from thorflow.settings import Fusion, ThorOptions
 from thorflow.tensors.flat_buffer import Tensors
 from thorflow.tensors.parameters import overwrite
 
@@ -28,14 +28,8 @@ log = logging.getLogger(__name__)
 LEAST_DAMPING = 1e-20
 
 
-class Thor(Sgd):
-    """Momentum SGD on (1/T) · (G + √(λ/T)·I)⁻¹ · ∇W · (A + √(λ/T)·I)⁻¹, for damping λ.
-
-    Every convolution and dense layer of `network` is tapped in place. The loss must be a mean
-    over the batch. `steps_per_epoch` limits a growing interval, `fusion` packs the second-order
-    state for the ranks, `dtype` is that of the inverses, and `sgd` are the keywords of `Sgd`.
-    With `muon`, all layers but the last take Muon's step, whitened by A alone.
-    """
+class Thor(Chain):
+    """Momentum SGD on preconditioned gradients. `sgd` are the keywords of `Sgd`."""
 
     def __init__(
         self,
@@ -47,56 +41,88 @@ class Thor(Sgd):
         steps_per_epoch: int | None = None,
         fusion: Fusion = Fusion(),
         dtype: Any = ms.float32,
-        muon: MuonOptions | None = None,
         **sgd: Any,
     ) -> None:
-        only = sgd.get("only")
-        hidden = hidden_weights(network, only) if muon else []
+        precondition = Precondition(damping, options, steps_per_epoch, fusion, dtype)
+        super().__init__(network, rate, [precondition, take_descent(sgd)], **sgd)
+
+    @property
+    def left_to_momentum(self) -> list[str]:
+        return self.route.links[0].left_to_momentum
+
+
+class Precondition(Link):
+    """∇W → (1/T) · (G + √(λ/T)·I)⁻¹ · ∇W · (A + √(λ/T)·I)⁻¹, for damping λ.
+
+    Every convolution and dense layer is tapped in place. The loss must be a mean over the batch.
+    `steps_per_epoch` limits a growing interval, `fusion` packs the second-order state for the
+    ranks, and `dtype` is that of the inverses. With `only_whitens`, all layers but the last pass
+    unchanged, and `whitening` has their A⁻¹ for Muon.
+    """
+
+    def __init__(
+        self,
+        damping: float | Schedule,
+        options: ThorOptions,
+        steps_per_epoch: int | None = None,
+        fusion: Fusion = Fusion(),
+        dtype: Any = ms.float32,
+        only_whitens: bool = False,
+    ) -> None:
+        super().__init__()
+        self.damping = as_schedule(damping)
+        self.options = options
+        self.fusion = fusion
+        self.inverse_dtype = dtype
+        self.only_whitens = only_whitens
+        self.kl_clip = options.kl_clip
+        self.clock = RefreshClock(options.interval, options.interval_growth, steps_per_epoch)
+        self.left_to_momentum: list[str] = []
+
+    def first(self, network: nn.Cell, weights: Sequence[Parameter]) -> Sequence[Parameter]:
+        options, only = self.options, {weight.name for weight in weights}
+        hidden = hidden_weights(network, only) if self.only_whitens else []
         layers = attach(network, options.block_size, options.factor_patches, only, hidden)
         if not layers:
             raise InputError("THOR found no trainable convolution or dense layer in the network")
+        self.curvature = Curvature(layers, options, self.fusion)
+        self.layer_count = len(layers)
         # Layers of one shape share their products. Muon's come first, and then the trust ratio's.
         kinds = [(not x.one_sided, not x.is_convolution, x.weight.shape) for x in layers]
-        by_shape = sorted(range(len(layers)), key=kinds.__getitem__)
-        arranged = [layers[index] for index in by_shape]
-        first = [layer.weight for layer in arranged]
-        orthogonal = (len(hidden), muon) if muon else None
-        super().__init__(network, rate, first, orthogonal=orthogonal, **sgd)
-        self.by_shape = by_shape
-        self.layer_count = len(layers)
-        self.damping = as_schedule(damping)
-        self.kl_clip = options.kl_clip
-        factors = self.rate_factors if options.kl_clip else []
+        self.by_shape = sorted(range(len(layers)), key=kinds.__getitem__)
+        return [layers[index].weight for index in self.by_shape]
+
+    def init(self, group: Group) -> Group:
+        layers = [self.curvature.layers[index] for index in self.by_shape]
+        factors = group.rate_factors() if self.kl_clip else []
         self.places_by_factor = tuple(
             (factor, tuple(place for place, each in enumerate(factors) if each == factor))
             for factor in sorted(set(factors) - {1})
         )
-        self.clock = RefreshClock(options.interval, options.interval_growth, steps_per_epoch)
-        self.curvature = Curvature(layers, options, fusion)
-        self.preconditioner = Preconditioner(arranged, dtype, self.tuned)
-        self.inner_product = InnerProduct(self.tuned)
-        convolutions = [layer.weight for layer in arranged if layer.is_convolution]
+        self.preconditioner = Preconditioner(layers, self.inverse_dtype, group.tuned)
+        self.inner_product = InnerProduct(group.tuned)
+        convolutions = [layer.weight for layer in layers if layer.is_convolution]
         self.trust = None
-        if options.trust_ratio and convolutions:
-            self.trust = TrustRatio(convolutions, options.trust_ratio, self.tuned)
-        self.left_to_momentum: list[str] = []
-        tapped = {layer.weight.name for layer in layers}
-        others = [weight for weight in self.weights if weight.name not in tapped]
+        if self.options.trust_ratio and convolutions:
+            self.trust = TrustRatio(convolutions, self.options.trust_ratio, group.tuned)
+        others = group.weights[len(layers) :]
         self._leave_to_momentum(others, "they belong to no convolution or dense layer it knows")
+        return group
 
-    def construct(
-        self, gradients: Tensors, unscale: Tensor, rate: Tensor, finite: Tensor
-    ) -> Tensor:
+    def whitening(self) -> Tensors:
+        return self.preconditioner.a_inverses[: self.preconditioner.passed]
+
+    def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Passed:
+        gradients = directions
         preconditioned = self.preconditioner(gradients[: self.layer_count])
         directions = preconditioned + gradients[self.layer_count :]
         if self.trust is not None:
-            directions = self.trust(directions, unscale)
-        divergence = self._divergence(directions, gradients) * ops.square(rate * unscale)
+            directions = self.trust(directions, scale)
+        divergence = self._divergence(directions, gradients) * ops.square(rate * scale)
         finite = ops.logical_and(finite, ops.isfinite(divergence))
         if self.kl_clip is not None:
-            unscale = unscale * ops.rsqrt(ops.maximum(divergence / self.kl_clip, 1.0))
-        whitening = self.preconditioner.a_inverses[: self.orthogonal_count]
-        return self.descend(directions, whitening, unscale, rate, finite)
+            scale = scale * ops.rsqrt(ops.maximum(divergence / self.kl_clip, 1.0))
+        return directions, scale, finite
 
     def _divergence(self, directions: Tensors, gradients: Tensors) -> Tensor:
         """Σ factor² · ⟨direction, gradient⟩, since a rate factor lengthens a weight's step."""
@@ -165,12 +191,6 @@ class Thor(Sgd):
             "refreshes": self.clock.refreshes,
         }
         return [
-            *super().variables(),
-            Variable(
-                "thor.since_inversion",
-                self.curvature.rule.since_inversion,
-                if_absent=np.array(False),
-            ),
             *parameter_variables(self.preconditioner.get_parameters(), Role.PROGRESS),
             *array_variables({f"thor.{name}": array for name, array in on_host.items()}),
         ]

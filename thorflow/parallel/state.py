@@ -44,8 +44,6 @@ class Variable:
     """Restoring writes into it, so its owner must change it only in place."""
     role: Role = Role.PROGRESS
     placement: Placement = Placement.REPLICATED
-    if_absent: np.ndarray | None = None
-    """Its value for a checkpoint that is older than it."""
 
     @property
     def is_shared(self) -> bool:

@@ -9,9 +9,10 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 from thorflow.parallel.collectives import gather
 from thorflow.parallel.state import Role, State, Variable, parameter_variables
 from thorflow.settings import LossScaleSettings
-from thorflow.tensors.flat_buffer import FlatBuffer
+from thorflow.tensors.flat_buffer import FlatBuffer, Tensors
 from thorflow.tensors.parameters import overwrite
 from thorflow.tensors.primitives import assign
+from thorflow.training.parts import StepPart
 
 LARGEST_SCALE = 2.0**24
 
@@ -73,7 +74,7 @@ class Statistics(nn.Cell):
         return finite
 
 
-class OwnStatistics:
+class OwnStatistics(StepPart):
     """Running statistics that stay on their rank, and so cost a step no operator.
 
     Training does not read them. One that is no longer finite gets its last finite value back.
@@ -86,19 +87,18 @@ class OwnStatistics:
         self._ends = np.cumsum([parameter.size for parameter in parameters])
         self._last_finite = np.zeros(self._ends[-1], np.float32)
 
-    def before_step(self, steps: int) -> None:
-        if steps % self.STEPS_BETWEEN_CHECKS:
-            return
-        values = self._read()
-        self._last_finite[...] = self._mended(values)
-        if not np.isfinite(values).all():
-            for parameter, part in zip(
-                self._parameters, self._split(self._last_finite), strict=True
-            ):
-                overwrite(parameter, part)
+    def feed(self, steps: int, batch: Tensors) -> Tensors:
+        if steps % self.STEPS_BETWEEN_CHECKS == 0:
+            values = self._read()
+            self._last_finite[...] = self._mended(values)
+            if not np.isfinite(values).all():
+                parts = self._split(self._last_finite)
+                for parameter, part in zip(self._parameters, parts, strict=True):
+                    overwrite(parameter, part)
+        return batch
 
-    def of_first_rank(self) -> State:
-        """All ranks must ask together."""
+    def weights(self) -> State:
+        """Those of rank 0."""
         parts = self._split(gather(self._mended(self._read()))[0])
         return {each.name: part for each, part in zip(self._parameters, parts, strict=True)}
 

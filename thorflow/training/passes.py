@@ -112,14 +112,12 @@ class Update(nn.Cell):
         statistics: Statistics,
         loss_scale: LossScale,
         summands: int,
-        clip: nn.Cell | None,
     ) -> None:
         super().__init__(auto_prefix=False)
         self.optimizer = optimizer
         self.statistics = statistics
         self.loss_scale = loss_scale
         self.summands = summands
-        self.clip = clip
 
     def construct(
         self,
@@ -130,7 +128,5 @@ class Update(nn.Cell):
         *gradients: Tensor,
     ) -> Tensor:
         unscale = 1 / (self.loss_scale.value * self.summands)
-        if self.clip is not None:
-            unscale = self.clip(gradients, unscale)
         taken = self.optimizer(gradients, unscale, rate, finite)
         return self.loss_scale(self.statistics(old_statistics, new_statistics, taken))

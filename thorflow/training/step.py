@@ -7,17 +7,15 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn
 
-from thorflow.optim.ema import AveragedWeights
 from thorflow.optim.optimizer import Optimizer
 from thorflow.parallel.collectives import LOCAL, FusedAllReduce, broadcast, world
-from thorflow.parallel.state import Placement, Role, Stateful, Variable, parameter_variables
-from thorflow.parallel.state import State as State
-from thorflow.parallel.strategy import Strategy
-from thorflow.settings import Execution, Fusion, LossScaleSettings
+from thorflow.parallel.state import Placement, Role, State, Stateful, Variable, parameter_variables
+from thorflow.settings import Fusion, LossScaleSettings
 from thorflow.tensors.flat_buffer import Tensors
 from thorflow.training import passes
 from thorflow.training.forward import Forward
 from thorflow.training.guard import LossScale, OwnStatistics, Statistics
+from thorflow.training.parts import StepOptions, StepPart
 from thorflow.training.runtime import compiled, prefer_fast_cpu_paths
 from thorflow.training.shared_memory import SharedAllReduce, ranks_share_a_machine
 
@@ -36,8 +34,6 @@ class TrainStep:
     """Call it with the tensors of this rank's batch; it trains and returns the ranks' mean loss.
 
     `Forward` says where each tensor goes. `scalars` then holds a value for each of `scalar_names`.
-    With several `micro_batches`, a step takes that many calls, and all but the last return None.
-    The gradients of `sparse_parameters`, this rank's own, go to `_apply_sparse_gradients`.
 
     It runs two graphs, the gradients and the update, and waits for the device only on steps that
     the optimizer observes. Those use a third graph, which also computes the optimizer's probes.
@@ -52,25 +48,20 @@ class TrainStep:
         metric: nn.Cell | None = None,
         network_inputs: int = 1,
         loss_scale: LossScaleSettings = LossScaleSettings(),
-        clip: nn.Cell | None = None,
-        average: AveragedWeights | None = None,
         fusion: Fusion = Fusion(),
-        execution: Execution = Execution(),
-        strategy: Strategy | None = None,
-        micro_batches: int = 1,
-        sparse_parameters: Sequence[Parameter] = (),
-        share_statistics: bool = True,
-        shared_memory: bool = True,
+        options: StepOptions = StepOptions(),
+        parts: Sequence[StepPart] = (),
     ) -> None:
         prefer_fast_cpu_paths()
         self.network = network.set_train()
         self.optimizer = optimizer
-        self.strategy = strategy or Strategy()
+        self.strategy = options.strategy
         self.loss_scale = LossScale(loss_scale)
-        self.average = average
-        self.micro_batches = micro_batches
+        self.micro_batches = micro_batches = options.micro_batches
         self.steps = 0
-        self._sparse_parameters = tuple(sparse_parameters)
+        self._observer = optimizer.observer
+        self._parts = list(parts)
+        self._sparse_parameters = [each for part in parts for each in part.sparse_parameters]
         self._compiled: set[object] = set()
         self._micro_batch = 0
         self._sums: Tensors = ()
@@ -79,44 +70,45 @@ class TrainStep:
         forward = Forward(network, loss, metric, network_inputs, self.loss_scale.value)
         self.scalar_names = forward.scalar_names
         running = [p for p in network.untrainable_params() if p.dtype == ms.float32 and p.ndim == 1]
-        # An average of the weights takes in the statistics of every step, so those must be sound.
-        stay = bool(running) and not share_statistics and average is None
-        self._own_statistics = OwnStatistics(running) if stay else None
-        statistics = Statistics([] if stay else running)
+        if running and not options.share_statistics:
+            self._parts.append(OwnStatistics(running))
+        statistics = Statistics(running if options.share_statistics else [])
         ranks = 1 if self.strategy.trains_alone else world()[1]
-        weights = (*optimizer.weights, *sparse_parameters)
+        weights = (*optimizer.weights, *self._sparse_parameters)
         dtypes = [self.strategy.exchange_dtypes.get(w.name, "float32") for w in optimizer.weights]
         self._summed_by_strategy = _local_places(dtypes) if ranks > 1 else ()
-        dtypes += [LOCAL] * len(sparse_parameters)
+        dtypes += [LOCAL] * len(self._sparse_parameters)
         exchange: nn.Cell | None = None
         if ranks > 1:
             extras = passes.Combine.extras_size(len(self.scalar_names), statistics)
             exchange = FusedAllReduce([weight.shape for weight in weights], dtypes, extras, fusion)
             can_share = optimizer.tuned and set(dtypes) == {"float32"} and ranks_share_a_machine()
-            if shared_memory and can_share:
+            if options.shared_memory and can_share:
                 exchange = SharedAllReduce(len(weights))
         combine = passes.Combine(
             statistics, exchange, _local_places(dtypes), ranks, micro_batches, optimizer.tuned
         )
         at_once = combine if micro_batches == 1 else None
         plain = passes.Gradients(forward, weights, (), statistics, at_once)
-        probing = passes.Gradients(forward, weights, optimizer.probes(), statistics, at_once)
-        update = passes.Update(optimizer, statistics, self.loss_scale, ranks * micro_batches, clip)
-        self._plain = compiled(plain, execution)
-        self._probing = compiled(probing, execution)
-        self._update = compiled(update, execution)
+        probes = () if self._observer is None else self._observer.probes()
+        probing = passes.Gradients(forward, weights, probes, statistics, at_once)
+        update = passes.Update(optimizer, statistics, self.loss_scale, ranks * micro_batches)
+        self._plain = compiled(plain, options.execution)
+        self._probing = compiled(probing, options.execution)
+        self._update = compiled(update, options.execution)
         if micro_batches > 1:
-            self._add = compiled(passes.Add(), execution)
-            self._combine = compiled(combine, execution)
-        if average is not None:
-            self._update_average = compiled(average, execution)
+            self._add = compiled(passes.Add(), options.execution)
+            self._combine = compiled(combine, options.execution)
 
     def __call__(self, *batch: Tensor) -> Tensor | None:
         if self.steps == self._micro_batch == 0:
-            self._start()
-        if self._own_statistics and self._micro_batch == 0:
-            self._own_statistics.before_step(self.steps)
-        probing = self.optimizer.wants_probes(self.steps)
+            self.strategy.start()
+            for part in self._parts:
+                part.start()
+        graph = self._graph_for(batch)
+        for part in self._parts if self._micro_batch == 0 else ():
+            batch = part.feed(self.steps, batch)
+        probing = self._observes()
         old_statistics, observations, results = (
             self._probe(batch) if probing else self._plain(*batch)
         )
@@ -128,32 +120,27 @@ class TrainStep:
                 return None
             observations = tuple(total / self.micro_batches for total in sums[len(results) :])
             results = self._combine(*sums[: len(results)])
-        self._compiled.add(_graph_key(probing, batch))
+        self._compiled.add(graph)
         combined = _Combined(*results)
         self.scalars = combined.scalars
         self._finish(combined, observations, batch_size=batch[0].shape[0])
         return combined.loss
 
     def compiles_next(self, *batch: Tensor) -> bool:
-        return _graph_key(self.optimizer.wants_probes(self.steps), batch) not in self._compiled
+        return self._graph_for(batch) not in self._compiled
 
     def variables(self) -> list[Variable]:
         """All that the next step depends on, but for `steps`."""
-        parts: list[Stateful] = [self.optimizer, self.loss_scale, self.strategy]
-        if self.average is not None:
-            parts.append(self.average)
-        if self._own_statistics:
-            parts.append(self._own_statistics)
+        owners: list[Stateful] = [self.optimizer, self.loss_scale, self.strategy, *self._parts]
         weights = parameter_variables(self._network_parameters(), Role.WEIGHT)
-        return weights + [variable for part in parts for variable in part.variables()]
+        others = [variable for owner in owners for variable in owner.variables()]
+        return list({variable.name: variable for variable in weights + others}.values())
 
     def weights(self) -> State:
         """The model to evaluate and publish, so the average if there is one. All ranks must ask."""
         weights = self._whole(Role.WEIGHT)
-        if self._own_statistics:
-            weights |= self._own_statistics.of_first_rank()
-        if self.average is not None and self.steps:
-            weights |= self.average.by_weight_name()
+        for part in self._parts if self.steps else ():
+            weights |= part.weights()
         return weights
 
     def optimizer_state(self) -> State:
@@ -173,24 +160,24 @@ class TrainStep:
 
     def restore(self, state: State) -> None:
         for variable in self.variables():
-            if variable.name not in state and variable.if_absent is not None:
-                variable.write(variable.if_absent)
             # The others are in a checkpoint's parts, unless a single rank wrote it.
-            elif variable.placement is Placement.REPLICATED or variable.name in state:
+            if variable.placement is Placement.REPLICATED or variable.name in state:
                 variable.write_whole(state[variable.name])
         self.steps = int(state["steps"])
 
+    def _observes(self) -> bool:
+        return self._observer is not None and self._observer.wants_probes(self.steps)
+
+    def _graph_for(self, batch: Tensors) -> object:
+        return self._observes(), tuple(tensor.shape for tensor in batch)
+
     def _probe(self, batch: Tensors) -> Any:
-        self.optimizer.set_probing(True)
+        assert self._observer is not None
+        self._observer.set_probing(True)
         try:
             return self._probing(*batch)
         finally:
-            self.optimizer.set_probing(False)
-
-    def _start(self) -> None:
-        self.strategy.start()
-        if self.average is not None:
-            self.average.start()
+            self._observer.set_probing(False)
 
     def _accumulate(self, tensors: Tensors) -> Tensors | None:
         """The sums over the step's micro-batches, once this is the last of them."""
@@ -207,8 +194,8 @@ class TrainStep:
         needs_host = observations or self._summed_by_strategy or sparse
         if needs_host and combined.finite.asnumpy():
             scale = read(self.loss_scale.value)
-            if observations:
-                self.optimizer.observe(self.steps, observations, scale, batch_size)
+            if observations and self._observer is not None:
+                self._observer.observe(self.steps, observations, scale, batch_size)
             if places := self._summed_by_strategy:
                 local = tuple(dense[place] for place in places)
                 sums = self.strategy.sum_local_gradients(self.steps, local, scale)
@@ -222,14 +209,15 @@ class TrainStep:
             *self.optimizer.arrange(tuple(dense)),
         )
         if sparse and taken.asnumpy():
-            self._apply_sparse_gradients(sparse, scale, rate)
-        if self.average is not None:
-            self._update_average(Tensor(np.float32(self.average.share(self.steps))), taken)
+            steps_taken = self.steps + 1 - int(read(self.loss_scale.skipped))
+            for part in self._parts:
+                count = len(part.sparse_parameters)
+                part.apply(sparse[:count], scale, rate, steps_taken)
+                sparse = sparse[count:]
+        for part in self._parts:
+            part.after_update(self.steps, taken)
         self.steps += 1
         self.strategy.after_step(self.steps)
-
-    def _apply_sparse_gradients(self, gradients: Tensors, loss_scale: float, rate: float) -> None:
-        raise NotImplementedError
 
     def _network_parameters(self) -> list[Parameter]:
         sparse = {parameter.name for parameter in self._sparse_parameters}
@@ -241,10 +229,6 @@ class TrainStep:
 
 def _local_places(exchange_dtypes: Sequence[str]) -> tuple[int, ...]:
     return tuple(place for place, dtype in enumerate(exchange_dtypes) if dtype == LOCAL)
-
-
-def _graph_key(probing: bool, batch: Tensors) -> object:
-    return probing, tuple(tensor.shape for tensor in batch)
 
 
 def read(scalar: Tensor) -> float:

@@ -6,16 +6,14 @@ from mindspore import Tensor, nn
 from tests.workloads.brightness.workload import CLASSES, targets_of
 from thorflow.data.images import read_image
 from thorflow.data.transforms import evaluation_batch
-from thorflow.optim.groups import route
 from thorflow.parallel.collectives import world
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import ModelSpec
 from thorflow.registry.trained import stored_weights
 from thorflow.tensors.parameters import overwrite
-from thorflow.training.assemble import step_parts
+from thorflow.training.assemble import assemble_step
 from thorflow.training.jobs import Examination
 from thorflow.training.objective import Objective
-from thorflow.training.step import TrainStep
 from thorflow.workloads.runtime import Runtime
 
 
@@ -44,10 +42,8 @@ class Regression(Objective):
         )
 
     def build(self, length):
-        network, chosen = network_for(self.model), self._settings.optimizer
-        routes = route([w.name for w in network.trainable_params()], chosen.routes, chosen.name)
-        parts = step_parts(self._settings, network, routes, length, tuned=False)
-        return TrainStep(network, nn.MSELoss(), **parts)
+        network = network_for(self.model)
+        return assemble_step(self._settings, network, nn.MSELoss(), length, tuned=False)
 
     def batches(self, order, steps):
         for step in steps:

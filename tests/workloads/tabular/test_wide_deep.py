@@ -26,7 +26,7 @@ from thorflow.training.assemble import update_rule
 from thorflow.training.jobs import DatasetRef, TrainJob
 from thorflow.workloads import jobs
 from thorflow.workloads.on_ranks import train
-from thorflow.workloads.tabular.embeddings import Table
+from thorflow.workloads.tabular.embeddings import EmbeddingTable
 from thorflow.workloads.tabular.workload import Tabular
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
@@ -52,7 +52,9 @@ def test_a_table_s_rows_follow_numpy(place, optimizer):
     random, settings = np.random.default_rng(0), load_settings(None, {"optimizer.weight_decay": 0})
     expected = random.standard_normal((9, 3), np.float32)
     rule = update_rule(settings.optimizer, optimizer)
-    table = Table("table", expected.copy(), place, rule, WeightOptions(0, 1), optimizer == "adam")
+    table = EmbeddingTable(
+        "table", expected.copy(), place, rule, WeightOptions(0, 1), optimizer == "adam"
+    )
     by_row = [Ftrl(0.1, 1e-8, 1e-8, 1) if optimizer == "ftrl" else Adam(0.1) for _ in expected]
     for step, ids in enumerate(np.int32([[[[1, 2], [2, 5]]], [[[5, 7], [7, 7]]]]), 1):
         table.fetch(ids, rows := Parameter(np.zeros((2, 2, 3), np.float32)))

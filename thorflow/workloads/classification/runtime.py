@@ -6,11 +6,10 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.layers.standard import Layers
 from thorflow.models.choice import build_network
 from thorflow.models.own.network import build_own_network
-from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
-from thorflow.training.assemble import step_parts
+from thorflow.training.assemble import assemble_optimizer
 from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.step import TrainStep
@@ -48,9 +47,7 @@ class ClassificationRuntime(Runtime):
             network.freeze(settings.train.frozen_stages)
         if settings.train.loss:
             rehearse_loss(settings, settings.train.loss)
-        names = [weight.name for weight in network.trainable_params()]
-        routes = route(names, settings.optimizer.routes, settings.optimizer.name)
-        step_parts(settings, network, routes, _ANY_LENGTH, tuned=False)
+        assemble_optimizer(settings, network, _ANY_LENGTH, tuned=False)
 
     def sample_step(
         self, settings: Settings, samples: int

@@ -13,12 +13,11 @@ from thorflow.models.own.dropout import Noise
 from thorflow.models.own.graph import inference_graph
 from thorflow.models.own.loading import blamed_on
 from thorflow.models.own.network import build_own_network, class_axes
-from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
 from thorflow.records.model import ModelRef, ModelSpec
 from thorflow.settings import Settings
-from thorflow.training.assemble import count_micro_batches, step_parts
+from thorflow.training.assemble import assemble_step, count_micro_batches
 from thorflow.training.feeding import Batches
 from thorflow.training.loss import Accuracy
 from thorflow.training.objective import Objective
@@ -42,12 +41,11 @@ def build_step(
     network, tuned = training_network(settings, classes, noise)
     if sends_bytes(settings):
         network = FromBytes(network, settings.data.preprocessing)
-    chosen = settings.optimizer
-    routes = route([w.name for w in network.trainable_params()], chosen.routes, chosen.name)
-    parts = step_parts(settings, network, routes, length, tuned)
     loss = training_loss(settings, classes, emphasis)
     metric = MixedAccuracy() if mixes(settings) else Accuracy()
-    return TrainStep(network, loss, metric=metric, micro_batches=micro_batches, **parts)
+    return assemble_step(
+        settings, network, loss, length, tuned, metric=metric, micro_batches=micro_batches
+    )
 
 
 class Images(Objective):

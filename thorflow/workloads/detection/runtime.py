@@ -49,7 +49,7 @@ class DetectionRuntime(Runtime):
         design = Design(**settings.model.detector.model_dump() | sizes)
         network = FasterRcnn(settings.model.name, design, 1, Layers(), settings.train.frozen_stages)
         chosen = settings.optimizer
-        route([weight.name for weight in network.trainable_params()], chosen.routes, chosen.name)
+        route(network, chosen)
         weight_options(network, chosen.weight_decay, chosen.no_decay, chosen.rate_factors)
 
     def export(self, job: ExportJob) -> float:

@@ -1,7 +1,6 @@
 """From settings and prepared boxes to a training step and its batches."""
 
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.order import SampleOrder
@@ -9,54 +8,50 @@ from thorflow.layers.tuned import TunedLayers
 from thorflow.models.faster_rcnn.design import Design
 from thorflow.models.faster_rcnn.losses import Losses, Named
 from thorflow.models.faster_rcnn.network import NEW_PARTS, FasterRcnn, Trunk, initialize
-from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
 from thorflow.records.model import ModelRef, ModelSpec
 from thorflow.settings import Settings
-from thorflow.training.assemble import count_micro_batches, step_parts
+from thorflow.training.assemble import assemble_step, count_micro_batches
 from thorflow.training.feeding import Batches
 from thorflow.training.objective import Objective
 from thorflow.training.step import TrainStep
 from thorflow.workloads.detection.batches import Examples
 from thorflow.workloads.detection.networks import training_layers
 from thorflow.workloads.detection.planner import design_for
-from thorflow.workloads.detection.stages import BATCH_TENSORS, StagedStep
+from thorflow.workloads.detection.stages import StagedStep
+
+BATCH_TENSORS = 7
 
 
 def build_step(
     settings: Settings, design: Design, classes: int, length: RunLength, object_share: float
 ) -> TrainStep:
-    layers, name, frozen = (
-        training_layers(settings),
-        settings.model.name,
-        settings.train.frozen_stages,
-    )
-    detector, chosen = FasterRcnn(name, design, classes, layers, frozen), settings.model.detector
+    layers = training_layers(settings)
+    name = settings.model.name
+    frozen = settings.train.frozen_stages
+    chosen = settings.model.detector
+    detector = FasterRcnn(name, design, classes, layers, frozen)
     initialize(detector, settings.seed, object_share)
-    trainable = [weight.name for weight in detector.trainable_params()]
-    routes = route(trainable, settings.optimizer.routes, settings.optimizer.name)
-    make_parts = partial(_parts, settings, routes, isinstance(layers, TunedLayers))
-    if chosen.stage_epochs:
-        return StagedStep(detector, Trunk(name, design, layers, frozen), chosen, length, make_parts)
-    network = Losses(detector, chosen.regions)
-    return TrainStep(
-        network, Named(), network_inputs=BATCH_TENSORS, **make_parts(network, trainable, length)
-    )
-
-
-def _parts(
-    settings: Settings,
-    routes: dict[str, Any],
-    tuned: bool,
-    network: Losses,
-    names: list[str],
-    length: RunLength,
-) -> dict[str, Any]:
-    own = {name: routes[name] for name in names}
-    parts = step_parts(settings, network, own, length, tuned, rest_is_frozen=True)
     # Batch norm is frozen, so its statistics need no exchange.
-    return parts | {"share_statistics": False, "micro_batches": count_micro_batches(settings)}
+    unshared = settings.train.model_copy(update={"share_statistics": False})
+
+    def make_step(network: Losses, length: RunLength, **stage: Any) -> TrainStep:
+        return assemble_step(
+            settings.model_copy(update={"train": unshared}),
+            network,
+            Named(),
+            length,
+            isinstance(layers, TunedLayers),
+            micro_batches=count_micro_batches(settings),
+            network_inputs=BATCH_TENSORS,
+            **stage,
+        )
+
+    if not chosen.stage_epochs:
+        return make_step(Losses(detector, chosen.regions), length)
+    spare = Trunk(name, design, layers, frozen)
+    return cast(TrainStep, StagedStep(detector, spare, chosen, length, make_step))
 
 
 class Boxes(Objective):

@@ -1,5 +1,7 @@
 """An embedding table, of which a step reads, exchanges and updates only its batch's rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from mindspore import Parameter, Tensor, ops
 
@@ -7,8 +9,10 @@ from thorflow.optim.groups import WeightOptions
 from thorflow.optim.rules import Array, Rule
 from thorflow.parallel.collectives import gather, swap, world
 from thorflow.parallel.state import Placement, Role, Variable, own_rows
+from thorflow.tensors.flat_buffer import Tensors
 from thorflow.tensors.parameters import overwrite
 from thorflow.tensors.primitives import assign
+from thorflow.training.parts import StepPart
 
 _SLOT_NAMES = ("first", "second")
 
@@ -36,7 +40,7 @@ class _OnDevice:
         self._scatter(self.values, Tensor(rows), values)
 
 
-class Table:
+class EmbeddingTable:
     """`place` is `device`, `host` or `split`. With `split`, row r is on the host of rank r % ranks
     alone. Otherwise every rank has all rows.
 
@@ -108,3 +112,25 @@ class Table:
         sums = np.zeros((len(rows), gradients.shape[1]), np.float32)
         np.add.at(sums, places, gradients[is_own])
         return rows, sums
+
+
+class Embeddings(StepPart):
+    """A batch ends with the ids of its table rows. Each table fills one of `rows` with them."""
+
+    def __init__(self, rows: Sequence[Parameter], tables: Sequence[EmbeddingTable]) -> None:
+        self.sparse_parameters = tuple(rows)
+        self._tables = tables
+
+    def feed(self, steps: int, batch: Tensors) -> Tensors:
+        self._ids = gather(batch[-1].asnumpy())
+        for table, rows in zip(self._tables, self.sparse_parameters, strict=True):
+            table.fetch(self._ids, rows)
+        return batch[:-1]
+
+    def apply(self, gradients: Tensors, loss_scale: float, rate: float, steps_taken: int) -> None:
+        scale = np.float32(loss_scale * world()[1])
+        for table, gradient in zip(self._tables, gradients, strict=True):
+            table.update(self._ids, gradient.asnumpy() / scale, rate, steps_taken)
+
+    def variables(self) -> list[Variable]:
+        return [variable for table in self._tables for variable in table.variables()]

@@ -2,11 +2,10 @@
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.models.wide_deep import TABLES, WideDeep
-from thorflow.optim.groups import route
 from thorflow.optim.schedules import RunLength
 from thorflow.records.columns import Columns
 from thorflow.settings import Settings
-from thorflow.training.assemble import step_parts
+from thorflow.training.assemble import assemble_optimizer
 from thorflow.training.jobs import EvaluateJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.workloads.predictions import Json
@@ -31,7 +30,5 @@ class TabularRuntime(Runtime):
         network = WideDeep(table_model(settings, ("no", "yes"), columns), batch=1)
         for rows in (network.wide.rows, network.deep.rows):
             rows.name = TABLES[rows.name]
-        names = [weight.name for weight in network.trainable_params()]
-        routes = route(names, settings.optimizer.routes, settings.optimizer.name)
-        dense = {name: each for name, each in routes.items() if name not in TABLES.values()}
-        step_parts(settings, network, dense, RunLength(1000, 1000), tuned=False)
+        length = RunLength(1000, 1000)
+        assemble_optimizer(settings, network, length, tuned=False, by_rows=list(TABLES.values()))

@@ -14,13 +14,13 @@ from thorflow.parallel.collectives import world
 from thorflow.records.columns import Columns
 from thorflow.records.model import ModelRef, ModelSpec
 from thorflow.settings import OptimizerName, Settings
-from thorflow.training.assemble import rate_multiple, step_parts, update_rule
+from thorflow.training.assemble import assemble_step, rate_multiple, update_rule
 from thorflow.training.feeding import Batches
 from thorflow.training.loss import Accuracy, SmoothedCrossEntropy
 from thorflow.training.objective import Objective
-from thorflow.workloads.tabular.embeddings import Table
+from thorflow.training.step import TrainStep
+from thorflow.workloads.tabular.embeddings import Embeddings, EmbeddingTable
 from thorflow.workloads.tabular.features import Records, features, labels_of
-from thorflow.workloads.tabular.step import TableStep
 
 _INITIAL_SPREAD = {"wide.table": 0.0, "deep.table": 0.01}
 
@@ -46,7 +46,7 @@ class Rows(Objective):
         if parent.columns and parent.columns.categorical != self._records.columns.categorical:
             raise InputError("train.start_from has other categorical columns than this data.")
 
-    def build(self, length: RunLength) -> TableStep:
+    def build(self, length: RunLength) -> TrainStep:
         settings = self._settings
         chosen = self._settings.optimizer
         precision = settings.train.precision
@@ -58,15 +58,17 @@ class Rows(Objective):
         rows = [network.wide.rows, network.deep.rows]
         for parameter in rows:  # so that patterns find the tables by their own names
             parameter.name = TABLES[parameter.name]
-        routes = route([w.name for w in network.trainable_params()], chosen.routes, chosen.name)
+        routes = route(network, chosen)
         options = weight_options(network, chosen.weight_decay, chosen.no_decay, chosen.rate_factors)
         tables = [
-            self._table(each.name, each.shape[2], routes.pop(each.name), options[each.name])
+            self._table(each.name, each.shape[2], routes[each.name], options[each.name])
             for each in rows
         ]
         loss = SmoothedCrossEntropy(settings.train.label_smoothing)
-        parts = step_parts(settings, network, routes, length, tuned=False)
-        return TableStep(network, loss, rows, tables, metric=Accuracy(), **parts)
+        parts = [Embeddings(rows, tables)]
+        return assemble_step(
+            settings, network, loss, length, tuned=False, parts=parts, metric=Accuracy()
+        )
 
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         def make(step: int) -> tuple[np.ndarray, ...]:
@@ -78,14 +80,14 @@ class Rows(Objective):
 
     def _table(
         self, name: str, width: int, optimizer: OptimizerName, options: WeightOptions
-    ) -> Table:
+    ) -> EmbeddingTable:
         settings = self._settings
         chosen = settings.model.wide_deep
         random = np.random.default_rng([settings.seed, 1])
         initial = random.standard_normal((chosen.rows, width), np.float32)
         initial *= _INITIAL_SPREAD[name]
         multiple = rate_multiple(settings.optimizer, optimizer)
-        return Table(
+        return EmbeddingTable(
             name,
             initial,
             chosen.tables,
