@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, GetJsonSchemaHandler
 
+from thorflow.models.family import network_names
 from thorflow.recipes.shipped import shipped_recipes
-from thorflow.settings import BLOCK_NAME, SAFE_NAME, ModelName, OptimizerName, Stage
+from thorflow.settings import BLOCK_NAME, SAFE_NAME, OptimizerName, Stage
 from thorflow.settings.code import FunctionName
 
 Schema = dict[str, Any]
@@ -64,7 +65,9 @@ Store = Annotated[str | None, _EMPTY, _shown("Store")]
 Name = Annotated[str | int | None, _EMPTY, _shown("Model's name", **_NAME)]
 RunId = Annotated[str | int | None, _EMPTY, _shown("Run to continue", **_NAME)]
 Seed = Annotated[int | None, _EMPTY, _shown("Seed", minimum=0, maximum=2**31 - 1)]
-Network = Annotated[ModelName | FunctionName | None, _EMPTY, _shown("Network")]
+_NETWORKS = (*network_names(), "wide_deep")
+_Name = Literal[_NETWORKS] | FunctionName | None  # type: ignore[valid-type]
+Network = Annotated[_Name, _EMPTY, _shown("Network")]
 Optimizer = Annotated[OptimizerName | None, _EMPTY, _shown("Optimizer")]
 Epochs = Annotated[float | None, _EMPTY, _shown("Epochs", exclusiveMinimum=0, maximum=100_000)]
 BatchSize = Annotated[int | None, _EMPTY, _shown("Batch size", minimum=1, maximum=1_048_576)]

@@ -51,7 +51,7 @@ def train(
         name: Name under which the model is published.
         run_id: Give an earlier run's id to continue it, with the settings that it began with.
         seed: From 0 up. Decides the first weights, the images' order and their augmentation.
-        model_name: ResNet-18 to 152, 20 to 110 for small images, or Wide&Deep for a table.
+        model_name: A network for images, or Wide&Deep for a table.
         optimizer_name: For the parameters that the recipe routes to no other.
         epochs: Passes over the training images, above 0. May be fractional.
         batch_size: Images in a step, over all ranks: from 1 to 1,048,576.

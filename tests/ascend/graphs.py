@@ -8,10 +8,10 @@ from mindspore import Tensor
 
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.standard import Layers
-from thorflow.models.choice import build_network
-from thorflow.models.faster_rcnn.design import STRIDES, Design
+from thorflow.models.families.resnet import network as resnet
+from thorflow.models.family import build_network
+from thorflow.models.faster_rcnn.design import STRIDES, DetectorShape
 from thorflow.models.faster_rcnn.network import FasterRcnn
-from thorflow.models.resnet import network as resnet
 from thorflow.optim import newton_schulz
 from thorflow.optim.schedules import RunLength
 from thorflow.settings import Settings
@@ -26,7 +26,9 @@ IMAGES, LABELS = np.ones((2, 16, 16, 3), np.uint8), np.arange(2, dtype=np.int32)
 def compile_steps(job):
     # Each network's kinds of layer, with fewer of each.
     for name, design in resnet.DESIGNS.items():
-        resnet.DESIGNS[name] = resnet.Design(resnet.BasicBlock, (1, 1, 1), design.for_small_images)
+        resnet.DESIGNS[name] = resnet.Architecture(
+            resnet.BasicBlock, (1, 1, 1), design.for_small_images
+        )
     # The CPU would refuse bfloat16 before MindSpore has inferred a type.
     networks.choose_layers = lambda _, precision, norm: Layers(getattr(ms, precision), norm)
     for content in job["settings"]:
@@ -53,10 +55,10 @@ def compile_the_rest(job):
 
 
 def compile_detector(job):
-    resnet.DESIGNS["resnet18"] = resnet.Design(resnet.BasicBlock, (1, 1, 1, 1))
+    resnet.DESIGNS["resnet18"] = resnet.Architecture(resnet.BasicBlock, (1, 1, 1, 1))
     settings = Settings.model_validate(job["settings"])
     sizes = {"height": 32, "width": 32, "anchor_sizes": STRIDES, "anchor_ratios": (1,)}
-    design = Design(**settings.model.detector.model_dump() | sizes)
+    design = DetectorShape(**settings.model.detector.model_dump() | sizes)
     floats, integers = partial(np.ones, dtype=np.float32), partial(np.ones, dtype=np.int32)
     anchors = integers((1, 8)), integers((1, 8)), floats((1, 8, 4))
     truths = np.float32([[[0, 0, 9, 9]]]), integers((1, 1)), floats((1, design.kept() + 1))

@@ -5,12 +5,13 @@ import pytest
 from mindspore import Tensor
 
 from thorflow.layers.standard import Layers, Norm
-from thorflow.models.choice import build_network
-from thorflow.models.onnx_session import onnx_session
-from thorflow.models.resnet.network import initialize
-from thorflow.models.resnet.to_onnx import INPUT, to_onnx
+from thorflow.models.family import build_network
+from thorflow.models.onnx.builder import INPUT, onnx_file
+from thorflow.models.onnx.graphs import onnx_graph
+from thorflow.models.onnx.session import onnx_session
 from thorflow.recipes.load import load_settings
-from thorflow.settings import Augmentation
+from thorflow.records.model import ModelSpec
+from thorflow.settings import Augmentation, Preprocessing
 from thorflow.workloads.classification.networks import training_network
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
@@ -41,9 +42,10 @@ def test_onnx_has_its_epsilon_and_no_bias():
     changes = {"model.name": "resnet20", "model.batch_norm_epsilon": 0.1}
     model = load_settings("imagenet-thor", changes).model
     network = build_network(model, 3, Layers()).set_train(False)
-    initialize(network, seed=0, kaiming=True)
+    network.initialize(seed=0, kaiming=True)
     images = np.random.default_rng(0).standard_normal((2, 8, 8, 3), np.float32)
     weights = {parameter.name: parameter.asnumpy() for parameter in network.get_parameters()}
-    graph = to_onnx(weights, 8, {}, model.batch_norm_epsilon).SerializeToString()
+    stored = ModelSpec(model=model, classes=tuple("abc"), preprocessing=Preprocessing())
+    graph = onnx_file(onnx_graph(stored.with_weights("", ""), weights, (8, 8)), weights, {})
     (logits,) = onnx_session(graph, 1).run(None, {INPUT: images.transpose(0, 3, 1, 2)})
     np.testing.assert_allclose(logits, network(Tensor(images)).asnumpy(), rtol=1e-3, atol=1e-4)

@@ -11,8 +11,8 @@ from thorflow.cli.main import main
 from thorflow.cluster.calls import keep_ranks
 from thorflow.flows.train import train
 from thorflow.layers.standard import Layers
-from thorflow.models.choice import build_network
-from thorflow.models.resnet.network import DESIGNS, ResNet, initialize
+from thorflow.models.families.resnet.network import DESIGNS, ResNet
+from thorflow.models.family import build_network
 from thorflow.registry.versions import resolve_model
 from thorflow.settings import ModelSettings
 from thorflow.storage.document import sha256
@@ -120,7 +120,7 @@ def test_a_fine_tune_keeps_its_frozen_stages_and_scales_the_rates(folder, prefec
 def test_onnx_has_the_shortcut_without_weights(folder):
     model = ModelSettings(name="resnet20", shortcut="A")
     network = build_network(model, 3, Layers())
-    initialize(network, seed=0)
+    network.initialize(seed=0)
     data = safetensors.numpy.save({p.name: p.asnumpy() for p in network.get_parameters()})
     (file := folder / "a.safetensors").write_bytes(data)
     changes = {"weights_url": str(file), "weights_sha256": sha256(data), "model": model}

@@ -23,7 +23,7 @@ from thorflow.data.transforms import evaluation_batch
 from thorflow.errors import InputError
 from thorflow.flows.evaluate import evaluate
 from thorflow.flows.train import train
-from thorflow.models.onnx_session import onnx_session
+from thorflow.models.onnx.session import onnx_session
 from thorflow.registry.curves import Curves
 from thorflow.registry.gate.ancestry import exposure_of
 from thorflow.registry.runs import Run

@@ -9,8 +9,8 @@ from thorflow.errors import InputError
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.standard import Layers
 from thorflow.layers.tuned import TunedLayers
-from thorflow.models.choice import build_network
-from thorflow.models.resnet.network import BasicBlock, Bottleneck, Design, ResNet, initialize
+from thorflow.models.families.resnet.network import Architecture, BasicBlock, Bottleneck, ResNet
+from thorflow.models.family import build_network
 from thorflow.optim.capture import attach
 from thorflow.optim.thor import Thor
 from thorflow.settings import ModelSettings
@@ -48,8 +48,8 @@ def test_resnet50_has_161_gradients_and_54_preconditioned_layers():
 
 
 def test_every_layer_is_captured_including_the_shortcuts():
-    network = ResNet(Design(BasicBlock, (1, 1, 1), True), 3, choose_layers()).set_train()
-    initialize(network, seed=0)
+    network = ResNet(Architecture(BasicBlock, (1, 1, 1), True), 3, choose_layers()).set_train()
+    network.initialize(seed=0)
     step = TrainStep(network, SmoothedCrossEntropy(), Thor(network, 0.01))
     images = Tensor(np.random.default_rng(0).normal(size=(4, 8, 8, 3)), ms.float32)
     step(images, Tensor([0, 1, 2, 0], ms.int32))
@@ -70,7 +70,7 @@ def test_bfloat16_on_standard_cpu_operators_is_refused():
 
 def run(design, layers, size, fused=False, frozen=0):
     network = ResNet(design, 7, layers).set_train()
-    initialize(network, seed=3)
+    network.initialize(seed=3)
     network.freeze(frozen)
     if fused:
         network.fuse(layers)
@@ -96,7 +96,7 @@ def run(design, layers, size, fused=False, frozen=0):
 @needs_compiler
 @pytest.mark.parametrize(
     ("design", "size"),
-    [(Design(BasicBlock, (1, 1, 1), True), 9), (Design(Bottleneck, (1,) * 3), 22)],
+    [(Architecture(BasicBlock, (1, 1, 1), True), 9), (Architecture(Bottleneck, (1,) * 3), 22)],
 )
 @pytest.mark.parametrize(("fused", "frozen"), [(False, 0), (True, 0), (True, 2)])
 @pytest.mark.cpu_only

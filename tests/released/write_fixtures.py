@@ -83,7 +83,7 @@ RUNS = {
 def write_narrow_resnet(file, name):
     """Most channels are zero and stay so in training, so that the archive is small."""
     from thorflow.layers.standard import Layers
-    from thorflow.models.resnet.network import DESIGNS, ResNet
+    from thorflow.models.families.resnet.network import DESIGNS, ResNet
 
     random, weights = np.random.default_rng(0), {}
     for parameter in ResNet(DESIGNS[name], 3, Layers()).get_parameters():

@@ -9,7 +9,7 @@ from mindspore import Tensor, ops
 from tests.networks import batch, plain_network
 from thorflow.layers.standard import Layers
 from thorflow.layers.tuned import TunedLayers
-from thorflow.models.resnet import network as resnet
+from thorflow.models.families.resnet import network as resnet
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
@@ -62,7 +62,7 @@ def normalize(job):
 def train_small(job):
     """The real job, on a network of three blocks."""
     usual = resnet.DESIGNS["resnet20"]
-    resnet.DESIGNS["resnet20"] = resnet.Design(resnet.BasicBlock, (1, 1, 1), True)
+    resnet.DESIGNS["resnet20"] = resnet.Architecture(resnet.BasicBlock, (1, 1, 1), True)
     try:
         return train(TrainJob.model_validate(job), lambda _: None).model_dump()
     finally:

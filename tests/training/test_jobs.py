@@ -19,7 +19,7 @@ from thorflow.data.prepare import prepare
 from thorflow.data.transforms import evaluation_batch
 from thorflow.errors import InputError
 from thorflow.layers.standard import Layers
-from thorflow.models.choice import build_network
+from thorflow.models.family import build_network
 from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings
 from thorflow.records.model import Code

@@ -8,8 +8,8 @@ from tests.networks import batch, plain_network, weights_of
 from tests.reference import assert_close
 from thorflow.errors import InputError
 from thorflow.layers.choice import choose_layers
-from thorflow.models.choice import build_network
-from thorflow.models.resnet import network as resnet
+from thorflow.models.families.resnet import network as resnet
+from thorflow.models.family import build_network
 from thorflow.optim.schedules import RunLength
 from thorflow.optim.sgd import Sgd
 from thorflow.optim.thor import Thor
@@ -75,7 +75,7 @@ def two_steps(**changes):
 @pytest.mark.parametrize("kernels", ["auto", "standard"])
 def test_recomputing_and_pynative_mode_change_nothing(kernels, monkeypatch):
     monkeypatch.setitem(
-        resnet.DESIGNS, "resnet20", resnet.Design(resnet.BasicBlock, (1, 1, 1), True)
+        resnet.DESIGNS, "resnet20", resnet.Architecture(resnet.BasicBlock, (1, 1, 1), True)
     )
     chosen = {"model": {"shortcut": "A"}}
     plain = two_steps(**chosen, cluster={"kernels": kernels})

@@ -8,7 +8,7 @@ import safetensors.numpy
 
 from tests.support import write_colours
 from thorflow.data.prepare import prepare
-from thorflow.models.resnet import network as resnet
+from thorflow.models.families.resnet import network as resnet
 from thorflow.recipes.load import load_settings
 from thorflow.registry.checkpoints import Checkpoints
 from thorflow.storage.folder import Folder
@@ -34,7 +34,7 @@ MODERN = {
 
 
 def test_it_ends_bit_for_bit_and_publishes_the_average(tmp_path, monkeypatch, caplog):
-    three_blocks = resnet.Design(resnet.BasicBlock, (1, 1, 1), True)
+    three_blocks = resnet.Architecture(resnet.BasicBlock, (1, 1, 1), True)
     monkeypatch.setitem(resnet.DESIGNS, "resnet20", three_blocks)
     write_colours(tmp_path / "images", side=8, train=14, val=2)
     for file in sorted(tmp_path.glob("images/train/red/*"))[:9]:

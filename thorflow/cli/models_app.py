@@ -4,7 +4,7 @@ Each imports its own code when it is chosen, so that help and completion stay qu
 """
 
 from argparse import Namespace
-from typing import Annotated, get_args
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option, Typer
 
@@ -20,11 +20,11 @@ from thorflow.cli.parameters import (
     set_option,
 )
 from thorflow.cli.spelling import Command, Group
-from thorflow.settings import Architecture
+from thorflow.models.family import network_names
 
 app = Typer(cls=Group, help="Work with the published models.")
 
-_ARCHITECTURES = get_args(Architecture)
+_ARCHITECTURES = network_names()
 _NETWORKS = f"{', '.join(_ARCHITECTURES)}, FILE.py:FUNCTION or MODULE:FUNCTION"
 _NAME = Argument(metavar="NAME", help="The model's name.", autocompletion=completion.model_names)
 
@@ -110,7 +110,7 @@ def import_weights(
         str | None,
         Option(
             metavar="NETWORK",
-            help=f"One of {_NETWORKS}. Not needed for hf:OWNER/MODEL, or for a ResNet that "
+            help=f"One of {_NETWORKS}. Not needed for hf:OWNER/MODEL, or for a file that "
             "Thorflow exported.",
             parser=_network,
             autocompletion=lambda: _ARCHITECTURES,

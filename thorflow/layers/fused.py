@@ -1,4 +1,4 @@
-"""A run of a ResNet's blocks as one operator on the tuned kernels.
+"""A run of residual blocks as one operator on the tuned kernels.
 
 Inside it, activations are stored in the type of the products, and batch norm and ReLU are folded
 into the convolutions on either side. The graph is also much quicker to compile.

@@ -73,6 +73,13 @@ class Layers:
         return None
 
 
+class ExportedLayers(Layers):
+    """Other runtimes give their images channels-first."""
+
+    def entry(self) -> nn.Cell:
+        return nn.Identity()
+
+
 class ChannelsFirst(nn.Cell):
     def __init__(self, dtype: Any) -> None:
         super().__init__()

@@ -3,14 +3,14 @@
 import contextlib
 import json
 import math
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 
 from thorflow.errors import InputError
+from thorflow.models.family import find_family
 from thorflow.records.model import ModelSpec
 from thorflow.settings.code import names_function
-from thorflow.settings.model import Architecture
 
 _ALWAYS = ("model", "classes", "preprocessing")
 
@@ -59,7 +59,7 @@ def _checked(values: dict[str, Any], origin: str) -> ModelSpec:
     except ValidationError as error:
         problem = error.errors()[0]
         raise _damaged(origin, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
-    if not (model.model.name in get_args(Architecture) or names_function(model.model.name)):
+    if not (find_family(model.model.name) or names_function(model.model.name)):
         raise _damaged(origin, f"there is no network {model.model.name!r:.60}")
     if len(set(model.classes)) != len(model.classes) or len(model.classes) < 2:
         raise _damaged(origin, "it needs two or more classes with different names")

@@ -1,26 +1,21 @@
-"""Downloads a ResNet from the Hugging Face hub, as timm or Transformers describe it."""
+"""Downloads a network from the Hugging Face hub, as timm or Transformers describe it."""
 
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from thorflow.errors import InputError
+from thorflow.models.family import families, network_names
 from thorflow.settings import Preprocessing
 from thorflow.settings.hub import HubName
 
 Channels = tuple[float, float, float]
 
 _USUAL = Preprocessing()
-_NETWORKS: dict[tuple[str, tuple[int, ...]], str] = {
-    ("basic", (2, 2, 2, 2)): "resnet18",
-    ("basic", (3, 4, 6, 3)): "resnet34",
-    ("bottleneck", (3, 4, 6, 3)): "resnet50",
-    ("bottleneck", (3, 4, 23, 3)): "resnet101",
-    ("bottleneck", (3, 8, 36, 3)): "resnet152",
-}
+_ANY_CONFIG = TypeAdapter(dict[str, Any])
 
 
 @dataclass(frozen=True)
@@ -43,28 +38,13 @@ class _TimmInput(BaseModel):
 
 
 class _TimmConfig(BaseModel):
-    architecture: Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]
     model_args: None = None
     label_names: list[str] = []
     pretrained_cfg: _TimmInput
 
 
 class _TransformersConfig(BaseModel):
-    """The last three would change what the network computes, but not its weights' shapes."""
-
-    model_type: Literal["resnet"]
-    layer_type: str
-    depths: tuple[int, ...]
     id2label: dict[int, str] = {}
-    hidden_act: Literal["relu"] = "relu"
-    downsample_in_first_stage: Literal[False] = False
-    downsample_in_bottleneck: Literal[False] = False
-
-    @model_validator(mode="after")
-    def _is_known(self) -> Self:
-        if (self.layer_type, self.depths) not in _NETWORKS:
-            raise ValueError(f"it has {self.layer_type} blocks in stages of {self.depths}")
-        return self
 
 
 class _TransformersInput(BaseModel):
@@ -74,30 +54,30 @@ class _TransformersInput(BaseModel):
     image_std: Channels
 
 
-class _Kind(BaseModel):
-    model_type: str | None = None
-
-
 def download(asked: HubName) -> HubModel:
     config = _file(asked, "config.json")
     # The cache keeps a file in a folder that is named after its commit.
     name = asked._replace(revision=config.parent.name)
+    refusal = f"{asked} is none of {', '.join(network_names())} as Thorflow has them"
     try:
-        is_timm = _Kind.model_validate_json(config.read_bytes()).model_type is None
-        described = _by_timm(config) if is_timm else _by_transformers(config, name)
+        values = _ANY_CONFIG.validate_json(config.read_bytes())
+        key = "model_type" if values.get("model_type") else "architecture"
+        found = (family.network_on_hub(values) for family in families())
+        if (network := next(filter(None, found), None)) is None:
+            raise InputError(f"{refusal}: its {key} is {values.get(key)!r:.60}.")
+        preprocessing, labels = (
+            _by_timm(config) if key == "architecture" else _by_transformers(config, name)
+        )
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         detail = f"its {key} is {problem['input']!r:.60}" if key else problem["msg"]
-        raise InputError(
-            f"{asked} is not a ResNet-18, 34, 50, 101 or 152 as Thorflow has them: {detail}."
-        ) from error
-    network, preprocessing, labels = described
+        raise InputError(f"{refusal}: {detail}.") from error
     weights = _file(name, "model.safetensors")
     return HubModel(name, weights, network, preprocessing, _distinct(labels))
 
 
-def _by_timm(file: Path) -> tuple[str, Preprocessing, list[str]]:
+def _by_timm(file: Path) -> tuple[Preprocessing, list[str]]:
     config = _TimmConfig.model_validate_json(file.read_bytes())
     given = config.pretrained_cfg
     preprocessing = Preprocessing(
@@ -107,10 +87,10 @@ def _by_timm(file: Path) -> tuple[str, Preprocessing, list[str]]:
         mean=given.mean,
         std=given.std,
     )
-    return config.architecture, preprocessing, config.label_names
+    return preprocessing, config.label_names
 
 
-def _by_transformers(file: Path, name: HubName) -> tuple[str, Preprocessing, list[str]]:
+def _by_transformers(file: Path, name: HubName) -> tuple[Preprocessing, list[str]]:
     config = _TransformersConfig.model_validate_json(file.read_bytes())
     processor = _file(name, "preprocessor_config.json")
     given = _TransformersInput.model_validate_json(processor.read_bytes())
@@ -124,7 +104,7 @@ def _by_transformers(file: Path, name: HubName) -> tuple[str, Preprocessing, lis
         std=given.image_std,
     )
     labels = [label for _, label in sorted(config.id2label.items())]
-    return _NETWORKS[config.layer_type, config.depths], preprocessing, labels
+    return preprocessing, labels
 
 
 def _distinct(labels: list[str]) -> tuple[str, ...]:
@@ -144,7 +124,7 @@ def _file(name: HubName, file: str) -> Path:
         raise InputError(
             f"Can't reach the Hugging Face hub for {name}. Download its model.safetensors "
             "elsewhere, and run: thorflow models import model.safetensors --name pretrained "
-            "--arch NETWORK (such as resnet18). Then set train.start_from to pretrained@latest."
+            "--arch NETWORK. Then set train.start_from to pretrained@latest."
         ) from error
     except errors.EntryNotFoundError as error:
         raise InputError(f"{name} has no {file}, so Thorflow can't read it.") from error

@@ -23,8 +23,7 @@ from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.user_source import Sources, sources_of
 
 _IDENTIFYING = {"model", "classes", "preprocessing", "columns"}
-_IMPORT_RESNET = "thorflow.models.resnet.importing:import_weights_json"
-_IMPORT_OWN = "thorflow.models.own.importing:import_weights_json"
+_IMPORT = "thorflow.models.importing:import_weights_json"
 
 log = logging.getLogger(__name__)
 
@@ -97,8 +96,7 @@ def _converted(given: ForeignWeights, scratch: Path) -> ModelRef:
         output=str(weights),
         graph_output=str(graph),
     )
-    function = _IMPORT_OWN if network.is_own else _IMPORT_RESNET
-    outputs = call(ClusterPlan(device="CPU", ranks=1), function, job.model_dump())[0]
+    outputs = call(ClusterPlan(device="CPU", ranks=1), _IMPORT, job.model_dump())[0]
     classes = given.classes or tuple(map(str, range(outputs)))
     # MindSpore's ImageNet models have one spare output, and an export says if it has some.
     has_spare = (outputs, len(classes)) == (1001, 1000) or len(classes) < outputs == network.outputs

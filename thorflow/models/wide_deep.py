@@ -46,7 +46,7 @@ class _Deep(nn.Cell):
 
 
 class WideDeep(nn.Cell):
-    """Gives two logits, of which the first is 0, so that the loss and the metric are a ResNet's."""
+    """Gives two logits, of which the first is 0, so that a classifier's loss fits."""
 
     def __init__(self, model: ModelSpec, batch: int, dtype: Any = ms.float32) -> None:
         super().__init__()

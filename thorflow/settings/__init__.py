@@ -19,9 +19,7 @@ from thorflow.settings.data import (
 )
 from thorflow.settings.exchange import ExchangeName, ExchangeSettings
 from thorflow.settings.model import (
-    Architecture,
     DetectorSettings,
-    ModelName,
     ModelSettings,
     WideDeepSettings,
 )
@@ -51,7 +49,6 @@ __all__ = [
     "SAFE_NAME",
     "WITH_CURVATURE",
     "AdamSettings",
-    "Architecture",
     "Augmentation",
     "CacheSettings",
     "CheckpointSettings",
@@ -69,7 +66,6 @@ __all__ = [
     "Index",
     "KubernetesSettings",
     "LossScaleSettings",
-    "ModelName",
     "ModelSettings",
     "MuonOptions",
     "MuonSettings",

@@ -1,17 +1,11 @@
 """The `model` section."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import Field, JsonValue
 
 from thorflow.settings.code import names_function
 from thorflow.settings.section import Positive, Section, Share
-
-Architecture = Literal[
-    "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
-    "resnet20", "resnet32", "resnet56", "resnet110",
-]  # fmt: skip
-ModelName = Literal[Architecture, "wide_deep"]
 
 
 class WideDeepSettings(Section):
@@ -85,11 +79,3 @@ class ModelSettings(Section):
     @property
     def is_own(self) -> bool:
         return names_function(self.name)
-
-    @field_validator("name")
-    @classmethod
-    def _is_known(cls, name: str) -> str:
-        if name not in get_args(ModelName) and not names_function(name):
-            known = ", ".join(map(repr, get_args(ModelName)))
-            raise ValueError(f"it should be {known}, FILE.py:FUNCTION or MODULE:FUNCTION")
-        return name

@@ -7,7 +7,7 @@ from mindspore import Tensor
 
 from tests.models.oracle.inputs import CLASSES, NETWORKS, images, weight
 from thorflow.layers.choice import choose_layers
-from thorflow.models.choice import build_network
+from thorflow.models.family import build_network
 from thorflow.settings import ModelSettings
 from thorflow.tensors.parameters import overwrite
 

@@ -15,6 +15,7 @@ from tests.support import device, is_alive, ranks_of
 from thorflow.cli.main import main
 from thorflow.errors import InputError
 from thorflow.flows.train import train
+from thorflow.models.onnx.graphs import NotExportable
 from thorflow.recipes.load import load_settings
 from thorflow.records.calibration import Calibration
 from thorflow.registry.lineage import repeated_run
@@ -24,7 +25,7 @@ FOCAL = {"train.loss": "focal.py:build", "train.loss_args.gamma": 1}
 
 
 @pytest.mark.long
-def test_a_version_outlives_its_source(documented, prefect_server, caplog, capsys):
+def test_a_version_outlives_its_source(documented, prefect_server, caplog, capsys, monkeypatch):
     run = {"run_id": "first", "ranks": 2, "device": device(), "overrides": FOCAL}
     first = train("mine.yaml", **run)
     assert first.promoted and first.top1 > 0.85
@@ -55,6 +56,11 @@ def test_a_version_outlives_its_source(documented, prefect_server, caplog, capsy
     (prediction,) = json.loads(capsys.readouterr().out)["predictions"]
     assert prediction["label"] == "3"
 
+    def refuse(*_):
+        raise NotExportable
+
+    # So far it ran in ONNX Runtime. A network that can't runs in a rank.
+    monkeypatch.setattr("thorflow.workloads.classification.predictor.onnx_graph", refuse)
     with thorflow.load("mine@champion", device=device()) as model:
         # The thread that starts its rank ends, and the version goes, before the second call.
         with ThreadPoolExecutor(1) as thread:
@@ -95,7 +101,7 @@ def test_a_checkpoint_is_imported_and_exported_as_a_graph(documented, capsys):
 
     Path("mine.py").unlink()
     model = resolve_model("mine@latest", "thorflow-store").ref
-    for kind in ("mindir", "ckpt", "safetensors"):
+    for kind in ("mindir", "onnx", "ckpt", "safetensors"):
         job = ExportJob(model=model, format=kind, batch_size=1, output=f"out.{kind}")
         assert export_json(job.model_dump()) < 1e-5
     exported = ms.nn.GraphCell(ms.load("out.mindir"))

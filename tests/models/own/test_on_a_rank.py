@@ -11,8 +11,8 @@ from tests.support import write_colours
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
 from thorflow.errors import CorruptError, InputError
+from thorflow.models.mindir import with_weights
 from thorflow.models.own.dropout import Noise, key_dropout
-from thorflow.models.own.graph import with_weights
 from thorflow.models.own.network import build_own_network
 from thorflow.optim.schedules import RunLength
 from thorflow.recipes.load import load_settings

@@ -9,14 +9,16 @@ from tests.workloads.detection import reference
 from tests.workloads.detection.reference import random_boxes
 from thorflow.layers.choice import choose_layers
 from thorflow.models.faster_rcnn import boxes, host, losses
-from thorflow.models.faster_rcnn.design import Design
+from thorflow.models.faster_rcnn.design import DetectorShape
 from thorflow.models.faster_rcnn.network import FasterRcnn, initialize
 from thorflow.models.faster_rcnn.roi_align import RoiAlign
-from thorflow.models.faster_rcnn.to_onnx import to_onnx
-from thorflow.models.onnx_session import onnx_session
+from thorflow.models.faster_rcnn.to_onnx import detector_file
+from thorflow.models.onnx.session import onnx_session
+from thorflow.records.model import ModelSpec
+from thorflow.settings import ModelSettings, Preprocessing
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
-DESIGN = Design(
+DESIGN = DetectorShape(
     height=64, width=96, anchor_sizes=(12, 24, 48, 96), anchor_ratios=(0.5, 1, 2), channels=16,
     hidden=16, proposals=40, least_score=0.05, most_detections=30,
 )  # fmt: skip
@@ -187,7 +189,13 @@ def test_onnx_runtime_finds_the_same_boxes(kernels):
     canvas = 5 * np.random.default_rng(0).standard_normal((1, 64, 96, 3), np.float32)
     ours = host.detections(ms.jit(network)(Tensor(canvas)).asnumpy()[0], DESIGN)
     weights = {parameter.name: parameter.asnumpy() for parameter in network.get_parameters()}
-    session = onnx_session(to_onnx(weights, DESIGN, 1e-5, {}).SerializeToString(), 1)
+    model = ModelSpec(
+        model=ModelSettings(name="resnet18"),
+        classes=tuple("abc"),
+        preprocessing=Preprocessing(),
+        signature=DESIGN.model_dump(),
+    )
+    session = onnx_session(detector_file(model.with_weights("", ""), weights, {}), 1)
     theirs, _ = session.run(None, {"images": canvas.transpose(0, 3, 1, 2)})
     assert len(theirs) == 30
     close(theirs, ours, 1e-3)

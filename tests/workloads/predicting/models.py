@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from thorflow.layers.standard import Layers
+from thorflow.models.family import build_network
 from thorflow.records.model import Code, ModelSpec, Provenance
 from thorflow.registry.versions import Registry
 from thorflow.settings import ModelSettings, Preprocessing
@@ -33,16 +35,15 @@ def resnet_weights(shapes):
     return weights
 
 
-def publish_stem(store, name="pets", **preprocessing):
-    """A ResNet without blocks, which needs no MindSpore to make."""
-    shapes = {"conv1.weight": (16, 3, 3, 3), "fc.weight": (len(CLASSES), 16)}
-    shapes |= {f"bn1.{part}": (16,) for part in ("weight", "bias", "running_mean", "running_var")}
+def publish_small(store, name="pets", **preprocessing):
+    network = build_network(ModelSettings(name="resnet20"), len(CLASSES), Layers())
+    shapes = {parameter.name: parameter.shape for parameter in network.get_parameters()}
     spec = ModelSpec(
         model=ModelSettings(name="resnet20"),
         classes=CLASSES,
         preprocessing=Preprocessing(**{"size": 16, **preprocessing}),
     )
-    return publish(store, name, spec, resnet_weights(shapes | {"fc.bias": (len(CLASSES),)}))
+    return publish(store, name, spec, resnet_weights(shapes))
 
 
 def photo(seed, height=30, width=41):

@@ -15,8 +15,8 @@ from thorflow.cli.main import main
 from thorflow.data.transforms import evaluation_batch
 from thorflow.errors import InputError
 from thorflow.layers.standard import Layers
-from thorflow.models.choice import build_network
-from thorflow.models.resnet import network as resnet
+from thorflow.models.families.resnet import network as resnet
+from thorflow.models.family import build_network
 from thorflow.records.model import ModelSpec
 from thorflow.registry.trained import stored_weights
 from thorflow.settings import Execution, ModelSettings, Preprocessing
@@ -28,9 +28,9 @@ from thorflow.workloads.predicting import loading, rank
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 SHALLOW = {
-    "resnet20": resnet.Design(resnet.BasicBlock, (1, 2, 1), True),
-    "resnet18": resnet.Design(resnet.BasicBlock, (1, 1, 1, 1)),
-    "resnet50": resnet.Design(resnet.Bottleneck, (2, 1, 1, 1)),
+    "resnet20": resnet.Architecture(resnet.BasicBlock, (1, 2, 1), True),
+    "resnet18": resnet.Architecture(resnet.BasicBlock, (1, 1, 1, 1)),
+    "resnet50": resnet.Architecture(resnet.Bottleneck, (2, 1, 1, 1)),
 }
 MANUAL = Path(__file__).parents[3] / "docs/predict.md"
 PHOTOS = [photo(seed) for seed in range(3)]

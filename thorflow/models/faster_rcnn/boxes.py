@@ -3,7 +3,7 @@
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from thorflow.models.faster_rcnn.design import MOST_LOG_GROWTH, PROPOSAL_OVERLAP, Design
+from thorflow.models.faster_rcnn.design import MOST_LOG_GROWTH, PROPOSAL_OVERLAP, DetectorShape
 
 
 def halves(boxes: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,7 +57,7 @@ class Proposals(nn.Cell):
     """From each anchor's objectness and deltas to the best boxes that survive non-maximum
     suppression. Where too few do, the rest are marked with 0."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: DetectorShape) -> None:
         super().__init__()
         self.anchors = Tensor(design.anchors())
         self.canvas = Tensor(np.array([design.width, design.height], np.float32))

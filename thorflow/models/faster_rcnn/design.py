@@ -21,7 +21,7 @@ DETECTION_OVERLAP = 0.5
 CANDIDATES_FOR_A_PROPOSAL = 4
 
 
-class Design(Record):
+class DetectorShape(Record):
     """It is a model's `signature`."""
 
     height: int

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thorflow.models.faster_rcnn.design import DETECTION_OVERLAP, Design
+from thorflow.models.faster_rcnn.design import DETECTION_OVERLAP, DetectorShape
 
 SAMPLED_ANCHORS = 256
 POSITIVE, NEGATIVE, UNUSED = 1, 0, -1
@@ -84,7 +84,7 @@ def anchor_targets(
     return targets
 
 
-def detections(regions: np.ndarray, design: Design) -> np.ndarray:
+def detections(regions: np.ndarray, design: DetectorShape) -> np.ndarray:
     """From each region's box and scores to rows of box, score and class. The best come first, and
     rows of zeros fill them up to `most_detections`."""
     boxes, scores = regions[:, :4], regions[:, 4:]

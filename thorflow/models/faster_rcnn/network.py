@@ -1,4 +1,4 @@
-"""The detector's layers. Its backbone has a ResNet's parameter names, so it takes their weights."""
+"""The detector's layers. Its backbone keeps a classifier's parameter names, to take its weights."""
 
 import math
 
@@ -8,16 +8,17 @@ from mindspore import Parameter, Tensor, nn, ops
 
 from thorflow.layers.standard import Layers, Norm
 from thorflow.layers.tuned import CHANNEL_MULTIPLE
+from thorflow.models.family import family_of
 from thorflow.models.faster_rcnn import boxes
-from thorflow.models.faster_rcnn.design import HEAD_WEIGHTS, POOLED, REGION_LEVELS, Design
+from thorflow.models.faster_rcnn.design import HEAD_WEIGHTS, POOLED, REGION_LEVELS, DetectorShape
 from thorflow.models.faster_rcnn.roi_align import RoiAlign
-from thorflow.models.resnet.network import DESIGNS, ResNet
+from thorflow.settings import ModelSettings
 from thorflow.tensors.flat_buffer import Tensors
 from thorflow.tensors.parameters import overwrite
 from thorflow.tensors.primitives import cast
 
 NEW_PARTS = ("pyramid.", "rpn.", "head.")
-"""The names of what is no part of a ResNet begin with these."""
+"""The names of what is no part of the backbone begin with these."""
 ANCHOR_OUTPUTS = 5
 """Objectness, then the deltas."""
 
@@ -37,38 +38,26 @@ class BiasedConv(nn.Cell):
         return self.add(y, cast(self.bias, y.dtype))
 
 
-class Backbone(ResNet):
-    """Gives its last three stages. A detector's batches are small, so batch norm is frozen."""
+class Backbone(nn.Cell):
+    """Gives the last three stages. A detector's batches are small, so batch norm is frozen."""
 
-    def __init__(self, name: str, layers: Layers, frozen_stages: int) -> None:
-        super().__init__(DESIGNS[name], 1, layers)
-        self.widths = [self.fc.in_channels // shrink for shrink in (4, 2, 1)]
-        del self.fc
-        self.freeze(frozen_stages)
-        for _, cell in self.cells_and_names():
+    def __init__(self, name: str, layers: Layers, frozen_stages: int = 0) -> None:
+        super().__init__(auto_prefix=False)
+        family = family_of(name)
+        network = family.build(ModelSettings(name=name), 1, layers)
+        delattr(network, family.head)
+        network.top = ()
+        network.freeze(frozen_stages)
+        for _, cell in network.cells_and_names():
             if isinstance(cell, Norm):
                 cell.frozen = True
                 cell.weight.requires_grad = cell.bias.requires_grad = False
-        for index, blocks in enumerate(self.residuals()):
-            fused = layers.fuse(blocks, first=index <= frozen_stages)
-            if fused is not None:
-                self.insert_child_to_cell(f"fused{index + 1}", fused)
-                self.is_fused = True
+        network.fuse(layers, keeps_stages=True)
+        self.network = network
+        self.widths = list(network.widths[-REGION_LEVELS:])
 
     def construct(self, images: Tensor) -> Tensors:
-        if self.is_fused:
-            stages = self.fused1, self.fused2, self.fused3, self.fused4
-            x = images
-        else:
-            stages = self.layer1, self.layer2, self.layer3, self.layer4
-            x = self.stem(images)
-        outputs: Tensors = ()
-        for index in range(len(stages)):
-            x = stages[index](x)
-            if index < self.frozen_stages:
-                x = ops.stop_gradient(x)
-            outputs = (*outputs, x)
-        return outputs[1:]
+        return self.network.feature_maps(images)[-REGION_LEVELS:]
 
 
 class Pyramid(nn.Cell):
@@ -103,7 +92,7 @@ def by_pixel(x: Tensor, channels_last: bool) -> Tensor:
 class ProposalNetwork(nn.Cell):
     """Gives (images, anchors, ANCHOR_OUTPUTS)."""
 
-    def __init__(self, layers: Layers, design: Design) -> None:
+    def __init__(self, layers: Layers, design: DetectorShape) -> None:
         super().__init__()
         self.used = ANCHOR_OUTPUTS * len(design.anchor_ratios)
         width = CHANNEL_MULTIPLE * math.ceil(self.used / CHANNEL_MULTIPLE)
@@ -126,7 +115,7 @@ class BoxHead(nn.Cell):
     on the classes, so a new one keeps all that was learnt about background and boxes.
     """
 
-    def __init__(self, layers: Layers, design: Design, classes: int) -> None:
+    def __init__(self, layers: Layers, design: DetectorShape, classes: int) -> None:
         super().__init__()
         self.align = RoiAlign(design, layers)
         self.first = BiasedConv(layers, POOLED**2 * design.channels, design.hidden, 1)
@@ -148,7 +137,9 @@ class BoxHead(nn.Cell):
 class Trunk(nn.Cell):
     """From channels-last images to the pyramid's levels."""
 
-    def __init__(self, backbone: str, design: Design, layers: Layers, frozen_stages: int) -> None:
+    def __init__(
+        self, backbone: str, design: DetectorShape, layers: Layers, frozen_stages: int
+    ) -> None:
         super().__init__()
         # An assignment would rename the parameters.
         self.insert_child_to_cell("backbone", Backbone(backbone, layers, frozen_stages))
@@ -162,7 +153,12 @@ class FasterRcnn(nn.Cell):
     """Gives (images, proposals, 4 + classes): each region's box on the canvas, and its scores."""
 
     def __init__(
-        self, backbone: str, design: Design, classes: int, layers: Layers, frozen_stages: int = 0
+        self,
+        backbone: str,
+        design: DetectorShape,
+        classes: int,
+        layers: Layers,
+        frozen_stages: int = 0,
     ) -> None:
         super().__init__()
         self.insert_child_to_cell("trunk", Trunk(backbone, design, layers, frozen_stages))

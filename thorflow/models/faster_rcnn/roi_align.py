@@ -11,7 +11,7 @@ from thorflow.models.faster_rcnn.design import (
     REGION_LEVELS,
     SAMPLES_IN_A_BIN,
     STRIDES,
-    Design,
+    DetectorShape,
 )
 
 _POINTS = POOLED * SAMPLES_IN_A_BIN
@@ -23,7 +23,7 @@ class RoiAlign(nn.Cell):
     """All levels are one table with a row for each pixel, and a bin is a weighted sum of 16 rows.
     So shapes don't depend on which level a region falls to."""
 
-    def __init__(self, design: Design, layers: Layers) -> None:
+    def __init__(self, design: DetectorShape, layers: Layers) -> None:
         super().__init__()
         grids = np.array(design.grids()[:REGION_LEVELS])
         pixels = grids.prod(1)

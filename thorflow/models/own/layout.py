@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from mindspore.train.mind_ir_pb2 import ModelProto
 from scipy.cluster.hierarchy import DisjointSet
 
-from thorflow.models.own.graph import parameter_name
+from thorflow.models.mindir import parameter_name
 
 _ELEMENTWISE = {
     "Add", "AddExt", "AddScalar", "Sub", "SubExt", "Mul", "Muls", "Div", "RealDiv", "Identity",

@@ -1,4 +1,4 @@
-"""The user's network, with seeded weights and behind the interface of a ResNet."""
+"""The user's network, with seeded weights and the inputs that a family's network takes."""
 
 import random
 from typing import Any

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from mindspore import nn, ops
 
 from thorflow.layers.adapted import adapt, fits_a_kernel, main_parameter
-from thorflow.models.own.graph import trace
+from thorflow.models.mindir import trace
 from thorflow.models.own.layout import Packing, find_packing
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ from mindspore import Tensor
 
 from thorflow.errors import DivergedError
 from thorflow.layers.choice import choose_layers
-from thorflow.models.choice import build_network
-from thorflow.models.own.graph import load_graph, with_weights
-from thorflow.models.resnet.network import DESIGNS
+from thorflow.models.family import build_network
+from thorflow.models.mindir import load_graph, with_weights
 from thorflow.records.model import ModelRef
 from thorflow.registry.trained import stored_graph
 from thorflow.settings import Execution
+from thorflow.settings.code import names_function
 from thorflow.tensors.parameters import overwrite
 from thorflow.training.runtime import compiled
 
@@ -68,7 +68,7 @@ class Classifier:
         execution: Execution = Execution(),
     ) -> None:
         self._network: _Built | _Graph
-        if model.model.name in DESIGNS:
+        if not names_function(model.model.name):
             self._network = _Built(model, kernels, execution)
         else:
             self._network = _Graph(stored_graph(model))

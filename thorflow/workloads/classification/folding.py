@@ -1,24 +1,23 @@
 """Folds a calibration into the last layer, so that an export's logits are the calibrated ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
+from thorflow.models.family import Weights
 from thorflow.records.calibration import Calibration
 from thorflow.records.model import ModelRef
 
-Weights = Mapping[str, np.ndarray]
 
-
-def fold_resnet(model: ModelRef, weights: Weights) -> tuple[ModelRef, Weights]:
+def fold_head(model: ModelRef, weights: Weights, head: str) -> tuple[ModelRef, Weights]:
     """One without a bias gains it, if there are offsets."""
     if (calibration := model.calibration) is None:
         return model, weights
     if any(calibration.offsets) and not model.model.head_bias:
-        weights = {**weights, "fc.bias": np.zeros(len(weights["fc.weight"]), np.float32)}
+        weights = {**weights, f"{head}.bias": np.zeros(len(weights[f"{head}.weight"]), np.float32)}
         network = model.model.model_copy(update={"head_bias": True})
         model = model.model_copy(update={"model": network})
-    return with_calibrated_logits(model), _folded(weights, "fc.", calibration)
+    return with_calibrated_logits(model), _folded(weights, f"{head}.", calibration)
 
 
 def fold_own(

@@ -6,13 +6,11 @@ from mindspore import nn
 
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.tuned import TunedLayers
-from thorflow.models.choice import build_network
-from thorflow.models.outputs import count_outputs
+from thorflow.models.family import build_network, count_outputs
 from thorflow.models.own.dropout import Noise, key_dropout
 from thorflow.models.own.loading import blamed_on, call_builder
 from thorflow.models.own.network import FromChannelsLast, build_own_network, compute_in
 from thorflow.models.own.tuning import tune
-from thorflow.models.resnet.network import initialize
 from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
 from thorflow.training.assemble import count_micro_batches
@@ -40,7 +38,7 @@ def training_network(
         return FromChannelsLast(own), tuned
     layers.synchronized = train.sync_batch_norm and world()[1] > 1
     network = build_network(model, classes, layers)
-    initialize(network, settings.seed, model.zero_init_residual, model.initialization == "kaiming")
+    network.initialize(settings.seed, model.zero_init_residual, model.initialization == "kaiming")
     network.freeze(train.frozen_stages)
     if train.recompute:
         network.recompute_blocks()

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from thorflow.cluster.plan import ClusterPlan, usable_cores
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.transforms import shape_of
-from thorflow.models.outputs import count_outputs
+from thorflow.models.family import count_outputs, find_family
 from thorflow.settings import Settings
 from thorflow.workloads.classification.balance import check_class_weights
 from thorflow.workloads.planner import Planner
@@ -24,10 +24,6 @@ _TINY = 64
 _FEW_FOR_NEW_WEIGHTS = 5000
 _IMBALANCE = 10
 
-_MULTIPLY_ADDS_PER_PIXEL = {
-    "resnet18": 36e3, "resnet34": 73e3, "resnet50": 82e3, "resnet101": 156e3, "resnet152": 230e3,
-    "resnet20": 40e3, "resnet32": 68e3, "resnet56": 123e3, "resnet110": 247e3,
-}  # fmt: skip
 _SHARE_OF_MATMUL_RATE = {"tuned": 1.1, "standard": 0.2}
 
 
@@ -36,11 +32,10 @@ class ImagePlanner(Planner):
         """Small images are enlarged, since a pretrained network sees too little in them.
 
         A whole photo, squashed, shows things smaller than ImageNet's crops did, so it gets more
-        pixels. Only a ResNet is known to take any size.
+        pixels. Only a family's network is known to take any size.
         """
         side = _usual_side(dataset)
-        is_resnet = settings.model.name in _MULTIPLY_ADDS_PER_PIXEL
-        if is_resnet and _IMAGENET_SIZE <= usual < side:
+        if not settings.model.is_own and _IMAGENET_SIZE <= usual < side:
             return max(usual, _PHOTO_SIZE)
         enlarged = _STRIDE * round(_MOST_ENLARGEMENT * side / _STRIDE)
         return min(usual, max(_LEAST_SIZE, enlarged))
@@ -75,12 +70,12 @@ class ImagePlanner(Planner):
         return warnings
 
     def seconds_per_sample(self, settings: Settings, plan: ClusterPlan) -> float | None:
-        per_pixel = _MULTIPLY_ADDS_PER_PIXEL.get(settings.model.name)
-        if per_pixel is None or plan.device != "CPU":
+        family = find_family(settings.model.name)
+        if family is None or plan.device != "CPU":
             return None
         trained = 1 - settings.train.frozen_stages / 4
         passes = 1 + 2 * trained  # The backward pass costs twice the forward one.
-        work = per_pixel * settings.data.preprocessing.size**2 * passes
+        work = family.costs[settings.model.name] * settings.data.preprocessing.size**2 * passes
         share = _SHARE_OF_MATMUL_RATE["standard" if plan.standard_operators else "tuned"]
         cores = usable_cores() * plan.node_counts[0]
         return work / (share * cores * _multiply_adds_per_second())

@@ -8,8 +8,8 @@ from mindspore import Tensor, nn
 
 from thorflow.cluster.heartbeat import heart
 from thorflow.errors import InputError
+from thorflow.models.mindir import inference_graph, load_graph, with_weights
 from thorflow.models.own.dropout import Noise
-from thorflow.models.own.graph import inference_graph, load_graph, with_weights
 from thorflow.models.own.loading import blamed_on
 from thorflow.models.own.network import build_own_network
 from thorflow.settings import Settings

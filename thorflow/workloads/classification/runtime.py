@@ -4,7 +4,7 @@ import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.layers.standard import Layers
-from thorflow.models.choice import build_network
+from thorflow.models.family import build_network
 from thorflow.models.own.network import build_own_network
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world

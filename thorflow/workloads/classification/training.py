@@ -8,9 +8,9 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import training_batches
 from thorflow.data.order import SampleOrder
 from thorflow.errors import InputError
-from thorflow.models.outputs import count_outputs
+from thorflow.models.family import count_outputs, family_of
+from thorflow.models.mindir import inference_graph
 from thorflow.models.own.dropout import Noise
-from thorflow.models.own.graph import inference_graph
 from thorflow.models.own.loading import blamed_on
 from thorflow.models.own.network import build_own_network, class_axes
 from thorflow.optim.schedules import RunLength
@@ -61,12 +61,14 @@ class Images(Objective):
         )
         self._emphasis = emphasis(settings, dataset.classes, self._split.labels)
         self._noise = Noise() if settings.model.is_own else None
-        self.head = ("fc.weight", "fc.bias")
         self._other_axes: list[str] = []
         if settings.model.is_own:
             axes = class_axes(settings.model)
             self.head = tuple(name for name, axis in axes.items() if axis == 0)
             self._other_axes = [name for name, axis in axes.items() if axis > 0]
+        else:
+            head = family_of(settings.model.name).head
+            self.head = (f"{head}.weight", f"{head}.bias")
 
     def build(self, length: RunLength) -> TrainStep:
         micro_batches = count_micro_batches(self._settings)
@@ -105,7 +107,7 @@ class Images(Objective):
             )
 
     def is_new(self, weight: str, parent: ModelRef) -> bool:
-        return weight == "fc.bias" and not parent.model.head_bias
+        return weight in self.head[1:] and not parent.model.head_bias
 
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         settings, (rank, ranks) = self._settings, world()

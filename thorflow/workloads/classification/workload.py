@@ -2,6 +2,7 @@
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
+from thorflow.models.family import family_of
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
 from thorflow.settings import Settings
@@ -42,7 +43,9 @@ class Classification(Workload):
     def check(self, settings: Settings) -> None:
         super().check(settings)
         model, train = settings.model, settings.train
-        for_resnets = {
+        if not model.is_own:
+            family_of(model.name)
+        for_families = {
             "model.zero_init_residual": model.zero_init_residual,
             "model.initialization": model.initialization != "uniform",
             "model.batch_norm_epsilon": model.batch_norm_epsilon != 1e-5,
@@ -52,9 +55,9 @@ class Classification(Workload):
             "train.recompute": train.recompute,
             "train.sync_batch_norm": train.sync_batch_norm,
         }
-        if model.is_own and (keys := [key for key, is_set in for_resnets.items() if is_set]):
+        if model.is_own and (keys := [key for key, is_set in for_families.items() if is_set]):
             raise InputError(
-                f"Only Thorflow's ResNets take {' and '.join(keys)}. Unset that, and do the same "
+                f"Only Thorflow's networks take {' and '.join(keys)}. Unset that, and do the same "
                 f"in {model.name}."
             )
 

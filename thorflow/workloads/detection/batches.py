@@ -8,7 +8,7 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import prefetch
 from thorflow.data.order import DRAWS, SampleOrder
 from thorflow.data.readers.annotations import Kind
-from thorflow.models.faster_rcnn.design import Design
+from thorflow.models.faster_rcnn.design import DetectorShape
 from thorflow.models.faster_rcnn.host import IGNORED, POSITIVE, UNUSED, anchor_targets
 from thorflow.settings import DataSettings
 from thorflow.workloads.detection.canvas import place
@@ -20,7 +20,7 @@ _IMAGES_FOR_THE_SHARE = 16
 
 
 class Examples:
-    def __init__(self, dataset: PreparedDataset, data: DataSettings, design: Design) -> None:
+    def __init__(self, dataset: PreparedDataset, data: DataSettings, design: DetectorShape) -> None:
         self._split, self._data, self._design = dataset.split("train"), data, design
         objects = objects_of(dataset, "train")
         self._boxes, self._anchors = ByImage(objects), design.anchors()

@@ -7,7 +7,7 @@ from PIL import Image
 
 from thorflow.data.images import Encoded, Picture, decode_image
 from thorflow.data.transforms import Input, shape_of
-from thorflow.models.faster_rcnn.design import Design
+from thorflow.models.faster_rcnn.design import DetectorShape
 
 
 class Placed(NamedTuple):
@@ -29,7 +29,7 @@ class Placed(NamedTuple):
 
 def place(
     picture: Picture,
-    design: Design,
+    design: DetectorShape,
     inputs: Input,
     flips: tuple[bool, bool] = (False, False),
     coarsely: bool = False,

@@ -9,7 +9,7 @@ from mindspore import Tensor
 from thorflow.errors import DivergedError
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.standard import Layers
-from thorflow.models.faster_rcnn.design import Design
+from thorflow.models.faster_rcnn.design import DetectorShape
 from thorflow.models.faster_rcnn.host import detections
 from thorflow.models.faster_rcnn.network import FasterRcnn
 from thorflow.records.model import ModelSpec
@@ -32,7 +32,7 @@ class Detector:
     def __init__(
         self, model: ModelSpec, kernels: str = "auto", execution: Execution = Execution()
     ) -> None:
-        self.design = Design(**model.signature)
+        self.design = DetectorShape(**model.signature)
         layers = choose_layers(kernels, "float32")
         layers.epsilon = model.model.batch_norm_epsilon
         network = FasterRcnn(model.model.name, self.design, len(model.classes), layers)

@@ -10,7 +10,7 @@ from thorflow.models.faster_rcnn.design import (
     CANDIDATES_FOR_A_PROPOSAL,
     CANVAS_MULTIPLE,
     STRIDES,
-    Design,
+    DetectorShape,
 )
 from thorflow.settings import Settings
 from thorflow.workloads.detection.dataset import image_shapes, is_plain, objects_of
@@ -31,7 +31,7 @@ _MOST_CANDIDATES_ON_ASCEND = 2864
 """That MindSpore's non-maximum suppression takes there."""
 
 
-def design_for(settings: Settings, dataset: PreparedDataset) -> Design:
+def design_for(settings: Settings, dataset: PreparedDataset) -> DetectorShape:
     chosen, size = settings.model.detector, settings.data.preprocessing.size
     shapes = image_shapes(dataset, "train")
     # An odd image is shrunk further, so that it does not make the canvas larger for all.
@@ -41,7 +41,7 @@ def design_for(settings: Settings, dataset: PreparedDataset) -> Design:
         for each in extents / extents.max()
     )
     sides = _box_shapes(dataset) * size
-    return Design(
+    return DetectorShape(
         height=height,
         width=width,
         anchor_sizes=chosen.anchor_sizes or _anchor_sizes(np.sqrt(sides.prod(1))),

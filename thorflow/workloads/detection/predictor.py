@@ -11,10 +11,10 @@ from PIL import Image
 from thorflow.cluster.plan import usable_cores
 from thorflow.data.images import Picture
 from thorflow.errors import InputError
-from thorflow.models.faster_rcnn.design import Design
-from thorflow.models.faster_rcnn.to_onnx import DETECTIONS, to_onnx
-from thorflow.models.onnx_session import onnx_session
-from thorflow.models.resnet.to_onnx import INPUT
+from thorflow.models.faster_rcnn.design import DetectorShape
+from thorflow.models.faster_rcnn.to_onnx import DETECTIONS, detector_file
+from thorflow.models.onnx.builder import INPUT
+from thorflow.models.onnx.session import onnx_session
 from thorflow.registry.trained import stored_weights
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Device
@@ -36,14 +36,12 @@ class _Prepared(NamedTuple):
 class BoxFinder(ImagePredictor):
     def __init__(self, version: ModelVersion, device: Device) -> None:
         super().__init__(version, device)
-        self._design = Design(**self.model.signature)
+        self._design = DetectorShape(**self.model.signature)
         self._pictures: Folder | None = None
         self._drawn = 0
         if device == "CPU":
-            graph = to_onnx(
-                stored_weights(self.model), self._design, self.model.model.batch_norm_epsilon, {}
-            )
-            self._session = onnx_session(graph.SerializeToString(), usable_cores())
+            file = detector_file(self.model, stored_weights(self.model), {})
+            self._session = onnx_session(file, usable_cores())
         else:
             self._outputs = self.keep_rank().outputs
 

@@ -9,11 +9,11 @@ import numpy as np
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import CorruptError, InputError
 from thorflow.layers.standard import Layers
-from thorflow.models.faster_rcnn.design import STRIDES, Design
+from thorflow.models.faster_rcnn.design import STRIDES, DetectorShape
 from thorflow.models.faster_rcnn.network import FasterRcnn
-from thorflow.models.faster_rcnn.to_onnx import REGIONS, to_onnx
-from thorflow.models.onnx_session import onnx_session
-from thorflow.models.resnet.to_onnx import INPUT
+from thorflow.models.faster_rcnn.to_onnx import REGIONS, detector_file
+from thorflow.models.onnx.builder import INPUT
+from thorflow.models.onnx.session import onnx_session
 from thorflow.optim.groups import route, weight_options
 from thorflow.records.model import ModelRef
 from thorflow.registry.trained import stored_weights
@@ -46,21 +46,20 @@ class DetectionRuntime(Runtime):
     def rehearse(self, settings: Settings) -> None:
         """The parameters' names depend on no dimension."""
         sizes = {"height": 64, "width": 64, "anchor_sizes": STRIDES, "anchor_ratios": (1,)}
-        design = Design(**settings.model.detector.model_dump() | sizes)
+        design = DetectorShape(**settings.model.detector.model_dump() | sizes)
         network = FasterRcnn(settings.model.name, design, 1, Layers(), settings.train.frozen_stages)
         chosen = settings.optimizer
         route(network, chosen)
         weight_options(network, chosen.weight_decay, chosen.no_decay, chosen.rate_factors)
 
     def export(self, job: ExportJob) -> float:
-        model, design = job.model, Design(**job.model.signature)
+        model, design = job.model, DetectorShape(**job.model.signature)
         if job.format != "onnx" or job.batch_size != 1:
             raise InputError("A detector is exported only as .onnx, for one image at a time.")
         weights = stored_weights(model)
         described = model.model_dump(include={"classes", "preprocessing", "signature"})
         metadata = {name: json.dumps(value) for name, value in described.items()}
-        graph = to_onnx(weights, design, model.model.batch_norm_epsilon, metadata)
-        Path(job.output).write_bytes(graph.SerializeToString())
+        Path(job.output).write_bytes(detector_file(model, weights, metadata))
         canvas = np.random.default_rng(0).standard_normal(
             (design.height, design.width, 3), np.float32
         )

@@ -5,7 +5,7 @@ from typing import Any, cast
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.order import SampleOrder
 from thorflow.layers.tuned import TunedLayers
-from thorflow.models.faster_rcnn.design import Design
+from thorflow.models.faster_rcnn.design import DetectorShape
 from thorflow.models.faster_rcnn.losses import Losses, Named
 from thorflow.models.faster_rcnn.network import NEW_PARTS, FasterRcnn, Trunk, initialize
 from thorflow.optim.schedules import RunLength
@@ -25,7 +25,7 @@ BATCH_TENSORS = 7
 
 
 def build_step(
-    settings: Settings, design: Design, classes: int, length: RunLength, object_share: float
+    settings: Settings, design: DetectorShape, classes: int, length: RunLength, object_share: float
 ) -> TrainStep:
     layers = training_layers(settings)
     name = settings.model.name

@@ -6,6 +6,7 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.samples import Samples
 from thorflow.data.targets.boxes import BoxTarget
 from thorflow.errors import InputError
+from thorflow.models.family import families
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import ModelSpec
 from thorflow.settings import DataSettings, Settings
@@ -18,7 +19,6 @@ from thorflow.workloads.detection.predictions import BoxPredictions
 from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
 from thorflow.workloads.workload import Workload
 
-_BACKBONES = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 _ONLY_FOR_CLASSIFIERS = (
     "data.augmentation.", "data.balanced_sampling", "data.decoder", "data.stored_side",
     "data.preprocessing.crop_share", "data.preprocessing.fit", "model.outputs", "model.shortcut",
@@ -54,10 +54,10 @@ class Detection(Workload):
 
     def check(self, settings: Settings) -> None:
         super().check(settings)
-        if settings.model.name not in _BACKBONES:
+        backbones = [name for family in families() for name in family.backbones]
+        if settings.model.name not in backbones:
             raise InputError(
-                f"model.name is {settings.model.name}, but a detector takes "
-                f"{', '.join(_BACKBONES)}."
+                f"model.name is {settings.model.name}, but a detector takes {', '.join(backbones)}."
             )
         changed = [change.key for change in changes({}, to_values(settings))]
         if keys := [

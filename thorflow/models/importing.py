@@ -1,5 +1,6 @@
-"""Checks a file of weights against the user's network, and writes them with its graph."""
+"""Checks a file of weights against a network, and writes them under that network's names."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -7,18 +8,31 @@ import numpy as np
 import safetensors.numpy
 
 from thorflow.errors import InputError
+from thorflow.layers.standard import Layers
+from thorflow.models.family import find_family
 from thorflow.models.import_job import ImportJob
-from thorflow.models.own.graph import inference_graph
+from thorflow.models.mindir import inference_graph
 from thorflow.models.own.loading import blamed_on
 from thorflow.models.own.network import build_own_network, class_axes
 from thorflow.models.weight_files import read_weights
 
+log = logging.getLogger(__name__)
+
 
 def import_weights(job: ImportJob) -> int:
     """Returns the number of the network's outputs."""
-    found, name = read_weights(Path(job.file), job.origin), job.model.name
-    outputs = _count_outputs(job, found)
-    network = build_own_network(job.model, outputs)
+    found = read_weights(Path(job.file), job.origin)
+    name = job.model.name
+    if family := find_family(name):
+        found = family.adopt(found)
+        outputs = _count_outputs(job, found, {f"{family.head}.weight": 0})
+        if f"{family.head}.bias" not in found:
+            log.info("Its last layer has no bias, so it gets one of zeros.")
+            found[f"{family.head}.bias"] = np.zeros(outputs, np.float32)
+        network = family.build(job.model, outputs, Layers())
+    else:
+        outputs = _count_outputs(job, found, class_axes(job.model))
+        network = build_own_network(job.model, outputs)
     weights = {}
     for parameter in network.get_parameters():
         if not parameter.is_floating_point():  # Such as a table of indices, which it computes.
@@ -34,14 +48,14 @@ def import_weights(job: ImportJob) -> int:
             raise InputError(f"{job.origin} has numbers that are not finite, in {parameter.name}.")
         weights[parameter.name] = found[parameter.name].astype(parameter.asnumpy().dtype)
     _refuse_further_layers(job, found.keys() - weights.keys(), set(weights))
-    with blamed_on(name):
-        Path(job.graph_output).write_bytes(inference_graph(network, job.image_size))
+    if not family:
+        with blamed_on(name):
+            Path(job.graph_output).write_bytes(inference_graph(network, job.image_size))
     safetensors.numpy.save_file(weights, job.output)
     return outputs
 
 
-def _count_outputs(job: ImportJob, found: dict[str, np.ndarray]) -> int:
-    axes = class_axes(job.model)
+def _count_outputs(job: ImportJob, found: dict[str, np.ndarray], axes: dict[str, int]) -> int:
     if not axes:
         raise InputError(f"No parameter of {job.model.name} depends on `outputs`.")
     name, axis = list(axes.items())[-1]

@@ -28,9 +28,10 @@ def trace(network: nn.Cell, images: Tensor) -> ModelProto:
     return model
 
 
-def inference_graph(network: nn.Cell, size: int) -> bytes:
+def inference_graph(network: nn.Cell, height: int, width: int | None = None) -> bytes:
     """For any number of channels-first images."""
-    model = trace(network.set_train(False), Tensor(shape=[None, 3, size, size], dtype=ms.float32))
+    images = Tensor(shape=[None, 3, height, width or height], dtype=ms.float32)
+    model = trace(network.set_train(False), images)
     if forbidden := _forbidden_operators(model):
         raise InputError(
             f"The network needs {', '.join(forbidden)}, so its graph can't run without its source. "

@@ -1,0 +1,57 @@
+"""Collects an ONNX graph's nodes. Weights go by their names, and join it last."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+
+from thorflow.models.family import Weights
+
+OPSET, IR_VERSION = 17, 8
+INPUT, OUTPUT = "images", "logits"
+
+Shape = Sequence[int | str]
+
+
+class GraphBuilder:
+    """Its methods take and return the names of the graph's values."""
+
+    def __init__(self, nodes: Sequence[NodeProto] = ()) -> None:
+        self.nodes = list(nodes)
+
+    def add(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """An input that is no name becomes a constant of int64 or float32."""
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        output = f"{kind}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return output
+
+    def constant(self, values: Any) -> str:
+        array = np.asarray(values)
+        dtype = {"f": np.float32, "b": np.bool_}.get(array.dtype.kind, np.int64)
+        return self.add("Constant", value=numpy_helper.from_array(array.astype(dtype)))
+
+    def graph(self, images: Shape, outputs: Mapping[str, tuple[str, Shape]]) -> GraphProto:
+        """`outputs` has, by the name to give it, each one's value and shape."""
+        describe = helper.make_tensor_value_info
+        named = [
+            helper.make_node("Identity", [value], [name]) for name, (value, _) in outputs.items()
+        ]
+        return helper.make_graph(
+            [*self.nodes, *named],
+            "network",
+            [describe(INPUT, TensorProto.FLOAT, images)],
+            [describe(name, TensorProto.FLOAT, shape) for name, (_, shape) in outputs.items()],
+        )
+
+
+def onnx_file(graph: GraphProto, weights: Weights, metadata: Mapping[str, str]) -> bytes:
+    """A whole ONNX file."""
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+    # Only now, because each helper copies what it is given.
+    used = dict.fromkeys(name for node in graph.node for name in node.input if name in weights)
+    model.graph.initializer.extend(numpy_helper.from_array(weights[name], name) for name in used)
+    helper.set_model_props(model, dict(metadata))
+    return model.SerializeToString()

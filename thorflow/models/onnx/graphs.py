@@ -1,0 +1,72 @@
+"""A model's ONNX graph without its weights. It is traced once, and then found in the cache."""
+
+import contextlib
+import logging
+import pkgutil
+import sys
+
+from onnx import GraphProto
+
+from thorflow.cluster.calls import call
+from thorflow.cluster.plan import ClusterPlan
+from thorflow.errors import InputError, ThorflowError
+from thorflow.models.family import Weights
+from thorflow.records.model import ModelRef
+from thorflow.records.record import Record
+from thorflow.settings import Section
+from thorflow.storage.bundle import BundleFormat
+from thorflow.storage.document import digest
+from thorflow.storage.folder import Folder
+from thorflow.storage.provenance import this_code
+from thorflow.storage.scratch import scratch_folder
+from thorflow.storage.user_cache import cache_root
+
+_TRACE = "thorflow.models.onnx.tracing:trace_json"
+_GRAPH = "graph.onnx"
+_PROBLEM = "problem.txt"
+_CACHED = BundleFormat("onnx-graph", Record)
+
+log = logging.getLogger(__name__)
+
+
+class NotExportable(InputError):
+    """The graph has something that can't be said in ONNX."""
+
+
+class TraceJob(Section):
+    model: ModelRef
+    size: tuple[int, int]
+    is_backbone: bool
+    output: str
+
+
+def onnx_graph(
+    model: ModelRef, weights: Weights, size: tuple[int, int], is_backbone: bool = False
+) -> GraphProto:
+    """For any number of channels-first images of that height and width."""
+    network = model.graph.sha256 if model.graph else model.model.model_dump(exclude={"outputs"})
+    key = digest([network, sorted(weights), size, is_backbone, this_code().sha256])
+    entry = Folder(str(cache_root() / "onnx" / key))
+    files = {}
+    with contextlib.suppress(OSError, ThorflowError):
+        if bundle := _CACHED.open(entry):
+            files = {name: bundle.read(name) for name in bundle.files}
+    if not files:
+        files = _traced(model, size, is_backbone)
+        with contextlib.suppress(OSError, ThorflowError):  # Without a cache it is only slower.
+            _CACHED.write(entry, files, Record())
+    if _PROBLEM in files:
+        raise NotExportable(files[_PROBLEM].decode())
+    return GraphProto.FromString(files[_GRAPH])
+
+
+def _traced(model: ModelRef, size: tuple[int, int], is_backbone: bool) -> dict[str, bytes]:
+    log.info("Tracing the network. This happens once for each kind of network.")
+    with scratch_folder() as scratch:
+        file = scratch / _GRAPH
+        job = TraceJob(model=model, size=size, is_backbone=is_backbone, output=str(file))
+        if "mindspore" in sys.modules:
+            problem = pkgutil.resolve_name(_TRACE)(job.model_dump())
+        else:
+            (problem,) = call(ClusterPlan(device="CPU", ranks=1), _TRACE, job.model_dump())
+        return {_PROBLEM: problem.encode()} if problem else {_GRAPH: file.read_bytes()}
