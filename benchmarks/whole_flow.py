@@ -18,7 +18,7 @@ def demo_and_overhead() -> dict[str, Any]:
         short = _run(home, "--set", "model.name=resnet20", "--set", "train.epochs=0.2")
     return {
         "demo_seconds": demo["wall"],
-        "demo_top1": demo["top1"],
+        "demo_top1": demo["metrics"]["top1"],
         "overhead_seconds": short["wall"] - short["train_seconds"],
     }
 

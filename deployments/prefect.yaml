@@ -23,7 +23,7 @@ definitions:
       env:
         PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "30"
 
-# None has a concurrency limit: runs of one model take turns through the store.
+# None has a concurrency limit: runs of one model wait for its lock in the store.
 deployments:
   - name: on-demand
     entrypoint: thorflow.flows.train.train

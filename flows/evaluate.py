@@ -3,18 +3,26 @@
 from prefect import flow
 
 from thorflow.cluster.calls import keep_ranks
-from thorflow.cluster.plan import plan_cluster
+from thorflow.cluster.plan import ClusterPlan, plan_cluster
 from thorflow.errors import InputError
 from thorflow.flows import form
 from thorflow.flows.abandoned import watch_over
-from thorflow.flows.stages import evaluation_stages
 from thorflow.flows.this_run import ThisRun
 from thorflow.records.results import Scores
+from thorflow.registry.versions import using_model
+from thorflow.report.content import describe_scores
 from thorflow.settings import ClusterSettings, Settings
+from thorflow.storage.folder import Folder
+from thorflow.storage.leases import using
 from thorflow.storage.urls import absolute
+from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import attempting
 from thorflow.tasks.credentials import credentials_of
+from thorflow.tasks.evaluate_model import evaluate_model
+from thorflow.tasks.prepare_dataset import prepare_dataset
 from thorflow.tasks.stage import send_logs_to_prefect
+from thorflow.training.jobs import DatasetRef, EvaluateJob
+from thorflow.workloads.catalog import workload_named
 
 _DEFAULT_STORE = Settings().store
 
@@ -45,4 +53,16 @@ def evaluate(
     store = absolute(store or _DEFAULT_STORE)
     plan = plan_cluster(ClusterSettings(device=device or "auto", ranks=ranks))
     with credentials_of(credentials), attempting(store) as attempt, keep_ranks(attempt.check):
-        return evaluation_stages(model, data_source, store, plan)
+        return _stages(model, data_source, store, plan)
+
+
+def _stages(model: str, source: str, store: str, plan: ClusterPlan) -> Scores:
+    with using_model(model, store) as version, using(Folder(store), datasets=True):
+        if version.ref.graph:
+            plan = plan.model_copy(update={"standard_operators": True})
+        data = prepare_dataset(source, store, version.ref)
+        dataset = DatasetRef(store=store, fingerprint=data.fingerprint)
+        scores = evaluate_model(EvaluateJob(model=version.ref, dataset=dataset), plan, source)
+    workload = workload_named(version.record.workload)
+    show_report(describe_scores(workload, str(version), scores, source))
+    return Scores.of(workload.name, scores)

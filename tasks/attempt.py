@@ -1,4 +1,4 @@
-"""One execution of a flow: its turn, its deadline, and whether its retries get anywhere."""
+"""One execution of a flow: its lock, its deadline, and whether its retries get anywhere."""
 
 import contextlib
 import logging
@@ -13,7 +13,7 @@ from prefect.events import emit_event
 from prefect.runtime import flow_run
 
 from thorflow.errors import DeadlineError, InputError, StoppedError
-from thorflow.registry.turns import Turn
+from thorflow.registry.locks import Lock
 from thorflow.storage.folder import Folder
 
 STORE_PATIENCE_SECONDS = 3600
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 class Attempt:
     store: str | None = None
     deadline: datetime | None = None
-    turn: Turn | None = None
+    lock: Lock | None = None
     failures: int = 0
     """In a row, without progress between them."""
     _furthest: dict[str, int] = field(default_factory=dict)
@@ -40,8 +40,8 @@ class Attempt:
             raise DeadlineError(
                 "The run is past its deadline_minutes. A retry goes on from its last checkpoint."
             )
-        if self.turn:
-            self.turn.check()
+        if self.lock:
+            self.lock.check()
 
     def note_progress(self, activity: str, done: int) -> None:
         if done > self._furthest.get(activity, 0):
@@ -83,8 +83,8 @@ def attempting(store: str | None, deadline: datetime | None = None) -> Iterator[
         yield attempt
     finally:
         _current.reset(token)
-        if attempt.turn:
-            attempt.turn.end()
+        if attempt.lock:
+            attempt.lock.end()
         _note_pause()
 
 

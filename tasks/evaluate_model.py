@@ -2,7 +2,7 @@ from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.targets.target import Watcher
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.evaluation import Evaluation
-from thorflow.registry.gate.ancestry import exposure_of
+from thorflow.registry.gate.ancestry import seen_by
 from thorflow.registry.outputs import write_outputs
 from thorflow.registry.runs import Run
 from thorflow.registry.versions import resolve_model
@@ -13,7 +13,7 @@ from thorflow.tasks.evaluation_data import prepare_for_evaluation
 from thorflow.tasks.healing import healing
 from thorflow.tasks.scoring import criterion_of_run, selection_of_run
 from thorflow.tasks.stage import log, stage
-from thorflow.training.jobs import EvaluateJob, Examination, Selection
+from thorflow.training.jobs import EvaluateJob, GateEvaluation, Selection
 from thorflow.workloads.catalog import prepare_for_training, workload_named
 from thorflow.workloads.jobs import examine
 from thorflow.workloads.selection import select
@@ -39,7 +39,7 @@ def evaluate_model(
 def _of_run(job: EvaluateJob, plan: ClusterPlan, settings: Settings) -> Evaluation:
     run = Run.of(settings)
 
-    def calibrate_and_score() -> Examination:
+    def calibrate_and_score() -> GateEvaluation:
         selection = selection_of_run(settings, job.dataset.fingerprint)
         return examine(plan, job.of_run(settings, criterion_of_run(settings), selection))
 
@@ -56,7 +56,7 @@ def _of_run(job: EvaluateJob, plan: ClusterPlan, settings: Settings) -> Evaluati
 
 
 def _of_version(job: EvaluateJob, plan: ClusterPlan, source: str) -> Evaluation:
-    def score() -> Examination:
+    def score() -> GateEvaluation:
         return examine(plan, job.model_copy(update={"selection": _unseen(job, source)}))
 
     def prepare_again() -> None:
@@ -70,13 +70,13 @@ def _unseen(job: EvaluateJob, source: str) -> Selection:
     version = resolve_model(job.model.weights_url, job.dataset.store)
     workload = workload_named(job.model.workload)
     try:
-        exposure = exposure_of(version, workload.read_samples)
+        seen_samples = seen_by(version, workload.read_samples)
     except CorruptError as error:
         log.warning("The record of what %s was trained on is lost. %s", version, error)
-        exposure = None
+        seen_samples = None
     samples = workload.read_samples(job.dataset.store, job.dataset.fingerprint, "val")
     own = version.record.metrics
-    selection = select(samples, exposure, own.fold_calibrations if own else ())
+    selection = select(samples, seen_samples, own.fold_calibrations if own else ())
     if selection.left_out.total == len(samples):
         unit = workload.measure.unit
         raise InputError(

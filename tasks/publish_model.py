@@ -13,7 +13,7 @@ from thorflow.records.preparation import Preparation
 from thorflow.records.results import RunSummary
 from thorflow.records.run import Publication, TrainResult
 from thorflow.registry.curves import Curves
-from thorflow.registry.gate import exposure
+from thorflow.registry.gate import seen_samples
 from thorflow.registry.gate.ancestry import exposure_of_run
 from thorflow.registry.gate.verdict import Verdict
 from thorflow.registry.litter import remove_litter
@@ -62,8 +62,8 @@ def publish_model(
         return examine(plan, test.model_copy(update=changes)).output_array()
 
     def publish() -> Publication:
-        if turn := current_attempt().turn:
-            turn.confirm()
+        if lock := current_attempt().lock:
+            lock.confirm()
         parent = run.parent()
         code = this_code()
         if earlier := trained.code_other_than(code):
@@ -84,7 +84,9 @@ def publish_model(
             exposure_of_run(run, data.fingerprint, workload.read_samples),
             outputs=outputs(trained.model, data.fingerprint) if own is None else own,
         )
-        version = registry.publish(run.id, trained.model, origin, {exposure.FILE: seen.encode()})
+        version = registry.publish(
+            run.id, trained.model, origin, {seen_samples.FILE: seen.encode()}
+        )
         rules, default = settings.promotion, workload.measure.metric.name
         measure = workload.measure_by(rules.metric)
         verdict = offer(registry, version, measure, rules, workload.read_samples, outputs, default)

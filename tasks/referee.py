@@ -11,10 +11,10 @@ from thorflow.storage.document import digest
 
 
 @contextlib.contextmanager
-def through_prefect(turns_url: str, number: int) -> Iterator[bool]:
+def through_prefect(locks_url: str, number: int) -> Iterator[bool]:
     """A concurrency limit would not do: a server forgets its leases when it stops, and the server
     of a `thorflow run` stops with the command."""
-    name = f"thorflow_turn_{digest(turns_url)[:16]}_{number}"
+    name = f"thorflow_turn_{digest(locks_url)[:16]}_{number}"
     with get_client(sync_client=True) as client:
         try:
             client.create_variable(VariableCreate(name=name, value=number))

@@ -17,5 +17,7 @@ def criterion_of_run(settings: Settings) -> Criterion:
 
 
 def selection_of_run(settings: Settings, fingerprint: str) -> Selection:
-    exposure = exposure_of_run(Run.of(settings), fingerprint, workload_of(settings).read_samples)
-    return select(exposure.val, exposure)
+    seen_samples = exposure_of_run(
+        Run.of(settings), fingerprint, workload_of(settings).read_samples
+    )
+    return select(seen_samples.val, seen_samples)

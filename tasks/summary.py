@@ -27,6 +27,6 @@ def summarize(run: Run) -> RunSummary:
         kept=trained.kept,
         stopped_at_epoch=trained.stopped_at_epoch,
         num_classes=len(trained.model.classes),
-        **scores.model_dump(exclude={"loss", "per_class"}),
+        **scores.model_dump(exclude={"per_class"}),
         **result("publish", Publication).model_dump(),
     )

@@ -1,4 +1,5 @@
 import os
+import random
 import tempfile
 
 import pytest
@@ -13,19 +14,44 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["CPU", "Ascend", "GPU"], default="CPU")
+    parser.addoption("--shuffle", type=int, metavar="SEED", help="Run in a random order.")
     parser.addoption("--store-operations", type=int, default=200, help="of the stateful test")
 
 
 # These go first, so that no worker is left alone with a long file at the end.
 SLOW = ("operations", "cluster", "workloads", "cli", "flows", "ascend", "training", "models")
+LONG = {
+    "ascend": "first_use lean_step operators",
+    "cli": "convert doctor end_to_end main stopping",
+    "cluster": "kubernetes launch out_of_memory ssh",
+    "flows": "deployments faults finetune gate_outcomes leaks nights one_score",
+    "layers": "kernels residual",
+    "models": "flow on_a_rank own_family resnet",
+    "operations": "serve",
+    "optim": "muon thor",
+    "recipes": "defaults",
+    "registry": "healing noise stateful versions",
+    "released": "2c43c16 bc00c2d",
+    "training": "jobs large_batch modern_resume ranks step strategies",
+    "workloads": "installed_workload threshold training wide_deep",
+}
+"""By folder, the files that the quick tier leaves out. Each takes over ten seconds."""
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    def turn(item):
-        folder = item.path.relative_to(config.rootpath).parts[1]
-        return SLOW.index(folder) if folder in SLOW else len(SLOW)
+    def folder_of(item):
+        return item.path.relative_to(config.rootpath).parts[1]
 
-    items.sort(key=turn)
+    for item in items:
+        if item.path.stem.removeprefix("test_") in LONG.get(folder_of(item), "").split():
+            item.add_marker(pytest.mark.long)
+    if (seed := config.getoption("shuffle")) is not None:
+        # A file's tests stay together, or its fixtures would be made many times.
+        random.Random(seed).shuffle(items)
+        files = list(dict.fromkeys(item.path for item in items))
+        items.sort(key=lambda item: files.index(item.path))
+    items.sort(key=lambda item: (*SLOW, folder_of(item)).index(folder_of(item)))
     if config.getoption("device") != "CPU":
         for item in items:
             if item.get_closest_marker("cpu_only"):
@@ -37,7 +63,7 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
         del os.environ[name]
     config.addinivalue_line("markers", "cpu_only: skipped with another --device")
-    config.addinivalue_line("markers", "long: takes a minute or more; skip with -m 'not long'")
+    config.addinivalue_line("markers", "long: not in the quick tier")
     os.environ["THORFLOW_TEST_DEVICE"] = config.getoption("device")
     if worker := getattr(config, "workerinput", None):
         # A rank's threads spin while they wait, so workers that shared cores would crawl.

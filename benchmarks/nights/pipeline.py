@@ -10,7 +10,7 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.targets.target import Watcher
 from thorflow.records.model import DatasetSummary, ModelRef, ModelSpec, Provenance, TrainingCounts
 from thorflow.registry.curves import Curves
-from thorflow.registry.gate import exposure
+from thorflow.registry.gate import seen_samples
 from thorflow.registry.gate.ancestry import exposure_of_run
 from thorflow.registry.gate.verdict import Verdict
 from thorflow.registry.lineage import find_parent
@@ -80,7 +80,7 @@ def play_night(settings: Settings, learner: Learner, effort: float = 1) -> tuple
     summary = DatasetSummary.model_validate(data)
     origin = Provenance(settings=to_values(settings), dataset=summary, **provenance())
     registry = Registry(store, settings.name)
-    version = registry.publish(run.id, model, origin, {exposure.FILE: seen.encode()})
+    version = registry.publish(run.id, model, origin, {seen_samples.FILE: seen.encode()})
     rules = settings.promotion
     default = workload.measure.metric.name
     return model, offer(

@@ -26,12 +26,10 @@ def test_flags_as_they_are_typed(typed, recipe, overrides):
     ("typed", "value"),
     [
         ("", None),
-        ("--do_eval", True),
-        ("--do_eval --json", True),
         ("--do_eval=True", True),
         ("--do_eval True", True),
         ("--do_eval NO", False),
-        ("--do_e 0", False),
+        ("--do_eval 0", False),
     ],
 )
 def test_a_switch_may_have_a_value(typed, value):

@@ -76,7 +76,7 @@ def test_the_retry_continues_from_the_checkpoint_and_publishes(trained):
     result = trained.result
     assert (result["run_id"], result["steps"], result["val_samples"]) == ("007", STEPS, 36)
     assert (result["version"], result["promoted"]) == (1, True)
-    assert result["top1"] > 0.85
+    assert result["metrics"]["top1"] > 0.85
     assert safetensors.numpy.load_file(result["weights_url"])
 
 
@@ -86,7 +86,7 @@ def test_the_manifest_says_how_the_model_was_made(trained):
     ).record.model_dump(mode="json")
     assert meta["classes"] == list(COLOURS)
     assert meta["preprocessing"]["size"] == 16
-    assert meta["metrics"]["metrics"]["top1"] == trained.result["top1"]
+    assert meta["metrics"]["metrics"]["top1"] == trained.result["metrics"]["top1"]
     assert meta["settings"]["optimizer"]["thor"]["interval"] == 20
     assert (trained.folder / "thorflow-store/datasets" / meta["dataset"]["fingerprint"]).is_dir()
     assert meta["parent"] is None
@@ -115,7 +115,10 @@ def test_its_predictions_give_the_evaluation_s_scores(trained):
     chances = [
         top["probability"] for truth, each in truths for top in each["top"] if top["label"] == truth
     ]
-    assert np.mean([each["label"] == truth for truth, each in truths]) == trained.result["top1"]
+    assert (
+        np.mean([each["label"] == truth for truth, each in truths])
+        == trained.result["metrics"]["top1"]
+    )
     assert -np.log(chances).mean() == pytest.approx(trained.result["metrics"]["loss"], abs=1e-4)
 
 

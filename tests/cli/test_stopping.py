@@ -1,4 +1,4 @@
-"""`thorflow run` as a process, up to where it waits for a turn that the test holds."""
+"""`thorflow run` as a process, up to where it waits for a lock that the test holds."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from prefect.client.schemas.filters import TaskRunFilter
 from tests.support import wait_for
 from thorflow.errors import InputError
 from thorflow.flows.train import train
-from thorflow.registry.turns import Turns
+from thorflow.registry.locks import Locks
 
 RUN = [Path(sys.executable).with_name("thorflow"), "run", "demo", "--set=cluster.ranks=1"]
 
@@ -31,7 +31,7 @@ def start(tmp_path):
         return process, (tmp_path / name).read_text
 
     with contextlib.ExitStack() as cleanup:
-        cleanup.callback(Turns(str(tmp_path / "thorflow-store"), "demo").take("earlier").end)
+        cleanup.callback(Locks(str(tmp_path / "thorflow-store"), "demo").take("earlier").end)
         yield start
 
 
@@ -67,7 +67,7 @@ def test_the_next_run_marks_a_killed_one_as_crashed_and_a_live_one_not(start, pr
 
     def states():
         with get_client(sync_client=True) as client:
-            its_own = TaskRunFilter(flow_run_id={"any_": [run_id]}, name={"like_": "wait_for_turn"})
+            its_own = TaskRunFilter(flow_run_id={"any_": [run_id]}, name={"like_": "acquire_lock"})
             runs = [client.read_flow_run(run_id), *client.read_task_runs(task_run_filter=its_own)]
         return [run.state_name for run in runs]
 

@@ -18,7 +18,7 @@ from tests.s3 import Link, new_bucket
 from tests.support import ranks_of, write_colours
 from thorflow.errors import DeadlineError, DivergedError, InputError
 from thorflow.flows.train import train
-from thorflow.registry.turns import Turns
+from thorflow.registry.locks import Locks
 from thorflow.registry.versions import Registry, resolve_model
 from thorflow.tasks import progress
 from thorflow.tasks.attempt import current_attempt
@@ -137,8 +137,8 @@ def test_a_diverged_run_fails_at_once_and_publishes_nothing(recipe, tmp_path, ca
 
 
 def test_a_deadline_also_ends_the_wait_for_a_turn(recipe, tmp_path):
-    turn = Turns(str(tmp_path / "store"), "colours").take("earlier")
+    lock = Locks(str(tmp_path / "store"), "colours").take("earlier")
     with pytest.raises(DeadlineError):
         train(recipe, deadline_minutes=0.02)
-    turn.end()
+    lock.end()
     assert not Path(tmp_path, "store/runs").exists()

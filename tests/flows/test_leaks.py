@@ -41,7 +41,7 @@ def test_labels_that_mean_nothing_score_by_chance_with_four_copies_of_each_photo
         copies = {f"{number % 2}/{number}-{n}.jpg": c(photo, random) for n, c in enumerate(changes)}
         save(Path("noise"), copies)
     result = train("tiny.yaml", "noise", name="noise", overrides=QUICK)
-    assert result.val_samples == 120 and result.top1 < 0.72
+    assert result.val_samples == 120 and result.metrics["top1"] < 0.72
     assert not result.promoted
 
 

@@ -25,7 +25,7 @@ from thorflow.flows.evaluate import evaluate
 from thorflow.flows.train import train
 from thorflow.models.onnx.session import onnx_session
 from thorflow.registry.curves import Curves
-from thorflow.registry.gate.ancestry import exposure_of
+from thorflow.registry.gate.ancestry import seen_by
 from thorflow.registry.runs import Run
 from thorflow.registry.trained import open_trained
 from thorflow.registry.versions import resolve_model
@@ -110,7 +110,7 @@ def cracked(answers):
 def test_every_output_has_the_score_of_the_unseen_photos(run, answers, command):
     recall = balanced_accuracy_score(truth_of(answers), column(answers, "label"))
     assert run.metrics["macro_recall"] == pytest.approx(recall) and 0.7 < recall < 0.97
-    assert run.top1 == (truth_of(answers) == column(answers, "label")).mean()
+    assert run.metrics["top1"] == (truth_of(answers) == column(answers, "label")).mean()
     assert (run.val_samples, run.left_out.seen, run.left_out.repeated) == (UNSEEN, LEAKED, REPEATED)
 
     shown = f"{recall:.2%}"
@@ -132,9 +132,11 @@ def test_the_best_epoch_is_chosen_by_that_score(run):
 
 def test_the_gate_judges_the_labels_that_predict_gives(run):
     version = resolve_model("parts@1", STORE)
-    exposure = exposure_of(version, Classification().read_samples)
+    seen_samples = seen_by(version, Classification().read_samples)
     labels = column(thorflow.load("parts@1", device="CPU").predict("parts/val"), "label")
-    assert sorted(labels) == sorted(np.array(version.record.classes)[exposure.outputs.astype(int)])
+    assert sorted(labels) == sorted(
+        np.array(version.record.classes)[seen_samples.outputs.astype(int)]
+    )
 
 
 def test_balancing_is_undone_in_the_probabilities_and_kept_in_the_labels(run):

@@ -1,4 +1,4 @@
-"""Which settings a run uses. Each stops where it would wait for its turn."""
+"""Which settings a run uses. Each stops where it would wait for its lock."""
 
 import contextlib
 from datetime import UTC, datetime
@@ -16,8 +16,8 @@ from thorflow.flows.precedence import stack_overrides
 from thorflow.flows.request import Request
 from thorflow.flows.train import train
 from thorflow.recipes.load import load_settings
+from thorflow.registry.locks import Locks
 from thorflow.registry.runs import Run
-from thorflow.registry.turns import Turns
 from thorflow.settings import OptimizerSettings
 from thorflow.tasks.attempt import current_attempt
 
@@ -30,7 +30,7 @@ def begun(recipe):
     edited = Path(recipe).read_text().replace("peak: 0.02", "peak: 0.03")
     Path(recipe).write_text(edited.replace("every_steps: 20", "every_steps: 30"))
     with contextlib.ExitStack() as cleanup:
-        cleanup.callback(Turns(settings.store, settings.name).take("earlier").end)
+        cleanup.callback(Locks(settings.store, settings.name).take("earlier").end)
         yield recipe
 
 
@@ -68,7 +68,7 @@ def test_a_run_that_began_under_other_defaults_keeps_them(recipe):
     began = asked.model_copy(update={"optimizer": OptimizerSettings()})
     Run.of(began).begin(began, "images")
     with contextlib.ExitStack() as cleanup:
-        cleanup.callback(Turns(began.store, began.name).take("earlier").end)
+        cleanup.callback(Locks(began.store, began.name).take("earlier").end)
         shown = shown_settings(recipe)
     assert asked.optimizer.name == "thor_muon"
     for row in ("name | thor", "rate.peak | 0.1", "rate.warmup_share | 0.0", "nesterov | false"):

@@ -18,7 +18,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from tests.support import is_alive, ranks_of
 from thorflow.deployments import automations
 from thorflow.deployments.stragglers import resume_stragglers
-from thorflow.registry.turns import Turns
+from thorflow.registry.locks import Locks
 from thorflow.registry.versions import Registry
 from thorflow.storage.folder import Folder
 
@@ -265,13 +265,13 @@ def test_a_run_from_the_form_that_fails_resumes_at_retry(served, page, inbox):
     checkpoints = Folder(f"{served.store}/runs/colours/{run}/checkpoints")
     served.wait(lambda: len(checkpoints.children()) > 1)
 
-    # As if another worker had taken its turn, and had ended since.
-    turns = Turns(served.store, "colours")
-    taken = max(turns.entries.numbers())
-    turns.entries.create(taken + 1, turns.entries.read(taken))
+    # As if another worker had taken its lock, and had ended since.
+    locks = Locks(served.store, "colours")
+    taken = max(locks.entries.numbers())
+    locks.entries.create(taken + 1, locks.entries.read(taken))
     served.wait_until(run, "Failed")
     served.wait(
-        lambda: any("failed" in text and "took the turn" in text for text in inbox.messages)
+        lambda: any("failed" in text and "took the lock" in text for text in inbox.messages)
     )
 
     act_on(page, run, "Retry")
@@ -312,7 +312,7 @@ def test_a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled
     rank = next_checkpoint()
     stops = count_in_log(served, "Stopping with a checkpoint")
     act_on(page, run, "Pause")
-    served.wait(lambda: not is_alive(rank) and not Turns(served.store, "colours").holder())
+    served.wait(lambda: not is_alive(rank) and not Locks(served.store, "colours").holder())
     assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
     own_events = {
         "resource": {"id": [f"prefect.flow-run.{run}"]},

@@ -7,15 +7,15 @@ import pytest
 
 from thorflow.errors import InputError
 from thorflow.recipes.load import load_settings
-from thorflow.training.jobs import RehearsalJob
-from thorflow.workloads.on_ranks import rehearse_json
+from thorflow.training.jobs import DryRunJob
+from thorflow.workloads.on_ranks import dry_run_json
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 
 
-def rehearse(recipe, changes):
-    job = RehearsalJob(settings=load_settings(recipe, changes), sources={})
-    return rehearse_json(job.model_dump())
+def dry_run(recipe, changes):
+    job = DryRunJob(settings=load_settings(recipe, changes), sources={})
+    return dry_run_json(job.model_dump())
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,9 @@ def rehearse(recipe, changes):
 )
 def test_a_pattern_is_refused_until_it_fits(recipe, changes, message):
     with pytest.raises(InputError, match=message):
-        rehearse(recipe, changes)
+        dry_run(recipe, changes)
     fitting = {"optimizer.no_decay": ["deep.table" if recipe == "wide-deep" else "layer1.*"]}
-    assert rehearse(recipe, fitting) is None
+    assert dry_run(recipe, fitting) is None
 
 
 def test_without_patterns_nothing_is_started_or_loaded():

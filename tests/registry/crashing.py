@@ -14,7 +14,7 @@ import types
 from fsspec.implementations.local import LocalFileSystem
 
 from thorflow.records.registry import Process
-from thorflow.registry import turns
+from thorflow.registry import locks
 from thorflow.registry.aliases import AliasState
 from thorflow.registry.needs import Needs
 from thorflow.storage import leases
@@ -57,14 +57,14 @@ class World:
             call = self._interrupted(getattr(LocalFileSystem, name), 1, writes=False)
             monkeypatch.setattr(LocalFileSystem, name, call)
         monkeypatch.setattr(os, "fsync", lambda _: None)
-        monkeypatch.setattr(turns.Turn, "_keep_beating", lambda _: None)
+        monkeypatch.setattr(locks.Lock, "_keep_beating", lambda _: None)
         # Python 3.11 locks a cached property for all instances, which processes would not share.
         for member in (*vars(Needs).values(), *vars(AliasState).values()):
             if isinstance(member, functools.cached_property):
                 monkeypatch.setattr(member, "lock", contextlib.nullcontext(), raising=False)
         clock = types.SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: self._give_way())
-        for module in (turns, leases):
-            monkeypatch.setattr(module, "BEAT_SECONDS", 3600)
+        for module in (locks, leases):
+            monkeypatch.setattr(module, "HEARTBEAT_SECONDS", 3600)
             monkeypatch.setattr(module, "time", clock)
             monkeypatch.setattr(module, "this_process", self._this_process)
             monkeypatch.setattr(module, "has_died", self._has_died)

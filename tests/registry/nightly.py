@@ -18,13 +18,13 @@ from thorflow.records.record import Record
 from thorflow.records.run import Trained
 from thorflow.registry import promotion
 from thorflow.registry.curves import Curves
-from thorflow.registry.gate import exposure
+from thorflow.registry.gate import seen_samples
 from thorflow.registry.gate.ancestry import exposure_of_run
 from thorflow.registry.lineage import find_parent
+from thorflow.registry.locks import Locks
 from thorflow.registry.retention import prune
 from thorflow.registry.runs import Run
 from thorflow.registry.trained import WEIGHTS, open_trained, write_trained
-from thorflow.registry.turns import Turns
 from thorflow.registry.versions import Registry
 from thorflow.settings import Settings
 from thorflow.settings.stored import to_values
@@ -48,7 +48,7 @@ def night(store, source, run_id, *, name="net", skill=1.0, retention=None):
         promotion={"min_samples": 6},
         retention=retention or {},
     )
-    run, turn = Run.of(settings), Turns(store, name).take(run_id)
+    run, lock = Run.of(settings), Locks(store, name).take(run_id)
     try:
         with using(Folder(store), datasets=True):
             data = prepare(source, store)
@@ -63,7 +63,7 @@ def night(store, source, run_id, *, name="net", skill=1.0, retention=None):
             prune(store, name, settings.retention, "flow")
         return verdict, run.parent()
     finally:
-        turn.end()
+        lock.end()
 
 
 def read_every_image(store, fingerprint, split):
@@ -99,7 +99,7 @@ def _publish(run, settings, data, model):
     scores = run.once("evaluate", Evaluation, lambda: scores_of(a=1))
     origin = made_by(scores, data.fingerprint, data.val_fingerprint, settings=to_values(settings))
     registry = Registry(run.store, run.name)
-    version = registry.publish(run.id, model, origin, {exposure.FILE: seen.encode()})
+    version = registry.publish(run.id, model, origin, {seen_samples.FILE: seen.encode()})
     verdict = promotion.offer(
         registry, version, IMAGES.measure, settings.promotion, IMAGES.read_samples, outputs, "top1"
     )

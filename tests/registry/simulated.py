@@ -10,8 +10,8 @@ from thorflow.data.samples import Samples
 from thorflow.errors import CorruptError
 from thorflow.records.columns import Columns
 from thorflow.registry import promotion
-from thorflow.registry.gate import exposure
-from thorflow.registry.gate.exposure import Exposure
+from thorflow.registry.gate import seen_samples
+from thorflow.registry.gate.seen_samples import SeenSamples
 from thorflow.registry.versions import Registry
 from thorflow.settings import PromotionSettings, Settings
 from thorflow.settings.stored import to_values
@@ -53,7 +53,7 @@ class Nights:
             }
         )
         self.datasets[run_id], self._models[model.weights_sha256] = val, answer
-        seen = Exposure(
+        seen = SeenSamples(
             train=_samples(train, classes, self.group_size),
             val=_samples(val, classes, self.group_size),
             inherited=_ids(inherited),
@@ -61,7 +61,7 @@ class Nights:
         )
         origin = made_by(scores_of(a=1), run_id, settings=self._settings)
         self.published = self.registry.publish(
-            run_id, model, origin, {exposure.FILE: seen.encode()}
+            run_id, model, origin, {seen_samples.FILE: seen.encode()}
         )
         self.runs_of_models = 0
         workload = workload_named("tabular" if table else "classification")

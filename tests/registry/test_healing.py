@@ -11,7 +11,7 @@ from tests.registry.nightly import night
 from tests.support import write_colours
 from thorflow.cli.main import main
 from thorflow.data.prepare import prepare
-from thorflow.registry import turns
+from thorflow.registry import locks
 from thorflow.registry.check.whole_store import check_store
 from thorflow.registry.litter import remove_litter
 from thorflow.registry.runs import Run
@@ -31,8 +31,8 @@ def source(tmp_path):
 
 @pytest.fixture
 def store(tmp_path, source, monkeypatch):
-    monkeypatch.setattr(turns, "BEAT_SECONDS", 0.05)
-    monkeypatch.setattr(turns, "STALE_SECONDS", 0.02)
+    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(locks, "STALE_SECONDS", 0.02)
     monkeypatch.setattr(os, "fsync", lambda _: None)
     store = str(tmp_path / "store")
     for run_id, name in (("a", "net"), ("b", "net"), ("c", "other")):

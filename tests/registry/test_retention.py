@@ -11,9 +11,9 @@ from thorflow.errors import InputError
 from thorflow.records.record import Record
 from thorflow.records.run import Parent
 from thorflow.registry import promotion
+from thorflow.registry.locks import Locks
 from thorflow.registry.retention import Removed, announce_pruned, prune
 from thorflow.registry.runs import Run
-from thorflow.registry.turns import Turns
 from thorflow.registry.versions import Registry, using_model
 from thorflow.settings import RetentionSettings, Settings
 from thorflow.storage.folder import Folder
@@ -72,9 +72,9 @@ def test_only_what_no_alias_rollback_or_unfinished_run_needs_is_removed(store):
 def test_an_abandoned_run_is_removed_unless_it_is_running(store):
     night(store, "a", finish=False)
     night(store, "b", finish=False)
-    turn = Turns(store, "net").take("b")
+    lock = Locks(store, "net").take("b")
     prune(store, "net", RetentionSettings(keep_runs=1, unfinished_days=1e-9), "root")
-    turn.end()
+    lock.end()
     assert with_checkpoints(store) == ["b"]
 
 
@@ -83,9 +83,9 @@ def test_no_dataset_goes_while_another_model_uses_it_or_is_preparing(store):
     Run(store, "another", "x").begin(Settings(), shared)
     own = night(store, "b")
     night(store, "c")
-    turn = Turns(store, "third").take("preparing")
+    lock = Locks(store, "third").take("preparing")
     assert prune(store, "net", KEEP_ONE, "root").datasets == ()
-    turn.end()
+    lock.end()
     assert prune(store, "net", KEEP_ONE, "root").datasets == (own,)
 
 
@@ -151,10 +151,10 @@ def test_a_prune_reads_no_run_that_an_earlier_one_has_cleared(store, monkeypatch
 def test_nothing_goes_while_a_run_of_the_model_chooses_its_parent(store, caplog):
     for run in "ab":
         night(store, run)
-    turn = Turns(store, "net").take("starting")
+    lock = Locks(store, "net").take("starting")
     assert prune(store, "net", KEEP_ONE, "root") == Removed()
     assert "a run of net is just starting" in caplog.text
-    turn.end()
+    lock.end()
 
 
 def test_a_reader_keeps_a_version_that_a_killed_prune_had_only_announced(store):

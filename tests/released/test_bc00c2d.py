@@ -35,7 +35,7 @@ def test_its_table_is_scored_without_the_rows_that_are_not_new(command, released
     assert (now["val_samples"], now["left_out"]) == (196, {"seen": 2, "repeated": 2})
     right = [sum(c["correct"] for c in each["per_class"].values()) for each in (before, now)]
     assert 0 <= right[0] - right[1] <= 4
-    assert now["auc"] == pytest.approx(before["auc"], abs=0.01)
+    assert now["metrics"]["auc"] == pytest.approx(before["auc"], abs=0.01)
 
 
 def test_its_champion_is_exported_and_imported_again(command, released, folder):

@@ -16,8 +16,8 @@ from fsspec.implementations.dirfs import DirFileSystem
 from tests.storage.obs import HOST, Obs
 from tests.support import publish
 from thorflow.errors import InputError
-from thorflow.registry import turns
-from thorflow.registry.turns import Turns
+from thorflow.registry import locks
+from thorflow.registry.locks import Locks
 from thorflow.storage.exclusive import SINGLE_WRITER_VARIABLE, has_exclusive_create
 from thorflow.storage.folder import Folder
 from thorflow.tasks.referee import through_prefect
@@ -32,7 +32,7 @@ def obs(monkeypatch):
         return resolve("127.0.0.1" if str(host).endswith(HOST) else host, *rest, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", locally)
-    monkeypatch.setattr(turns, "BEAT_SECONDS", 0.1)
+    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.1)
     monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
     monkeypatch.setenv("AWS_RESPONSE_CHECKSUM_VALIDATION", "when_required")
     monkeypatch.setenv("no_proxy", "*")
@@ -48,18 +48,18 @@ def obs(monkeypatch):
 
 def test_runs_on_obs_take_turns_through_prefect(obs, prefect_server, monkeypatch):
     with pytest.raises(InputError, match=SINGLE_WRITER_VARIABLE):
-        Turns(obs.store, "other").take("run")
+        Locks(obs.store, "other").take("run")
     monkeypatch.setenv(SINGLE_WRITER_VARIABLE, "1")
     record = []
 
     def work(run):
-        own = Turns(obs.store, "net")
-        turn = own.take(run, referee=partial(through_prefect, own.folder.url))
+        own = Locks(obs.store, "net")
+        lock = own.take(run, referee=partial(through_prefect, own.folder.url))
         record.append(run)
         version = publish(obs.store, run).number
         time.sleep(0.1)
         record.append(run)
-        turn.end()
+        lock.end()
         return version
 
     with ThreadPoolExecutor(4) as pool:
@@ -69,9 +69,9 @@ def test_runs_on_obs_take_turns_through_prefect(obs, prefect_server, monkeypatch
 
 
 def test_a_number_whose_taker_died_is_passed_over(tmp_path, prefect_server, monkeypatch):
-    monkeypatch.setattr(turns, "BEAT_SECONDS", 0.1)
-    monkeypatch.setattr(turns, "STALE_SECONDS", 0.2)
-    own = Turns(str(tmp_path), "net")
+    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.1)
+    monkeypatch.setattr(locks, "STALE_SECONDS", 0.2)
+    own = Locks(str(tmp_path), "net")
     with through_prefect(own.folder.url, 1):
         own.take("run", referee=partial(through_prefect, own.folder.url)).end()
     assert own.entries.numbers() == [2]

@@ -18,7 +18,7 @@ from thorflow.registry.trained import open_trained
 from thorflow.settings import Settings
 from thorflow.storage.folder import Folder
 from thorflow.training import loop
-from thorflow.training.jobs import Criterion, DatasetRef, Examination, TrainJob
+from thorflow.training.jobs import Criterion, DatasetRef, GateEvaluation, TrainJob
 from thorflow.training.train import train
 from thorflow.training.validation import best_steps
 
@@ -65,7 +65,7 @@ class Scripted:
         if (stored := safetensors.numpy.save(weights)) not in self.seen:
             self.seen.append(stored)
         metrics = {"mae": self.errors[self.seen.index(stored)]}
-        return Examination.of(Evaluation(metrics=metrics, samples=1, groups={}), np.zeros(1))
+        return GateEvaluation.of(Evaluation(metrics=metrics, samples=1, groups={}), np.zeros(1))
 
 
 def test_the_best_average_is_published_and_any_resume_ends_the_same(tmp_path, caplog, monkeypatch):

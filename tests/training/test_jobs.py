@@ -125,7 +125,11 @@ def test_evaluation_counts_each_image_once_on_any_number_of_ranks(dataset, train
     for examination in (examine(job), jobs.examine(TWO_RANKS, job)):
         np.testing.assert_array_equal(examination.output_array(), logits.argmax(1))
         result = Scores.of("classification", examination.scores)
-        assert (result.val_samples, result.top1, result.top5) == (69, correct.sum() / 69, 1)
+        assert (result.val_samples, result.metrics["top1"], result.metrics["top5"]) == (
+            69,
+            correct.sum() / 69,
+            1,
+        )
         assert result.metrics["macro_recall"] == pytest.approx(correct.mean() / 23)
         assert np.diag(examination.scores.confusion.counts).tolist() == correct.tolist()
         wrong = np.flatnonzero(logits.argmax(1) != split.labels)

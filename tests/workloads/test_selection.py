@@ -13,8 +13,8 @@ from thorflow.data.samples import Samples
 from thorflow.data.targets.target import Watcher
 from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.records.model import ModelRef
-from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.gate.measure import Answers
+from thorflow.registry.gate.seen_samples import SeenSamples
 from thorflow.settings import DataSettings, ModelSettings, Preprocessing
 from thorflow.storage.folder import Folder
 from thorflow.training.jobs import FOLDS, LEFT_OUT, NO_FOLD, DatasetRef, EvaluateJob
@@ -44,30 +44,30 @@ def model_of(classes, workload="classification"):
 
 def job_for(workload, model, store, fingerprint):
     train, val = (workload.read_samples(store, fingerprint, split) for split in ("train", "val"))
-    selection = select(val, Exposure(train, val, NO_IDS))
+    selection = select(val, SeenSamples(train, val, NO_IDS))
     dataset = DatasetRef(store=store, fingerprint=fingerprint)
     return EvaluateJob(model=model, dataset=dataset, selection=selection)
 
 
 @given(some_ids, some_ids, some_ids)
 def test_each_unseen_sample_counts_once_and_the_rest_is_accounted_for(train, inherited, val):
-    exposure = Exposure(samples_of(train), samples_of(val), np.uint64(inherited))
-    selection = select(exposure.val, exposure)
+    seen_samples = SeenSamples(samples_of(train), samples_of(val), np.uint64(inherited))
+    selection = select(seen_samples.val, seen_samples)
     counted = np.array(val)[selection.folds() != LEFT_OUT]
     assert sorted(counted) == sorted(set(val) - {*train, *inherited})
     assert selection.left_out.seen == sum(each in {*train, *inherited} for each in val)
     assert selection.left_out.total + len(counted) == len(val)
-    unknown = select(exposure.val, None).left_out
+    unknown = select(seen_samples.val, None).left_out
     assert unknown == Unscored(seen=None, repeated=len(val) - len(set(val)))
 
 
 def test_a_group_shares_a_fold_and_keeps_it_in_another_dataset():
     ids = np.arange(1000, 1400)
-    exposure = Exposure(samples_of([1]), samples_of(ids, 5 * (ids // 4)), NO_IDS)
-    folds = select(exposure.val, exposure).folds()
+    seen_samples = SeenSamples(samples_of([1]), samples_of(ids, 5 * (ids // 4)), NO_IDS)
+    folds = select(seen_samples.val, seen_samples).folds()
     assert (np.ptp(folds.reshape(-1, 4), axis=1) == 0).all()
     assert np.bincount(folds, minlength=FOLDS).min() > 40
-    elsewhere = select(samples_of([7, *ids[::-1]]), exposure).folds()
+    elsewhere = select(samples_of([7, *ids[::-1]]), seen_samples).folds()
     np.testing.assert_array_equal(elsewhere, [NO_FOLD, *folds[::-1]])
 
 

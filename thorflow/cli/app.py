@@ -7,7 +7,7 @@ import sys
 from importlib import metadata
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from thorflow.cli import classic, completion, models_app
 from thorflow.cli.invocation import Invocation
@@ -21,16 +21,14 @@ from thorflow.cli.parameters import (
     Verbose,
     set_option,
 )
-from thorflow.cli.spelling import Command, Group
 
 app = Typer(
-    cls=Group,
     help="Train models with THOR on MindSpore, evaluate them and publish them.",
     epilog="Exit status: 0 done, 2 bad input, 1 anything else. Try: thorflow run demo",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     rich_markup_mode=None,
 )
-store_app = Typer(cls=Group, help="Look after a store.")
+store_app = Typer(help="Look after a store.")
 app.add_typer(models_app.app, name="models")
 app.add_typer(store_app, name="store")
 
@@ -50,7 +48,7 @@ def _recipe_argument() -> Any:
 
 
 def _classic_switch(flag: str, meaning: str) -> Any:
-    return Option(flag, metavar="[BOOL]", help=f"Classic flag: {meaning}.")
+    return Option(flag, metavar="BOOL", help=f"Classic flag: {meaning}.")
 
 
 @app.callback()
@@ -62,7 +60,7 @@ def options(
     """Holds the options that come before a command."""
 
 
-@app.command(cls=Command, epilog=f"With a classic flag, RECIPE defaults to {classic.RECIPE}.")
+@app.command(epilog=f"With a classic flag, RECIPE defaults to {classic.RECIPE}.")
 def run(
     recipe: Annotated[str | None, _recipe_argument()] = None,
     assignments: Assignments = None,
@@ -104,7 +102,7 @@ def run(
     )
     if only_plan:
         return Invocation(
-            lambda terminal: dry_run.dry_run(recipe, assignments or [], flags, terminal),
+            lambda terminal: dry_run.show_plan(recipe, assignments or [], flags, terminal),
             dry_run.summary,
             as_json,
             verbose,
@@ -117,7 +115,7 @@ def run(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def prepare(
     source: Annotated[
         str, Argument(metavar="SOURCE", help="A folder, archive, table or map file.")
@@ -138,7 +136,7 @@ def prepare(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def evaluate(
     model: Model,
     data: Annotated[str, Option(metavar="SOURCE", help="Has val/<class>/ or just <class>/.")],
@@ -159,7 +157,7 @@ def evaluate(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def predict(
     model: Model,
     inputs: Annotated[
@@ -199,7 +197,7 @@ def predict(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def doctor(
     recipe: Annotated[str, _recipe_argument()] = "demo",
     assignments: Assignments = None,
@@ -223,13 +221,13 @@ def doctor(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def rank_table(
     hosts: Annotated[
         list[str] | None, Argument(metavar="HOST", help="By default, this machine.")
     ] = None,
     devices: Annotated[
-        list[int] | None, Option(metavar="N...", help="Such as 0 1 2 3. By default, all.")
+        str | None, Option(metavar="N,N", help="Such as 0,1,2,3. By default, all.")
     ] = None,
     output: Annotated[str, Option(metavar="FILE", help="Where to write it.")] = "rank_table.json",
     assignments: Annotated[list[str] | None, set_option("cluster.nodes.ssh_config=FILE")] = None,
@@ -239,15 +237,20 @@ def rank_table(
     """Write HCCL's rank table."""
     from thorflow.cli import doctor, summaries
 
+    numbers = devices.split(",") if devices else []
+    if not all(map(str.isdecimal, numbers)) or any(map(str.isdecimal, hosts or [])):
+        raise BadParameter("write it as in 0,1,2,3.", param_hint="--devices")
     return Invocation(
-        lambda _: doctor.rank_table(hosts or [], devices or [], output, assignments or []),
+        lambda _: doctor.rank_table(
+            hosts or [], list(map(int, numbers)), output, assignments or []
+        ),
         summaries.rank_table,
         as_json,
         verbose,
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def serve(
     recipe: Annotated[
         str | None,
@@ -302,7 +305,7 @@ def serve(
     )
 
 
-@store_app.command(cls=Command)
+@store_app.command()
 def check(
     store: Store = DEFAULT_STORE,
     repair: Annotated[bool, Option("--repair", help="Restore, rebuild or clear them.")] = False,

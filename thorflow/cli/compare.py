@@ -8,7 +8,7 @@ from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.registry.differences import origin_changes, setting_changes
-from thorflow.registry.gate.ancestry import exposure_of
+from thorflow.registry.gate.ancestry import seen_by
 from thorflow.registry.gate.changes import compare_data
 from thorflow.registry.gate.measure import Measure
 from thorflow.registry.versions import ModelVersion
@@ -79,7 +79,7 @@ def _data(a: ModelVersion, b: ModelVersion) -> Result:
         return result | {"unknown": "The two are of different workloads."}
     try:
         read = workload_named(a.record.workload).read_samples
-        before, now = exposure_of(a, read), exposure_of(b, read)
+        before, now = seen_by(a, read), seen_by(b, read)
     except (CorruptError, InputError) as error:
         return result | {"unknown": f"Their samples can't be compared: {error}"}
     assert before is not None and now is not None

@@ -17,17 +17,17 @@ from thorflow.registry.versions import Registry
 from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
 from thorflow.workloads.catalog import workload_of
-from thorflow.workloads.jobs import plan_run, rehearse
+from thorflow.workloads.jobs import dry_run, plan_run
 
 
-def dry_run(
+def show_plan(
     recipe: str | None, assignments: list[str], flags: ClassicFlags, terminal: Terminal
 ) -> Result:
     overrides = flags.overrides() | parse_assignments(assignments)
     settings = load_settings(flags.recipe(recipe), overrides)
     source = require_source(settings)
     settings = settle_network(settings.for_ranks(plan_run(settings).ranks))
-    rehearse(settings)
+    dry_run(settings)
     parent = find_parent(settings)
     workload = workload_of(settings)
     watcher = Watcher(lambda done, total: terminal.show_progress("Preparing", done, total, ""))

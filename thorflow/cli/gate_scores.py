@@ -8,7 +8,7 @@ from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.model import ModelRecord
 from thorflow.registry.gate import bootstrap
-from thorflow.registry.gate.ancestry import exposure_of
+from thorflow.registry.gate.ancestry import seen_by
 from thorflow.registry.gate.measure import Answers, Measure
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings.stored import values_by_key
@@ -68,7 +68,7 @@ def paired_scores(a: ModelVersion, b: ModelVersion, measure: Measure) -> Result 
 
 def _unseen_answers(version: ModelVersion) -> Answers | None:
     try:
-        seen = exposure_of(version, workload_named(version.record.workload).read_samples)
+        seen = seen_by(version, workload_named(version.record.workload).read_samples)
     except (CorruptError, InputError):
         return None
     if seen is None or seen.outputs is None:

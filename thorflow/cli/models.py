@@ -110,8 +110,6 @@ def _versions(registry: Registry) -> list[Result]:
                 scores = {
                     "score": measure and own_score(version, measure),
                     "metrics": metrics,
-                    "top1": metrics.get("top1"),
-                    "auc": metrics.get("auc"),
                 }
                 rows.append(row | facts | scores)
         except CorruptError as error:

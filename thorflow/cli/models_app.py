@@ -19,10 +19,9 @@ from thorflow.cli.parameters import (
     Verbose,
     set_option,
 )
-from thorflow.cli.spelling import Command, Group
 from thorflow.models.family import network_names
 
-app = Typer(cls=Group, help="Work with the published models.")
+app = Typer(help="Work with the published models.")
 
 _ARCHITECTURES = network_names()
 _NETWORKS = f"{', '.join(_ARCHITECTURES)}, FILE.py:FUNCTION or MODULE:FUNCTION"
@@ -37,7 +36,7 @@ def _network(text: str) -> str:
     return text.lower()
 
 
-@app.command("list", cls=Command)
+@app.command("list")
 def list_versions(
     name: Annotated[str | None, _NAME] = None,
     store: Store = DEFAULT_STORE,
@@ -52,7 +51,7 @@ def list_versions(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def show(
     model: Annotated[
         str, Argument(metavar="MODEL", help=f"NAME, {MODEL_HELP}", autocompletion=completion.models)
@@ -69,7 +68,7 @@ def show(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def compare(
     first: Annotated[
         str, Argument(metavar="A", help=f"NAME, {MODEL_HELP}", autocompletion=completion.models)
@@ -92,7 +91,7 @@ def compare(
     )
 
 
-@app.command("import", cls=Command)
+@app.command("import")
 def import_weights(
     url: Annotated[
         str, Argument(metavar="URL", help="The file of weights, or hf:OWNER/MODEL on Hugging Face.")
@@ -135,7 +134,7 @@ def import_weights(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def export(
     model: Model,
     output: Annotated[
@@ -155,7 +154,7 @@ def export(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def promote(
     model: Annotated[str, Argument(metavar="NAME@VERSION", autocompletion=completion.models)],
     store: Store = DEFAULT_STORE,
@@ -170,7 +169,7 @@ def promote(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def rollback(
     name: Annotated[str, _NAME],
     to: Annotated[
@@ -194,7 +193,7 @@ def rollback(
     )
 
 
-@app.command(cls=Command)
+@app.command()
 def prune(
     name: Annotated[str, _NAME],
     keep_versions: Annotated[

@@ -1,7 +1,7 @@
 """Whether a recipe's patterns fit its network. It needs no data, so it can precede preparation."""
 
 from thorflow.settings import Settings
-from thorflow.workloads.jobs import rehearse
+from thorflow.workloads.jobs import dry_run
 
 
 def has_patterns(settings: Settings) -> bool:
@@ -12,4 +12,4 @@ def has_patterns(settings: Settings) -> bool:
 def check_patterns(settings: Settings) -> None:
     """Raises the `InputError` that training would. Only with patterns does it start a rank."""
     if has_patterns(settings):
-        rehearse(settings)
+        dry_run(settings)

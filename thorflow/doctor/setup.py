@@ -20,7 +20,7 @@ from thorflow.settings.stored import functions_of
 from thorflow.storage.exclusive import REMEDY as ONE_WRITER
 from thorflow.storage.folder import Folder
 from thorflow.storage.user_cache import REMEDY, cache_root
-from thorflow.workloads.jobs import plan_run, rehearse
+from thorflow.workloads.jobs import dry_run, plan_run
 
 PYTHONS = ("3.11", "3.12")
 MINDSPORE = "2.10.0"
@@ -52,11 +52,11 @@ def check_store(url: str) -> Iterator[Finding]:
 
 def check_recipe(settings: Settings) -> Iterator[Finding]:
     def match() -> str:
-        rehearse(settings)
+        dry_run(settings)
         return f"each matches a trainable parameter of {settings.model.name}"
 
     def run_own_code() -> str:
-        rehearse(settings)
+        dry_run(settings)
         return f"{' and '.join(functions_of(settings).values())} ran on made-up images"
 
     if functions_of(settings):

@@ -4,8 +4,6 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pydantic_core import to_json
-
 from thorflow.cluster.calls import call
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import CorruptError, InputError
@@ -16,13 +14,12 @@ from thorflow.records.model import ModelRef, Provenance, StoredFile
 from thorflow.registry.versions import ModelVersion, Registry
 from thorflow.settings import ModelSettings, Preprocessing, Settings
 from thorflow.settings.hub import HubName
-from thorflow.storage.document import sha256
+from thorflow.storage.document import digest, sha256
 from thorflow.storage.leases import using
 from thorflow.storage.provenance import provenance
 from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.user_source import Sources, sources_of
 
-_IDENTIFYING = {"model", "classes", "preprocessing", "columns"}
 _IMPORT = "thorflow.models.importing:import_weights_json"
 
 log = logging.getLogger(__name__)
@@ -79,7 +76,16 @@ def publish_weights(
     how = Provenance(imported=origin, sources=sources, **provenance())
     with scratch_folder() as scratch:
         model = _converted(given, scratch)
-        run_id = f"import-{sha256(_identity(model, sources).encode())[:16]}"
+        identity = _identity(model, sources)
+        for number in () if replacing else registry.numbers():
+            version = registry.find_if_readable(number)
+            if (
+                version
+                and version.record.imported
+                and _identity(version.ref, version.record.sources) == identity
+            ):
+                return version
+        run_id = f"import-{identity[:16]}"
         with using(registry.store):
             return registry.publish(f"{run_id}-{replacing}" if replacing else run_id, model, how)
 
@@ -120,17 +126,4 @@ def _stored(file: Path) -> StoredFile:
 
 
 def _identity(model: ModelRef, sources: Sources) -> str:
-    """Spelled as it always was, or an import from an earlier release would not be recognised."""
-    described = {"weights_sha256": model.weights_sha256, **model.model_dump(include=_IDENTIFYING)}
-    if sources:
-        described["sources"] = sources
-    else:
-        del described["model"]["args"]
-    if model.calibration:
-        described["calibration"] = model.calibration.model_dump()
-    for key in ("initialization", "batch_norm_epsilon", "head_bias"):
-        if described["model"][key] == ModelSettings.model_fields[key].default:
-            del described["model"][key]
-    if model.preprocessing.fit == "crop":
-        del described["preprocessing"]["fit"]
-    return to_json(described).decode()
+    return digest([model.weights_sha256, model.spec().model_dump(mode="json"), sources])

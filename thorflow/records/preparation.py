@@ -16,7 +16,7 @@ class Preparation(Record):
     val_samples: int
     duplicates: int = 0
     """Validation images with a copy or their group in training. They stay in the dataset and in
-    `val_samples`, and `Exposure.has_seen` is true of them."""
+    `val_samples`, and `SeenSamples.has_seen` is true of them."""
     skipped: tuple[Skipped, ...]
     decisions: tuple[str, ...] = ()
     """How the source was read, in sentences."""

@@ -1,4 +1,4 @@
-"""The small records by which writers agree: claims, moves of an alias, turns and leases."""
+"""The small records by which writers agree: claims, moves of an alias, locks and leases."""
 
 from typing import Literal
 
@@ -69,11 +69,11 @@ class Process(Record):
     pid: int
 
 
-class TurnRecord(Process):
+class LockRecord(Process):
     run_id: str
 
 
-class Beat(Record):
+class Heartbeat(Record):
     time: str
     ended: bool
 

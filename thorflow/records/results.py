@@ -1,4 +1,4 @@
-"""What the flows return and the commands print. Unlike an evaluation, it keeps fixed keys."""
+"""What the flows return and the commands print."""
 
 from typing import Self
 
@@ -16,14 +16,8 @@ class ClassScore(Record):
 
 
 class Scores(Record):
-    """A fixed key is null where the workload has no such metric."""
-
     workload: str
     metrics: dict[str, float]
-    top1: float | None
-    top5: float | None
-    auc: float | None
-    loss: float | None
     val_samples: int
     left_out: Unscored | None = None
     intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)
@@ -31,15 +25,9 @@ class Scores(Record):
 
     @classmethod
     def of(cls, workload: str, evaluation: Evaluation) -> Self:
-        metrics = evaluation.metrics
         return cls(
             workload=workload,
-            metrics=metrics,
-            top1=metrics.get("top1"),
-            # Of a table's two classes, the right one is always among the best five.
-            top5=metrics.get("top5", 1.0 if "top1" in metrics else None),
-            auc=metrics.get("auc"),
-            loss=metrics.get("loss"),
+            metrics=evaluation.metrics,
             val_samples=evaluation.samples,
             left_out=evaluation.left_out,
             intervals=evaluation.intervals,
@@ -62,9 +50,6 @@ class RunSummary(Publication):
     workload: str
     num_classes: int
     metrics: dict[str, float]
-    top1: float | None
-    top5: float | None
-    auc: float | None
     val_samples: int
     left_out: Unscored | None = None
     intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)

@@ -1,1 +1,1 @@
-"""Runs, turns, model versions, aliases, the gate and retention."""
+"""Runs, locks, model versions, aliases, the gate and retention."""

@@ -12,7 +12,7 @@ _ABANDONED = timedelta(hours=1)
 
 
 def remove_litter(run: Run) -> None:
-    """Only a run that has its model's turn may call this."""
+    """Only a run that has its model's lock may call this."""
     store = Folder(run.store)
     with contextlib.suppress(OSError):  # A finished run does not fail for this.
         run.folder.remove_partials()

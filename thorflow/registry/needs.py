@@ -6,8 +6,8 @@ from functools import cached_property
 
 from thorflow.records.preparation import Preparation
 from thorflow.records.run import Parent
+from thorflow.registry.locks import running_runs
 from thorflow.registry.runs import RECORD, Run, all_runs
-from thorflow.registry.turns import running_runs
 from thorflow.registry.versions import ModelVersion, Registry, model_names
 from thorflow.storage.document import age
 from thorflow.storage.leases import InUse
@@ -48,7 +48,7 @@ class Needs:
         return self._in_use.datasets or bool(self.starting_models())
 
     def starting_models(self) -> set[str]:
-        """Those with a run that has its turn, but has not yet recorded what it starts from."""
+        """Those with a run that has its lock, but has not yet recorded what it starts from."""
         begun = {(each.run.name, each.run.id) for each in self.runs}
         return {name for name, _ in self._running - begun}
 

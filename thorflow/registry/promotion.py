@@ -7,13 +7,13 @@ from thorflow.errors import CorruptError, InputError
 from thorflow.records.registry import Move, Shortfall
 from thorflow.records.run import Parent
 from thorflow.registry.aliases import AliasState
-from thorflow.registry.gate.ancestry import SampleReader, exposure_of, exposure_of_parent
+from thorflow.registry.gate.ancestry import SampleReader, exposure_of_parent, seen_by
 from thorflow.registry.gate.changes import DataChanges
 from thorflow.registry.gate.evidence import objections_to_validation
-from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.gate.judge import Contender, Judge, OutputReader, objections_to_changes
 from thorflow.registry.gate.measure import Measure
 from thorflow.registry.gate.objection import Objection
+from thorflow.registry.gate.seen_samples import SeenSamples
 from thorflow.registry.gate.verdict import Verdict, verdict_on
 from thorflow.registry.runs import Run
 from thorflow.registry.versions import ModelVersion, Registry
@@ -35,7 +35,7 @@ class Forecast:
 
 def forecast(
     registry: Registry,
-    data: Exposure,
+    data: SeenSamples,
     parent: Parent | None,
     measure: Measure,
     rules: PromotionSettings,
@@ -84,7 +84,7 @@ def offer(
 def contender(version: ModelVersion, read: SampleReader) -> Contender:
     dataset = version.record.dataset
     fingerprint = dataset.fingerprint if dataset else None
-    return Contender(str(version), version.ref, fingerprint, exposure_of(version, read))
+    return Contender(str(version), version.ref, fingerprint, seen_by(version, read))
 
 
 def promote(registry: Registry, number: int, by: str) -> Move:
@@ -148,7 +148,7 @@ def _decide(
     return verdict_on(candidate, champion, judge.findings, judge.measure)
 
 
-def _learnt_by(parent: Parent | None, measure: Measure, read: SampleReader) -> Exposure | None:
+def _learnt_by(parent: Parent | None, measure: Measure, read: SampleReader) -> SeenSamples | None:
     return exposure_of_parent(parent, read) if measure.samples_change else None
 
 

@@ -18,13 +18,13 @@ from thorflow.records.dataset import (
 from thorflow.records.model import ModelRecord
 from thorflow.records.record import Record
 from thorflow.records.registry import (
-    Beat,
     Claim,
     ClaimIndex,
+    Heartbeat,
     LastMove,
     LeaseRecord,
+    LockRecord,
     Move,
-    TurnRecord,
 )
 from thorflow.records.run import CheckpointRecord, RunMark, RunRecord, Trained
 from thorflow.storage.bundle import BundleFormat
@@ -64,8 +64,8 @@ CLAIM_INDEX = DocumentFormat("version-claim-index", ClaimIndex)
 MOVE = DocumentFormat("alias-move", Move, only_new_fields)
 LAST_MOVE = DocumentFormat("alias-last-move", LastMove)
 
-TURN = DocumentFormat("turn", TurnRecord)
-BEAT = DocumentFormat("turn-beat", Beat)
+LOCK = DocumentFormat("turn", LockRecord)
+HEARTBEAT = DocumentFormat("turn-beat", Heartbeat)
 LEASE = DocumentFormat("lease", LeaseRecord)
 
 DOCUMENT_FOLDERS = ("copies", "holdout", "leases", "listings", "sides", "sources", "turns")

@@ -19,7 +19,7 @@ from thorflow.storage.folder import Folder
 from thorflow.storage.formats import LEASE
 from thorflow.storage.processes import has_died, this_process
 
-BEAT_SECONDS = 5.0
+HEARTBEAT_SECONDS = 5.0
 STALE_SECONDS = 60.0
 """How long a reader waits for a silent prune, by its own clock."""
 ABANDONED = timedelta(hours=6)
@@ -71,7 +71,7 @@ def _held(store: Folder, **claims: object) -> Iterator[None]:
         LEASE.write(folder, name, LeaseRecord.model_validate(content))
 
     def keep_beating() -> None:
-        while not ended.wait(BEAT_SECONDS):
+        while not ended.wait(HEARTBEAT_SECONDS):
             with contextlib.suppress(Exception):
                 beat()
 
@@ -82,7 +82,7 @@ def _held(store: Folder, **claims: object) -> Iterator[None]:
         yield
     finally:
         ended.set()
-        heart.join(BEAT_SECONDS)
+        heart.join(HEARTBEAT_SECONDS)
         with contextlib.suppress(Exception):  # If the store is away, the lease is abandoned.
             folder.delete(name)
 
@@ -109,4 +109,4 @@ def _wait_for_removals(store: Folder) -> None:
             seen, since = removals, time.monotonic()
         elif time.monotonic() - since > STALE_SECONDS:
             return
-        time.sleep(BEAT_SECONDS / 25)
+        time.sleep(HEARTBEAT_SECONDS / 25)

@@ -94,7 +94,7 @@ def scores_each_epoch(settings: Settings) -> bool:
     return settings.checkpoint.score_each_epoch or chooses_epoch(settings)
 
 
-class RehearsalJob(Section):
+class DryRunJob(Section):
     settings: Settings
     sources: dict[str, str]
 
@@ -141,7 +141,7 @@ class EvaluateJob(Section):
         return np.flatnonzero(self.folds(samples) != LEFT_OUT)
 
 
-class Examination(Section):
+class GateEvaluation(Section):
     scores: Evaluation
     outputs: str
     """Base64 of a float32, or an array of them, for each validation sample, in the split's order.
@@ -150,11 +150,11 @@ class Examination(Section):
     """Of one sample's."""
 
     @classmethod
-    def of(cls, scores: Evaluation, outputs: np.ndarray) -> "Examination":
+    def of(cls, scores: Evaluation, outputs: np.ndarray) -> "GateEvaluation":
         encoded = base64.b64encode(outputs.astype("<f4").tobytes()).decode()
         return cls(scores=scores, outputs=encoded, shape=outputs.shape[1:])
 
-    def with_scores(self, **changes: object) -> "Examination":
+    def with_scores(self, **changes: object) -> "GateEvaluation":
         return self.model_copy(update={"scores": self.scores.model_copy(update=changes)})
 
     def output_array(self) -> np.ndarray:

@@ -10,11 +10,11 @@ from thorflow.data.order import SampleOrder
 from thorflow.optim.schedules import RunLength
 from thorflow.records.model import ModelRef, ModelSpec
 from thorflow.training.feeding import Batches
-from thorflow.training.jobs import Examination
+from thorflow.training.jobs import GateEvaluation
 from thorflow.training.step import TrainStep
 
 Weights = Mapping[str, np.ndarray]
-Evaluator = Callable[[Weights], Examination]
+Evaluator = Callable[[Weights], GateEvaluation]
 """All ranks call it together."""
 
 

@@ -12,12 +12,12 @@ from thorflow.settings import Section, Settings
 from thorflow.settings.stored import functions_of
 from thorflow.storage.user_source import sources_of
 from thorflow.training.jobs import (
+    DryRunJob,
     EvaluateJob,
-    Examination,
     ExportJob,
+    GateEvaluation,
     PredictJob,
     Progress,
-    RehearsalJob,
     TrainJob,
 )
 from thorflow.workloads.catalog import workload_of
@@ -48,9 +48,9 @@ def train(plan: ClusterPlan, job: TrainJob, report: Callable[[Progress], None]) 
     return TrainResult.model_validate(result)
 
 
-def examine(plan: ClusterPlan, job: EvaluateJob) -> Examination:
+def examine(plan: ClusterPlan, job: EvaluateJob) -> GateEvaluation:
     with advising(_SCORING_REMEDY):
-        return Examination.model_validate(_run(plan, "examine", job))
+        return GateEvaluation.model_validate(_run(plan, "examine", job))
 
 
 def evaluate(plan: ClusterPlan, job: EvaluateJob) -> Evaluation:
@@ -69,7 +69,7 @@ def export(job: ExportJob) -> float:
         return _run(ONE_CPU, "export", job)
 
 
-def rehearse(settings: Settings) -> None:
+def dry_run(settings: Settings) -> None:
     """Raises what training would, as far as that shows without data."""
     plan = ONE_CPU.model_copy(update={"standard_operators": True})
     if functions_of(settings):
@@ -77,7 +77,7 @@ def rehearse(settings: Settings) -> None:
         plan = plan_run(settings)
         if not plan.nodes.count:
             plan = plan.model_copy(update={"ranks": 1, "rank_table": None})
-    _run(plan, "rehearse", RehearsalJob(settings=settings, sources=sources_of(settings)))
+    _run(plan, "dry_run", DryRunJob(settings=settings, sources=sources_of(settings)))
 
 
 def _run(

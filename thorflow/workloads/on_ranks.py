@@ -13,12 +13,12 @@ from thorflow.storage.user_source import require_sources
 from thorflow.training import train as training
 from thorflow.training.jobs import (
     LEFT_OUT,
+    DryRunJob,
     EvaluateJob,
-    Examination,
     ExportJob,
+    GateEvaluation,
     PredictJob,
     Progress,
-    RehearsalJob,
     TrainJob,
 )
 from thorflow.training.objective import Evaluator, Weights
@@ -42,7 +42,7 @@ def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
     return training.train(job, objective, lambda test: _evaluator(test, dataset), report)
 
 
-def examine(job: EvaluateJob) -> Examination:
+def examine(job: EvaluateJob) -> GateEvaluation:
     dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, job.cache)
     result = _evaluator(job, dataset)(stored_weights(job.model))
     if not (job.selection and result.scores.samples):
@@ -60,7 +60,7 @@ def _evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
     if (selection := job.selection) is None:
         return evaluate
 
-    def evaluate_selection(weights: Weights) -> Examination:
+    def evaluate_selection(weights: Weights) -> GateEvaluation:
         result = evaluate(weights)
         if result.scores.samples > (selection.folds() != LEFT_OUT).sum():
             scores = measured(workload, _answers(job, dataset, result))
@@ -70,7 +70,7 @@ def _evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
     return evaluate_selection
 
 
-def _answers(job: EvaluateJob, dataset: PreparedDataset, result: Examination) -> Answers:
+def _answers(job: EvaluateJob, dataset: PreparedDataset, result: GateEvaluation) -> Answers:
     samples = workload_named(job.model.workload).samples(dataset, "val")
     return Answers(job.model, samples, result.output_array())[job.scored(len(samples))]
 
@@ -96,7 +96,7 @@ def export_json(job: Json) -> float:
     return runtime_of(workload_named(parsed.model.workload)).export(parsed)
 
 
-def rehearse_json(job: Json) -> None:
-    parsed = RehearsalJob.model_validate(job)
+def dry_run_json(job: Json) -> None:
+    parsed = DryRunJob.model_validate(job)
     require_sources(parsed.settings, parsed.sources)
-    runtime_of(workload_of(parsed.settings)).rehearse(parsed.settings)
+    runtime_of(workload_of(parsed.settings)).dry_run(parsed.settings)

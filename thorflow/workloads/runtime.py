@@ -25,7 +25,7 @@ class Runtime(ABC):
     def predict(self, job: PredictJob) -> list[Json]:
         """One for each of the files that the workload's predictor sends."""
 
-    def rehearse(self, settings: Settings) -> None:  # noqa: B027
+    def dry_run(self, settings: Settings) -> None:  # noqa: B027
         """Raises what training would, as far as that shows without data."""
 
     def sample_step(

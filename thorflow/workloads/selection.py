@@ -6,9 +6,9 @@ from thorflow.data.samples import Samples
 from thorflow.records.calibration import Calibration
 from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.registry.gate.bootstrap import estimate
-from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.gate.measure import Answers
 from thorflow.registry.gate.scores import share
+from thorflow.registry.gate.seen_samples import SeenSamples
 from thorflow.training.jobs import FOLDS, LEFT_OUT, NO_FOLD, Selection
 from thorflow.workloads.workload import Workload
 
@@ -17,22 +17,24 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def select(
-    samples: Samples, exposure: Exposure | None, calibrations: tuple[Calibration, ...] = ()
+    samples: Samples, seen_samples: SeenSamples | None, calibrations: tuple[Calibration, ...] = ()
 ) -> Selection:
-    """`exposure` is None where nothing is known of what the model was trained on."""
+    """`seen_samples` is None where nothing is known of what the model was trained on."""
     seen = np.zeros(len(samples), bool)
     folds = np.full(len(samples), NO_FOLD)
-    if exposure:
-        seen = exposure.has_seen(samples)
-        folds = _folds(samples, exposure.val)
+    if seen_samples:
+        seen = seen_samples.has_seen(samples)
+        folds = _folds(samples, seen_samples.val)
     repeated = ~samples.first_copies() & ~seen
     folds[seen | repeated] = LEFT_OUT
-    left_out = Unscored(seen=int(seen.sum()) if exposure else None, repeated=int(repeated.sum()))
+    left_out = Unscored(
+        seen=int(seen.sum()) if seen_samples else None, repeated=int(repeated.sum())
+    )
     return Selection(
         packed=Selection.pack(folds),
         left_out=left_out,
         calibrations=calibrations,
-        train_counts=exposure.train.counts() if exposure else {},
+        train_counts=seen_samples.train.counts() if seen_samples else {},
     )
 
 

@@ -70,7 +70,7 @@ def test_a_cut_link_is_resumed_and_a_lost_node_is_left_behind(network, over_ssh)
     output, _ = flow.process.communicate(timeout=600)
     assert flow.process.returncode == 0, flow.log()
     result = json.loads(output)
-    assert (result["steps"], result["top1"], result["version"]) == (7 * EPOCHS, 1, 1)
+    assert (result["steps"], result["metrics"]["top1"], result["version"]) == (7 * EPOCHS, 1, 1)
     first, second = flow.resumed_at()
     assert 0 < first < second < result["steps"]
     assert f"Going on with 1 of 2 nodes:\n  {NODES[0]}: " in flow.log()
@@ -110,7 +110,7 @@ def test_a_rank_table_is_written_from_the_hosts(network, over_ssh):
     file = str(network.folder / "table.json")
     changes = [f"--set={key}={value}" for key, value in over_ssh.items()]
     changes.append(f"--set=cluster.nodes.python={python}")
-    assert main(["rank-table", *NODES, "--output", file, *changes, "--devices", "2", "3"]) == 0
+    assert main(["rank-table", *NODES, "--output", file, *changes, "--devices", "2,3"]) == 0
     assert [(server.id, server.devices) for server in read_rank_table(file).servers] == [
         (NODES[0], ((2, "192.0.2.3"), (3, "192.0.2.4"))),
         (NODES[1], ((2, "192.0.2.13"), (3, "192.0.2.14"))),

@@ -28,7 +28,7 @@ FOCAL = {"train.loss": "focal.py:build", "train.loss_args.gamma": 1}
 def test_a_version_outlives_its_source(documented, prefect_server, caplog, capsys, monkeypatch):
     run = {"run_id": "first", "ranks": 2, "device": device(), "overrides": FOCAL}
     first = train("mine.yaml", **run)
-    assert first.promoted and first.top1 > 0.85
+    assert first.promoted and first.metrics["top1"] > 0.85
     assert "random numbers" not in caplog.text
     settings = load_settings("mine.yaml", FOCAL)
     fingerprint = resolve_model("mine@1", first.store).record.dataset.fingerprint

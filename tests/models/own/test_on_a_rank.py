@@ -120,12 +120,12 @@ def test_dropout_masks_are_independent_and_follow_the_seed_step_and_rank():
 def test_a_rehearsal_names_what_is_wrong(file, before, after, message):
     Path(file).write_text(Path(file).read_text().replace(before, after))
     with pytest.raises(InputError, match=message):
-        ClassificationRuntime().rehearse(load_settings("mine.yaml", SMALL))
+        ClassificationRuntime().dry_run(load_settings("mine.yaml", SMALL))
 
 
 def test_randomness_that_does_not_resume_gets_a_warning(caplog):
     source = Path("mine.py").read_text().replace("import nn", "import nn, ops")
     noisy = "features(ops.dropout(images, 0.5, self.training))"
     Path("mine.py").write_text(source.replace("features(images)", noisy))
-    ClassificationRuntime().rehearse(load_settings("mine.yaml"))
+    ClassificationRuntime().dry_run(load_settings("mine.yaml"))
     assert "random numbers that no checkpoint holds" in caplog.text

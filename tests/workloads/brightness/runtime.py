@@ -12,7 +12,7 @@ from thorflow.records.model import ModelSpec
 from thorflow.registry.trained import stored_weights
 from thorflow.tensors.parameters import overwrite
 from thorflow.training.assemble import assemble_step
-from thorflow.training.jobs import Examination
+from thorflow.training.jobs import GateEvaluation
 from thorflow.training.objective import Objective
 from thorflow.workloads.runtime import Runtime
 
@@ -64,7 +64,7 @@ class BrightnessRuntime(Runtime):
             errors = np.abs(outputs - targets_of(dataset, split.labels))
             metrics = {"mae": errors.mean(), "worst": errors.max()}
             scores = Evaluation(metrics=metrics, samples=len(split), groups={})
-            return Examination.of(scores, outputs)
+            return GateEvaluation.of(scores, outputs)
 
         return evaluate
 

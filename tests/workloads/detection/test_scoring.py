@@ -5,8 +5,8 @@ import pytest
 
 from thorflow.data.readers.annotations import Kind
 from thorflow.data.samples import Objects, Samples
-from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.gate.measure import Answers
+from thorflow.registry.gate.seen_samples import SeenSamples
 from thorflow.workloads.detection.measures import MAP, MAP50, AveragePrecision
 
 BOX, FAR = (0, 0, 10, 10), (50, 50, 90, 90)
@@ -65,9 +65,9 @@ def test_objects_follow_their_samples_into_the_store():
     assert samples.counts() == {"cat": 1, "dog": 2}
     assert samples.of_classes(["cat"]).tolist() == [True, True, False]
     assert samples.without_other_objects(["cat"]).objects.counts.tolist() == [2, 0, 0]
-    exposure = Exposure(
+    seen_samples = SeenSamples(
         samples, samples[np.array([2, 0])], samples.ids[:0], np.zeros((2, 5, 6), "f4")
     )
-    stored = Exposure.decode(exposure.encode(), samples.classes)
+    stored = SeenSamples.decode(seen_samples.encode(), samples.classes)
     assert stored.val.objects.labels.tolist() == [1, 0, 0, 1]
     assert stored.val.objects.rows[0].tolist() == [*BOX, 0] and stored.outputs.shape == (2, 5, 6)

@@ -6,7 +6,7 @@ import pytest
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.targets.target import Watcher
 from thorflow.errors import InputError
-from thorflow.registry.gate.exposure import Exposure
+from thorflow.registry.gate.seen_samples import SeenSamples
 from thorflow.settings import DataSettings
 from thorflow.workloads.tabular.identity import row_samples
 from thorflow.workloads.tabular.workload import Tabular
@@ -26,7 +26,7 @@ def prepared(source, store, columns=None, **settings):
 
 
 def seen_by(splits):
-    return Exposure(*splits, np.zeros(0, np.uint64))
+    return SeenSamples(*splits, np.zeros(0, np.uint64))
 
 
 def customers(file, night, count=1000):

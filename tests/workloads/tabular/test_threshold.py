@@ -11,7 +11,7 @@ from tests.workloads.tabular.made_up import as_text
 from thorflow.cluster.calls import keep_ranks
 from thorflow.flows.evaluate import evaluate
 from thorflow.flows.train import train
-from thorflow.registry.gate.ancestry import exposure_of
+from thorflow.registry.gate.ancestry import seen_by
 from thorflow.registry.gate.measure import Answers
 from thorflow.registry.versions import resolve_model
 from thorflow.workloads.tabular.workload import Tabular
@@ -52,12 +52,14 @@ def test_it_gives_the_rare_class_and_the_gate_sees_what_predict_does(tmp_path, p
     answers = model.predict(source / "val.csv")
     labels = np.array([each["label"] for each in answers])
     truth = np.array([row[-1].lower() for row in unseen])
-    assert run.top1 == (labels[:100] == truth).mean() > 0.95
+    assert run.metrics["top1"] == (labels[:100] == truth).mean() > 0.95
     other = [chances(each)["other"] for each in answers[:100]]
     assert run.metrics["auc"] == pytest.approx(roc_auc_score(truth, other), abs=1e-3)
     assert run.metrics["loss"] == pytest.approx(log_loss(truth, other), abs=1e-3)
 
     version = resolve_model("wide-deep@1", places["store"])
-    exposure = exposure_of(version, Tabular().read_samples)
-    judged = Tabular().measure.predicted(Answers(version.ref, exposure.val, exposure.outputs))
+    seen_samples = seen_by(version, Tabular().read_samples)
+    judged = Tabular().measure.predicted(
+        Answers(version.ref, seen_samples.val, seen_samples.outputs)
+    )
     np.testing.assert_array_equal(np.array(model.classes)[judged], labels)

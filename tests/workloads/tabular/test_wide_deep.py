@@ -19,7 +19,7 @@ from thorflow.flows.evaluate import evaluate
 from thorflow.flows.train import train as train_flow
 from thorflow.optim.groups import WeightOptions
 from thorflow.recipes.load import load_settings
-from thorflow.registry.gate.ancestry import exposure_of
+from thorflow.registry.gate.ancestry import seen_by
 from thorflow.registry.versions import resolve_model
 from thorflow.settings import DataSettings
 from thorflow.training.assemble import update_rule
@@ -98,10 +98,10 @@ def test_ranks_places_and_modes_agree_and_split_tables_resume(source, tmp_path):
 def test_the_flow_gates_on_auc_and_the_model_labels_a_csv(source, tmp_path, prefect_server, capsys):
     places = {"data_source": str(source), "store": str(tmp_path / "store"), "device": device()}
     first = train_flow("wide-deep", overrides=SMALL, epochs=3, **places)
-    assert first.promoted and first.auc > 0.8
+    assert first.promoted and first.metrics["auc"] > 0.8
     worse = train_flow("wide-deep", overrides=SMALL, epochs=0.06, **places)
     assert not worse.promoted and "AUC is" in worse.promotion_reason
-    assert evaluate("wide-deep@champion", **places).auc == first.auc
+    assert evaluate("wide-deep@champion", **places).auc == first.metrics["auc"]
 
     # Without the label, in another order, and with a town that it has never seen.
     rows = list(people(200, 1, ("Lyon", "Oslo", "Unseen")))
@@ -127,8 +127,8 @@ def test_the_flow_gates_on_auc_and_the_model_labels_a_csv(source, tmp_path, pref
     )
     bought = np.array([row[3] == "yes" for row in rows])
     # By chance, a few rows are training rows too, or repeat another.
-    seen = exposure_of(resolve_model("wide-deep@1", places["store"]), Tabular().read_samples)
+    seen = seen_by(resolve_model("wide-deep@1", places["store"]), Tabular().read_samples)
     scored = seen.val.first_copies() & ~seen.has_seen(seen.val)
     assert 190 < first.val_samples == scored.sum() < 200
     pairs = np.sign(yes[bought & scored, None] - yes[~bought & scored])
-    assert (pairs.mean() + 1) / 2 == pytest.approx(first.auc, abs=1e-4)
+    assert (pairs.mean() + 1) / 2 == pytest.approx(first.metrics["auc"], abs=1e-4)

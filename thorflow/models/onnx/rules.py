@@ -35,10 +35,10 @@ def _arithmetic(kind: str) -> Rule:
     return rule
 
 
-def _of_sizes(kind: str, function: Callable[[Any, Any], Any]) -> Rule:
-    def rule(b: GraphBuilder, *pair: Any, **_: Any) -> Any:
-        is_known = not any(isinstance(each, str) for each in pair)
-        return function(*pair) if is_known else b.add(kind, *pair)
+def _of_sizes(kind: str, function: Callable[..., Any]) -> Rule:
+    def rule(b: GraphBuilder, *sizes: Any, **_: Any) -> Any:
+        is_known = not any(isinstance(each, str) for each in sizes)
+        return function(*sizes) if is_known else b.add(kind, *sizes)
 
     return rule
 

@@ -12,8 +12,8 @@ from thorflow.data.groups import linked_to
 from thorflow.data.samples import Samples
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.run import Parent
-from thorflow.registry.gate import exposure
-from thorflow.registry.gate.exposure import Exposure
+from thorflow.registry.gate import seen_samples
+from thorflow.registry.gate.seen_samples import SeenSamples
 from thorflow.registry.runs import Run
 from thorflow.registry.versions import ModelVersion, resolve_model
 from thorflow.storage.folder import Folder
@@ -25,14 +25,14 @@ SampleReader = Callable[[str, str, str], Samples]
 _MOST_GENERATIONS = 8
 
 
-def exposure_of(
+def seen_by(
     version: ModelVersion, read: SampleReader, generations: int = _MOST_GENERATIONS
-) -> Exposure | None:
+) -> SeenSamples | None:
     """None for an imported model. Raises CorruptError if it is lost."""
     record = version.record
-    if exposure.FILE in version.bundle.files:
+    if seen_samples.FILE in version.bundle.files:
         with contextlib.suppress(CorruptError):  # Its dataset can tell too.
-            stored = Exposure.decode(version.bundle.read(exposure.FILE), record.classes)
+            stored = SeenSamples.decode(version.bundle.read(seen_samples.FILE), record.classes)
             return _with_copies(stored, version.bundle.folder.store)
     if record.dataset is None:
         return None
@@ -42,7 +42,7 @@ def exposure_of(
 
 def exposure_of_run(
     run: Run, fingerprint: str, read: SampleReader, generations: int = _MOST_GENERATIONS
-) -> Exposure:
+) -> SeenSamples:
     return exposure_of_data(run.store, fingerprint, run.parent(), read, generations)
 
 
@@ -52,18 +52,18 @@ def exposure_of_data(
     parent: Parent | None,
     read: SampleReader,
     generations: int = _MOST_GENERATIONS,
-) -> Exposure:
+) -> SeenSamples:
     """Of a model that starts from `parent` and is trained on that dataset."""
     train, val = read(store, fingerprint, "train"), read(store, fingerprint, "val")
     inherited = np.zeros(0, np.uint64)
     if theirs := exposure_of_parent(parent, read, generations):
         inherited = np.setdiff1d(theirs.trained_ids(), train.ids)
-    return _with_copies(Exposure(train, val, inherited), store)
+    return _with_copies(SeenSamples(train, val, inherited), store)
 
 
 def exposure_of_parent(
     parent: Parent | None, read: SampleReader, generations: int = _MOST_GENERATIONS
-) -> Exposure | None:
+) -> SeenSamples | None:
     """Of a parent that is gone, as of an imported one, nothing is known."""
     if parent and generations:
         with contextlib.suppress(CorruptError, InputError):
@@ -71,17 +71,17 @@ def exposure_of_parent(
     return None
 
 
-def _of_parent(parent: Parent, read: SampleReader, generations: int) -> Exposure | None:
+def _of_parent(parent: Parent, read: SampleReader, generations: int) -> SeenSamples | None:
     url = parent.model.weights_url
     if parent.version is not None:
-        return exposure_of(resolve_model(url, ""), read, generations)
+        return seen_by(resolve_model(url, ""), read, generations)
     place = re.fullmatch(r"(.*)/runs/([^/]+)/([^/]+)/checkpoints/[^/]+/[^/]+", url)
     if place and (record := (run := Run(*place.groups())).record()):
         return exposure_of_run(run, record.fingerprint, read, generations)
     return None
 
 
-def _with_copies(seen: Exposure, store: str) -> Exposure:
+def _with_copies(seen: SeenSamples, store: str) -> SeenSamples:
     """A copy may have arrived, or been recognised, long after the model was trained."""
     copies = linked_to(seen.trained_ids(), stored_links(Folder(store)))
     return replace(seen, inherited=np.union1d(seen.inherited, copies))

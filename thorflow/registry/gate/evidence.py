@@ -6,10 +6,10 @@ import numpy as np
 
 from thorflow.data.ledger import some
 from thorflow.data.samples import Samples
-from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.gate.measure import Measure
 from thorflow.registry.gate.objection import Objection
 from thorflow.registry.gate.scores import ROUNDING
+from thorflow.registry.gate.seen_samples import SeenSamples
 from thorflow.settings import PromotionSettings
 
 _MOST_NEW_ROWS = 0.5
@@ -36,7 +36,7 @@ def lack_of_evidence(
 
 
 def objections_to_validation(
-    data: Exposure, parent: Exposure | None, measure: Measure, rules: PromotionSettings
+    data: SeenSamples, parent: SeenSamples | None, measure: Measure, rules: PromotionSettings
 ) -> list[Objection]:
     """Whether the validation data is evidence at all. `parent` is of a warm start."""
     if parent and measure.samples_change and (objection := _unknown_rows(data, parent)):
@@ -61,7 +61,7 @@ def objections_to_validation(
     ]
 
 
-def _unknown_rows(data: Exposure, parent: Exposure) -> Objection | None:
+def _unknown_rows(data: SeenSamples, parent: SeenSamples) -> Objection | None:
     """Without a key, a row whose values have changed looks new, though the parent has learnt it."""
     if data.train.keys is not None and parent.train.keys is not None:
         return None

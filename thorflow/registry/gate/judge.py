@@ -12,9 +12,9 @@ from thorflow.records.registry import Shortfall
 from thorflow.registry.gate import bootstrap, changes, noise, trials
 from thorflow.registry.gate.changes import DataChanges
 from thorflow.registry.gate.evidence import lack_of_evidence, objections_to_validation
-from thorflow.registry.gate.exposure import Exposure
 from thorflow.registry.gate.measure import Answers, Measure
 from thorflow.registry.gate.objection import Objection
+from thorflow.registry.gate.seen_samples import SeenSamples
 from thorflow.registry.gate.trials import Doubt, Match, Trial
 from thorflow.settings import PromotionSettings
 
@@ -34,22 +34,22 @@ class Contender:
     title: str
     model: ModelRef
     fingerprint: str | None
-    exposure: Exposure | None
+    seen_samples: SeenSamples | None
     """None if it was imported."""
 
     def was_trained_on(self, samples: Samples) -> np.ndarray:
-        if self.exposure is None:
+        if self.seen_samples is None:
             return np.zeros(len(samples), bool)
-        return self.exposure.has_seen(samples)
+        return self.seen_samples.has_seen(samples)
 
     def known_outputs(self, samples: Samples) -> np.ndarray:
         """From its own validation. NaN for a sample that was not in that."""
-        if not self.exposure or self.exposure.outputs is None:
+        if not self.seen_samples or self.seen_samples.outputs is None:
             return np.full(len(samples), np.nan, np.float32)
-        order = np.argsort(self.exposure.val.ids)
-        ids = self.exposure.val.ids[order]
+        order = np.argsort(self.seen_samples.val.ids)
+        ids = self.seen_samples.val.ids[order]
         places = np.searchsorted(ids, samples.ids).clip(max=len(ids) - 1)
-        outputs = self.exposure.outputs[order[places]].astype(np.float32)
+        outputs = self.seen_samples.outputs[order[places]].astype(np.float32)
         outputs[ids[places] != samples.ids] = np.nan
         return outputs
 
@@ -78,15 +78,15 @@ class Judge:
     def __init__(
         self, candidate: Contender, measure: Measure, rules: PromotionSettings, run: OutputReader
     ) -> None:
-        assert candidate.exposure is not None
-        self._candidate, self._data = candidate, candidate.exposure
+        assert candidate.seen_samples is not None
+        self._candidate, self._data = candidate, candidate.seen_samples
         self._rules, self._run = rules, run
         self.measure, self._unit = measure, measure.unit
         self._today = self._data.val
         self._usable = self._today.first_copies() & ~candidate.was_trained_on(self._today)
         self.findings = Findings()
 
-    def examine_alone(self, parent: Exposure | None) -> None:
+    def examine_alone(self, parent: SeenSamples | None) -> None:
         """What a first model must pass too. `parent` is of a warm start."""
         objections = self.findings.objections
         objections += objections_to_validation(self._data, parent, self.measure, self._rules)
@@ -115,8 +115,8 @@ class Judge:
             raise InputError("the two have fewer than two classes in common.")
         rival = _Rival(champion, shared, debt, rivals)
         today = self._compare_on_today(rival)
-        if champion.exposure:
-            self._compare_on_its_own(rival, champion.exposure, today)
+        if champion.seen_samples:
+            self._compare_on_its_own(rival, champion.seen_samples, today)
 
     def _compare_on_today(self, rival: _Rival) -> Samples:
         champion = rival.champion
@@ -140,7 +140,7 @@ class Judge:
         self._check_classes(match, trial, may_doubt=True)
         return today
 
-    def _compare_on_its_own(self, rival: _Rival, theirs: Exposure, today: Samples) -> None:
+    def _compare_on_its_own(self, rival: _Rival, theirs: SeenSamples, today: Samples) -> None:
         """Today's data can't vouch for itself: it may be mislabelled, or unlike the old."""
         champion = rival.champion
         own = theirs.val
@@ -210,9 +210,9 @@ class Judge:
         ours = self._answers(self._candidate, owner, chosen).about(rival.shared)
         theirs = self._answers(rival.champion, owner, chosen).about(rival.shared)
         reused = 0.0
-        if exposure := rival.champion.exposure:
-            same_group = np.isin(ours.samples.groups, exposure.val.groups)
-            reused = float(np.mean(same_group | np.isin(ours.samples.ids, exposure.val.ids)))
+        if seen_samples := rival.champion.seen_samples:
+            same_group = np.isin(ours.samples.groups, seen_samples.val.groups)
+            reused = float(np.mean(same_group | np.isin(ours.samples.ids, seen_samples.val.ids)))
         match = Match(self.measure, ours, theirs, self._rules, rival.debt, rival.rivals, reused)
         trial = match.hold(data, len(chosen))
         self.findings.trials.append(trial)
@@ -220,8 +220,8 @@ class Judge:
 
     def _answers(self, contender: Contender, owner: Contender, chosen: np.ndarray) -> Answers:
         """For the chosen ones of the owner's validation samples. It runs the model if it must."""
-        assert owner.exposure is not None and owner.fingerprint is not None
-        samples = owner.exposure.val[chosen]
+        assert owner.seen_samples is not None and owner.fingerprint is not None
+        samples = owner.seen_samples.val[chosen]
         outputs = contender.known_outputs(samples)
         unknown = np.isnan(outputs.reshape(len(samples), -1)).any(1)
         if unknown.all():
@@ -233,11 +233,11 @@ class Judge:
 
 
 def objections_to_changes(
-    data: Exposure, champion: Contender, rules: PromotionSettings, unit: str
+    data: SeenSamples, champion: Contender, rules: PromotionSettings, unit: str
 ) -> tuple[list[Objection], DataChanges | None]:
     """What has been lost or relabelled since the champion's data, and all that has changed."""
     objections = changes.lost_classes(champion.model.classes, data.train.classes, rules)
-    if (theirs := champion.exposure) is None:
+    if (theirs := champion.seen_samples) is None:
         return objections, None
     before = theirs.train + theirs.val
     now = data.train + data.val

@@ -9,7 +9,7 @@ from thorflow.errors import InputError
 from thorflow.settings import Settings
 
 
-class Emphasis(NamedTuple):
+class ClassWeights(NamedTuple):
     """A number for each class."""
 
     weights: np.ndarray
@@ -24,7 +24,7 @@ def sampling_weights(labels: np.ndarray, balance: float) -> np.ndarray:
     return weights / weights.mean()
 
 
-def emphasis(settings: Settings, classes: Sequence[str], labels: np.ndarray) -> Emphasis | None:
+def emphasis(settings: Settings, classes: Sequence[str], labels: np.ndarray) -> ClassWeights | None:
     """The loss makes up only for the imbalance that the sampling leaves."""
     train = settings.train
     if not (train.balanced_loss or train.class_weights):
@@ -35,7 +35,7 @@ def emphasis(settings: Settings, classes: Sequence[str], labels: np.ndarray) -> 
     if train.balanced_loss == "weights":
         weights /= shares
     offsets = np.log(shares / shares.max()) * (train.balanced_loss == "logits")
-    return Emphasis(weights / (weights @ shares), offsets)
+    return ClassWeights(weights / (weights @ shares), offsets)
 
 
 def learnt_shares(settings: Settings, classes: Sequence[str], labels: np.ndarray) -> np.ndarray:

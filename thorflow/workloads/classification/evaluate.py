@@ -12,7 +12,7 @@ from thorflow.data.transforms import evaluation_batch
 from thorflow.errors import InputError
 from thorflow.parallel.collectives import sum_arrays, world
 from thorflow.records.evaluation import NOTHING_SCORED, Evaluation
-from thorflow.training.jobs import LEFT_OUT, EvaluateJob, Examination
+from thorflow.training.jobs import LEFT_OUT, EvaluateJob, GateEvaluation
 from thorflow.workloads.calibration.fitting import (
     Calibrations,
     Fitter,
@@ -49,7 +49,7 @@ class ImageEvaluator:
         self._others = np.setdiff1d(known, self._to_fit)
         self._classifier = Classifier(job.model, len(_own(known)), job.kernels, job.execution)
 
-    def __call__(self, weights: Mapping[str, np.ndarray]) -> Examination:
+    def __call__(self, weights: Mapping[str, np.ndarray]) -> GateEvaluation:
         self._classifier.load(weights)
         # Zero for the other ranks' images, so that the parts add up.
         rows = np.zeros((len(Readings._fields), len(self._truth)), np.float32)
@@ -68,8 +68,8 @@ class ImageEvaluator:
         rows = sum_arrays([rows])[0].astype(np.float64)
         outputs = np.where(self._truth >= 0, Readings(*rows).label, -1)
         if not len(self._scored):
-            return Examination.of(NOTHING_SCORED, outputs)
-        return Examination.of(self._evaluation(rows, calibrations), outputs)
+            return GateEvaluation.of(NOTHING_SCORED, outputs)
+        return GateEvaluation.of(self._evaluation(rows, calibrations), outputs)
 
     def _logits(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         def make(batch: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
 from thorflow.training.assemble import count_micro_batches
 from thorflow.training.loss import SmoothedCrossEntropy
-from thorflow.workloads.classification.balance import Emphasis
+from thorflow.workloads.classification.balance import ClassWeights
 from thorflow.workloads.classification.mixing import MixedCrossEntropy
 from thorflow.workloads.classification.weighted_loss import WeightedCrossEntropy
 
@@ -53,7 +53,9 @@ def _input_shapes(settings: Settings) -> list[tuple[int, ...]]:
     return [(images, 3, size, size) for size in sorted(sizes)]
 
 
-def training_loss(settings: Settings, classes: int, emphasis: Emphasis | None = None) -> nn.Cell:
+def training_loss(
+    settings: Settings, classes: int, emphasis: ClassWeights | None = None
+) -> nn.Cell:
     train, outputs = settings.train, count_outputs(settings.model, classes)
     if train.loss:
         return call_builder(train.loss, outputs, train.loss_args)

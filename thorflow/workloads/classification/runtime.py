@@ -13,11 +13,11 @@ from thorflow.training.assemble import assemble_optimizer
 from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.step import TrainStep
+from thorflow.workloads.classification.dry_run import CLASSES, dry_run_loss, dry_run_network
 from thorflow.workloads.classification.evaluate import ImageEvaluator
 from thorflow.workloads.classification.inputs import seconds_to_decode, sends_bytes
 from thorflow.workloads.classification.networks import mixes
 from thorflow.workloads.classification.predict import predict_images
-from thorflow.workloads.classification.rehearsal import CLASSES, rehearse_loss, rehearse_network
 from thorflow.workloads.classification.training import Images, build_step
 from thorflow.workloads.predictions import Json
 from thorflow.workloads.runtime import Runtime
@@ -35,9 +35,9 @@ class ClassificationRuntime(Runtime):
     def predict(self, job: PredictJob) -> list[Json]:
         return predict_images(job)
 
-    def rehearse(self, settings: Settings) -> None:
+    def dry_run(self, settings: Settings) -> None:
         if settings.model.is_own:
-            rehearse_network(settings)
+            dry_run_network(settings)
             network = build_own_network(settings.model, settings.model.outputs or CLASSES)
         else:
             # The names of its parameters depend on neither the classes nor the kind of layers.
@@ -46,7 +46,7 @@ class ClassificationRuntime(Runtime):
             )
             network.freeze(settings.train.frozen_stages)
         if settings.train.loss:
-            rehearse_loss(settings, settings.train.loss)
+            dry_run_loss(settings, settings.train.loss)
         assemble_optimizer(settings, network, _ANY_LENGTH, tuned=False)
 
     def sample_step(

@@ -22,7 +22,7 @@ from thorflow.training.feeding import Batches
 from thorflow.training.loss import Accuracy
 from thorflow.training.objective import Objective
 from thorflow.training.step import TrainStep
-from thorflow.workloads.classification.balance import Emphasis, emphasis, sampling_weights
+from thorflow.workloads.classification.balance import ClassWeights, emphasis, sampling_weights
 from thorflow.workloads.classification.inputs import FromBytes, decoding_processes, sends_bytes
 from thorflow.workloads.classification.mixing import MixedAccuracy, mixed_batches
 from thorflow.workloads.classification.networks import mixes, training_loss, training_network
@@ -36,7 +36,7 @@ def build_step(
     length: RunLength,
     micro_batches: int = 1,
     noise: Noise | None = None,
-    emphasis: Emphasis | None = None,
+    emphasis: ClassWeights | None = None,
 ) -> TrainStep:
     network, tuned = training_network(settings, classes, noise)
     if sends_bytes(settings):

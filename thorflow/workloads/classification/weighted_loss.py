@@ -4,7 +4,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from thorflow.workloads.classification.balance import Emphasis
+from thorflow.workloads.classification.balance import ClassWeights
 
 
 class WeightedCrossEntropy(nn.Cell):
@@ -14,7 +14,7 @@ class WeightedCrossEntropy(nn.Cell):
     how a batch is shared among ranks.
     """
 
-    def __init__(self, emphasis: Emphasis, outputs: int, smoothing: float) -> None:
+    def __init__(self, emphasis: ClassWeights, outputs: int, smoothing: float) -> None:
         super().__init__()
         spare = (0, outputs - len(emphasis.weights))
         self.class_weights = Tensor(np.pad(emphasis.weights, spare), ms.float32)

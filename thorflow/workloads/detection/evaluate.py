@@ -12,7 +12,7 @@ from thorflow.data.loader import prefetch
 from thorflow.errors import InputError
 from thorflow.parallel.collectives import sum_arrays, world
 from thorflow.records.evaluation import NOTHING_SCORED, Evaluation, Group
-from thorflow.training.jobs import EvaluateJob, Examination
+from thorflow.training.jobs import EvaluateJob, GateEvaluation
 from thorflow.training.objective import Evaluator
 from thorflow.workloads.detection.canvas import Placed, place
 from thorflow.workloads.detection.dataset import samples_of
@@ -40,7 +40,7 @@ def box_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
     def make(position: int) -> Placed:
         return place(split.image(position), detector.design, job.model.preprocessing)
 
-    def score(weights: Mapping[str, np.ndarray]) -> Examination:
+    def score(weights: Mapping[str, np.ndarray]) -> GateEvaluation:
         detector.load(weights)
         # Zero for the other ranks' images, so that the parts add up.
         found = np.zeros((len(split), detector.design.most_detections, 6), np.float32)
@@ -50,9 +50,9 @@ def box_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
         heart.expect_delay()
         (found,) = sum_arrays([found])
         if not len(scored):
-            return Examination.of(NOTHING_SCORED, found)
+            return GateEvaluation.of(NOTHING_SCORED, found)
         scoring = Scoring(samples[scored], found[scored], classes)
-        return Examination.of(_evaluation(scoring, found[scored], scored), found)
+        return GateEvaluation.of(_evaluation(scoring, found[scored], scored), found)
 
     return score
 

@@ -43,7 +43,7 @@ class DetectionRuntime(Runtime):
     def predict(self, job: PredictJob) -> list[Json]:
         return answer_arrays(job, _loaded(job.model.model_dump_json()).detect)
 
-    def rehearse(self, settings: Settings) -> None:
+    def dry_run(self, settings: Settings) -> None:
         """The parameters' names depend on no dimension."""
         sizes = {"height": 64, "width": 64, "anchor_sizes": STRIDES, "anchor_ratios": (1,)}
         design = DetectorShape(**settings.model.detector.model_dump() | sizes)

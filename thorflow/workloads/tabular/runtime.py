@@ -24,7 +24,7 @@ class TabularRuntime(Runtime):
     def predict(self, job: PredictJob) -> list[Json]:
         return predict_rows(job)
 
-    def rehearse(self, settings: Settings) -> None:
+    def dry_run(self, settings: Settings) -> None:
         """The names of its parameters do not depend on the columns."""
         columns = Columns(names=("x", "y"), label="y", numeric=(), categorical=("x",))
         network = WideDeep(table_model(settings, ("no", "yes"), columns), batch=1)

@@ -15,7 +15,7 @@ from thorflow.registry.gate.scores import auc
 from thorflow.registry.trained import stored_weights
 from thorflow.settings import Execution
 from thorflow.tensors.parameters import overwrite
-from thorflow.training.jobs import EvaluateJob, Examination, PredictJob
+from thorflow.training.jobs import EvaluateJob, GateEvaluation, PredictJob
 from thorflow.training.objective import Weights
 from thorflow.training.runtime import compiled
 from thorflow.workloads.calibration.applying import calibrated, two_logits
@@ -75,7 +75,7 @@ class RowEvaluator:
             self._fitter = row_fitter(job.fitting.metric, train_counts, val_counts)
         self._model = _Model(job.model, job.execution)
 
-    def __call__(self, weights: Weights) -> Examination:
+    def __call__(self, weights: Weights) -> GateEvaluation:
         self._model.load(weights)
         logits = two_logits(self._logits())
         heart.expect_delay()
@@ -87,8 +87,8 @@ class RowEvaluator:
         # As the gate will read them, so that its scores are these.
         outputs = np.diff(calibrated(logits, calibrations.final))[:, 0].astype(np.float32)
         if not len(self._scored):
-            return Examination.of(NOTHING_SCORED, outputs)
-        return Examination.of(self._evaluation(logits, outputs, calibrations), outputs)
+            return GateEvaluation.of(NOTHING_SCORED, outputs)
+        return GateEvaluation.of(self._evaluation(logits, outputs, calibrations), outputs)
 
     def _logits(self) -> np.ndarray:
         (rank, ranks), records = world(), self._records

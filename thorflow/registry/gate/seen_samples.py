@@ -12,7 +12,7 @@ FILE = "samples.safetensors"
 
 
 @dataclass(frozen=True)
-class Exposure:
+class SeenSamples:
     train: Samples
     val: Samples
     inherited: np.ndarray
@@ -39,7 +39,7 @@ class Exposure:
         return safetensors.numpy.save({n: np.ascontiguousarray(a) for n, a in arrays.items()})
 
     @classmethod
-    def decode(cls, data: bytes, classes: tuple[str, ...]) -> "Exposure":
+    def decode(cls, data: bytes, classes: tuple[str, ...]) -> "SeenSamples":
         arrays = safetensors.numpy.load(data)
 
         def split(name: str) -> Samples:

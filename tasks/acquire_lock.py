@@ -2,8 +2,8 @@ from functools import partial
 
 from prefect.runtime import flow_run
 
+from thorflow.registry.locks import Lock, Locks
 from thorflow.registry.runs import Run
-from thorflow.registry.turns import Turn, Turns
 from thorflow.settings import Settings
 from thorflow.tasks.attempt import Attempt, current_attempt
 from thorflow.tasks.referee import through_prefect
@@ -11,25 +11,25 @@ from thorflow.tasks.stage import log, stage
 
 
 @stage
-def wait_for_turn(settings: Settings) -> bool:
+def acquire_lock(settings: Settings) -> bool:
     """Wait until no other run of this model is going. Returns whether this one has begun before."""
     attempt, run = current_attempt(), Run.of(settings)
     if settings.restart_from not in ("scratch", "prepare"):
         run.check(settings)  # A refusal should not have to wait.
-    attempt.turn = attempt.turn or _take_turn(settings, run.id, attempt)
+    attempt.lock = attempt.lock or _acquire(settings, run.id, attempt)
     if settings.restart_from and run.restart(settings.restart_from, str(flow_run.id)):
         log.info("Restarting from %s.", settings.restart_from)
     run.check(settings)
     return run.start() is not None
 
 
-def _take_turn(settings: Settings, run_id: str, attempt: Attempt) -> Turn:
-    turns = Turns(settings.store, settings.name)
-    if turns.folder.is_exclusive:
-        return turns.take(run_id, attempt.check)
+def _acquire(settings: Settings, run_id: str, attempt: Attempt) -> Lock:
+    locks = Locks(settings.store, settings.name)
+    if locks.folder.is_exclusive:
+        return locks.take(run_id, attempt.check)
     log.info(
-        "%s has no exclusive create, so it is in single-writer mode: runs take turns through "
+        "%s has no exclusive create, so it is in single-writer mode: runs take their lock through "
         "Prefect, and must all use one Prefect server.",
         settings.store,
     )
-    return turns.take(run_id, attempt.check, partial(through_prefect, turns.folder.url))
+    return locks.take(run_id, attempt.check, partial(through_prefect, locks.folder.url))

@@ -23,7 +23,7 @@ _IMAGES = 3
 log = logging.getLogger(__name__)
 
 
-def rehearse_network(settings: Settings) -> None:
+def dry_run_network(settings: Settings) -> None:
     name, size = settings.model.name, settings.data.preprocessing.size
     outputs = settings.model.outputs or CLASSES
     images = np.random.default_rng(0).standard_normal((_IMAGES, 3, size, size), np.float32)
@@ -43,10 +43,10 @@ def rehearse_network(settings: Settings) -> None:
                 "training, it must use no randomness, and must work for any number of images."
             )
         heart.expect_delay()
-        _rehearse_training(settings, outputs, Tensor(images.transpose(0, 2, 3, 1).copy()))
+        _dry_run_training(settings, outputs, Tensor(images.transpose(0, 2, 3, 1).copy()))
 
 
-def _rehearse_training(settings: Settings, outputs: int, images: Tensor) -> None:
+def _dry_run_training(settings: Settings, outputs: int, images: Tensor) -> None:
     noise = Noise()
     network = training_network(settings, outputs, noise)[0].set_train()
     forward, logits = compiled(network, settings.cluster), []
@@ -61,7 +61,7 @@ def _rehearse_training(settings: Settings, outputs: int, images: Tensor) -> None
         )
 
 
-def rehearse_loss(settings: Settings, name: str) -> None:
+def dry_run_loss(settings: Settings, name: str) -> None:
     outputs = settings.model.outputs or CLASSES
     loss: nn.Cell = training_loss(settings, outputs)
     logits = Tensor(np.random.default_rng(0).standard_normal((_IMAGES, outputs), np.float32))

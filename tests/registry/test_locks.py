@@ -7,19 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from thorflow.errors import StoppedError
-from thorflow.registry import turns
-from thorflow.registry.turns import Turns
+from thorflow.registry import locks
+from thorflow.registry.locks import Locks
 
 HOLDER = """
 import sys
 from thorflow.errors import StoppedError
-from thorflow.registry.turns import Turns
+from thorflow.registry.locks import Locks
 
-turn = Turns(sys.argv[1], "net").take("other")
+lock = Locks(sys.argv[1], "net").take("other")
 print(flush=True)
 input()
 try:
-    turn.confirm()
+    lock.confirm()
 except StoppedError:
     sys.exit(7)
 """
@@ -27,7 +27,7 @@ except StoppedError:
 
 @pytest.fixture(autouse=True)
 def quick_beats(monkeypatch):
-    monkeypatch.setattr(turns, "BEAT_SECONDS", 0.1)
+    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.1)
 
 
 @pytest.fixture
@@ -47,11 +47,11 @@ def test_turns_never_overlap(tmp_path):
     record = []
 
     def work(run):
-        turn = Turns(str(tmp_path), "net").take(run)
+        lock = Locks(str(tmp_path), "net").take(run)
         record.append(run)
         time.sleep(0.05)
         record.append(run)
-        turn.end()
+        lock.end()
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, "abcdef"))
@@ -60,38 +60,38 @@ def test_turns_never_overlap(tmp_path):
 
 
 def test_a_turn_keeps_out_only_runs_of_the_same_model(any_url):
-    first = Turns(any_url, "net").take("a")
+    first = Locks(any_url, "net").take("a")
     with pytest.raises(StoppedError):
-        Turns(any_url, "net").take("b", give_up)
-    Turns(any_url, "another").take("b", give_up).end()
+        Locks(any_url, "net").take("b", give_up)
+    Locks(any_url, "another").take("b", give_up).end()
     first.end()
-    assert Turns(any_url, "net").holder() is None
-    Turns(any_url, "net").take("b", give_up).end()
+    assert Locks(any_url, "net").holder() is None
+    Locks(any_url, "net").take("b", give_up).end()
 
 
 def test_a_dead_process_on_this_machine_is_not_waited_for(tmp_path, holder):
-    assert Turns(str(tmp_path), "net").holder()[0] == "other"
+    assert Locks(str(tmp_path), "net").holder()[0] == "other"
     holder.kill()
     holder.wait()
-    Turns(str(tmp_path), "net").take("next", give_up).end()
+    Locks(str(tmp_path), "net").take("next", give_up).end()
 
 
 def test_a_silent_holder_loses_its_turn_and_learns_so(tmp_path, holder, monkeypatch):
-    monkeypatch.setattr(turns, "STALE_SECONDS", 0.5)
+    monkeypatch.setattr(locks, "STALE_SECONDS", 0.5)
     holder.send_signal(signal.SIGSTOP)
-    Turns(str(tmp_path), "net").take("next").end()
+    Locks(str(tmp_path), "net").take("next").end()
     holder.send_signal(signal.SIGCONT)
     holder.communicate(b"\n")
     assert holder.returncode == 7
 
 
 def test_old_turns_are_removed_and_a_damaged_one_keeps_nobody_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(turns, "STALE_SECONDS", 0.2)
+    monkeypatch.setattr(locks, "STALE_SECONDS", 0.2)
     for night in range(30):
-        Turns(str(tmp_path), "net").take(str(night)).end()
+        Locks(str(tmp_path), "net").take(str(night)).end()
     records = list(tmp_path.glob("turns/net/*"))
     assert len(records) == 16
     for record in records:
         record.write_bytes(record.read_bytes()[:50])
-    assert Turns(str(tmp_path), "net").holder() is None
-    Turns(str(tmp_path), "net").take("next").end()
+    assert Locks(str(tmp_path), "net").holder() is None
+    Locks(str(tmp_path), "net").take("next").end()
