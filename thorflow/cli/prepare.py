@@ -18,4 +18,4 @@ def prepare(source: str, store: str, assignments: list[str], terminal: Terminal)
     workload = workload_of(settings)
     data = workload.prepare(source, store, settings.data, Watcher(report))
     url, _ = report_dataset(workload, store, data, absolute_source(source))
-    return data.model_dump() | {"report_url": url}
+    return data.model_dump() | {"workload": workload.name, "report_url": url}

@@ -48,15 +48,13 @@ def serve(result: Result) -> str:
 
 def prepare(result: Result) -> str:
     skipped = [("Skipped", f"{file['path']}: {file['reason']}") for file in result["skipped"]]
-    if result["report_url"] is None:
-        counts = "{train_samples:,} training and {val_samples:,} validation samples."
-        return counts.format(**result) + (f"\n{_table(skipped)}" if skipped else "")
+    unit = workload_named(result["workload"]).measure.unit
     return _table(
         [
             ("Classes", f"{len(result['classes']):,}"),
-            ("Training", f"{result['train_samples']:,} images"),
-            ("Validation", f"{result['val_samples']:,} images"),
-            ("In both", f"{result['duplicates']:,} images"),
+            ("Training", f"{result['train_samples']:,} {unit}"),
+            ("Validation", f"{result['val_samples']:,} {unit}"),
+            ("In both", f"{result['duplicates']:,} {unit}"),
             ("Fingerprint", result["fingerprint"]),
             ("Report", result["report_url"]),
             *skipped,

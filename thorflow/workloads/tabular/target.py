@@ -12,6 +12,7 @@ import safetensors.numpy
 from thorflow.data.dataset import PreparedDataset, dataset_folder
 from thorflow.data.holdout.choice import count_leaks, hold_out
 from thorflow.data.ledger import Ledger
+from thorflow.data.readers.reader import layouts
 from thorflow.data.samples import Samples
 from thorflow.data.shards import add_shard
 from thorflow.data.sheet import Sheet
@@ -82,7 +83,10 @@ class RowTarget(Target):
     def read(self) -> None:
         source = self.source
         source.open()
-        layout, folder, _ = self.find_layout()
+        if source.file:  # Nothing beside it counts, so its folder is not listed.
+            layout, folder = next(layouts(source, self.name, source.top, ())), source.top
+        else:
+            layout, folder, _ = self.find_layout()
         source.check_named(["train_split", "val_split"])
         found = layout.samples if layout else ()
         splits = {each.node: each.split for each in found if source.is_included(each.node)}
