@@ -24,7 +24,7 @@ from thorflow.settings.code import ARGUMENTS_OF, with_absolute_file
 from thorflow.settings.hub import hub_name
 from thorflow.settings.stored import functions_of
 from thorflow.storage.urls import absolute, locate, refuse_credentials
-from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.catalog import refuse_settings_of_others, workload_of
 
 _RESOLVERS: dict[str, Callable[[str], str]] = {
     "store": absolute,
@@ -48,6 +48,16 @@ def load_with_defaults(
     recipe: str | None, *overrides: Mapping[str, Any]
 ) -> tuple[Settings, set[str]]:
     """Also the keys that the default optimizer has set."""
+    settings, defaults = _load(recipe, *overrides)
+    refuse_settings_of_others(settings)
+    return settings, defaults
+
+
+def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    return _load(None, by_key(settings), values)[0] if values else settings
+
+
+def _load(recipe: str | None, *overrides: Mapping[str, Any]) -> tuple[Settings, set[str]]:
     written = [] if recipe is None else _assignments_of(recipe)
     assignments = list(written)
     for mapping in overrides:
@@ -75,10 +85,6 @@ def load_with_defaults(
     if recipe is not None and recipe not in shipped_recipes():
         _refuse_code_of_the_store(settings, recipe, {each.origin for each in written}, final)
     return settings, set(defaults)
-
-
-def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
-    return load_settings(None, by_key(settings), values) if values else settings
 
 
 def _automatic_keys(final: dict[str, Assignment]) -> set[str]:

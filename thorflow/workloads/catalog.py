@@ -11,6 +11,7 @@ from thorflow.data.targets.target import Watcher
 from thorflow.errors import InputError
 from thorflow.records.preparation import Preparation
 from thorflow.settings import Settings
+from thorflow.settings.stored import changes, to_values
 from thorflow.workloads.workload import Workload
 
 ENTRY_POINTS = "thorflow.workloads"
@@ -19,14 +20,13 @@ _BUILT_IN = {
     "detection": "thorflow.workloads.detection.workload:Detection",
     "tabular": "thorflow.workloads.tabular.workload:Tabular",
 }
-_CHOSEN_BY_NETWORK = ("classification", "tabular")
-"""Every command loads these. The first is the default."""
+"""The first is the default."""
 
 
 def workload_of(settings: Settings) -> Workload:
     if settings.workload:
         return workload_named(settings.workload)
-    built_in = list(map(workload_named, _CHOSEN_BY_NETWORK))
+    built_in = list(map(workload_named, _BUILT_IN))
     return next((each for each in built_in if settings.model.name in each.networks), built_in[0])
 
 
@@ -41,6 +41,18 @@ def workload_named(name: str) -> Workload:
             f"There is no workload {name}. Install its package, or choose from {known}."
         )
     return installed[name].load()()
+
+
+def refuse_settings_of_others(settings: Settings) -> None:
+    """A key that only other workloads take would have no effect."""
+    workload = workload_of(settings)
+    changed = [change.key for change in changes({}, to_values(settings))]
+    others = list(map(workload_named, _BUILT_IN))
+    foreign = [
+        key for key in changed if not workload.owns(key) and any(each.owns(key) for each in others)
+    ]
+    if foreign:
+        raise InputError(f"The {workload.name} workload does not take {' or '.join(foreign)}.")
 
 
 def prepare_for_training(settings: Settings) -> Preparation:

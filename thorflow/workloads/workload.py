@@ -37,6 +37,8 @@ class Workload:
     """The further choices for `promotion.metric`."""
     networks: tuple[str, ...] = ()
     """Values of `model.name` that choose this workload."""
+    own_settings: tuple[str, ...] | None = None
+    """The keys and sections that it takes, of those that not every workload does. None is all."""
     uses_tuned_kernels: bool = True
     takes_own_code: bool = False
     """Whether `model.name` and `train.loss` may name the user's functions."""
@@ -87,6 +89,10 @@ class Workload:
                     f"{metric.largest:g}."
                 )
         self._check_own_code(settings)
+
+    def owns(self, key: str) -> bool:
+        owned = self.own_settings
+        return owned is None or any(f"{key}.".startswith(f"{each}.") for each in owned)
 
     def _check_own_code(self, settings: Settings) -> None:
         functions = functions_of(settings)

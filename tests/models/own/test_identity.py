@@ -36,7 +36,7 @@ def test_arguments_have_yaml_s_types_and_one_can_be_changed_alone():
         ({"model.args": "&a {a: *a}"}, "more than the limit"),
         ({"model.args": "{a: !!python/name:os.getcwd }"}, "tags"),
         ({"model.args.outputs": 3}, "Set model.outputs"),
-        ({"train.recompute": True}, "Only Thorflow's ResNets take train.recompute"),
+        ({"train.recompute": True}, "Only Thorflow's networks take train.recompute"),
         ({"workload": "tabular"}, "the tabular workload takes none"),
         ({"model.name": "absent.py:build"}, "has no file .*absent.py"),
         ({"model.name": "absent.module:build"}, "has no module absent.module"),

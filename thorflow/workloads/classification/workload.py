@@ -34,6 +34,14 @@ class Classification(Workload):
     other_measures = (MacroRecall(), MacroF1())
     predictions = ImagePredictions()
     planner = ImagePlanner()
+    own_settings = (
+        "data.augmentation", "data.preprocessing", "data.balanced_sampling", "data.decoder",
+        "data.stored_side", "model.outputs", "model.shortcut", "model.zero_init_residual",
+        "model.initialization", "model.head_bias", "model.batch_norm_epsilon", "train.recompute",
+        "train.sync_batch_norm", "train.label_smoothing", "train.balanced_loss",
+        "train.class_weights", "train.micro_batch", "train.frozen_stages",
+        "cluster.decoding_processes", "cluster.sink_data",
+    )  # fmt: skip
     takes_own_code = True
     source_hint = (
         "Set data.source to a folder or URL with train/<class>/ and val/<class>/, as in: "

@@ -19,14 +19,6 @@ from thorflow.workloads.detection.predictions import BoxPredictions
 from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
 from thorflow.workloads.workload import Workload
 
-_ONLY_FOR_CLASSIFIERS = (
-    "data.augmentation.", "data.balanced_sampling", "data.decoder", "data.stored_side",
-    "data.preprocessing.crop_share", "data.preprocessing.fit", "model.outputs", "model.shortcut",
-    "model.zero_init_residual", "model.initialization", "model.head_bias", "train.recompute",
-    "train.sync_batch_norm", "train.label_smoothing", "train.balanced_loss", "train.class_weights",
-    "cluster.decoding_processes",
-)  # fmt: skip
-_FLIPS = ("data.augmentation.flip", "data.augmentation.vertical_flip")
 _NOT_IN_STAGES = (
     "optimizer.ema.decay",
     "exchange.name",
@@ -42,6 +34,11 @@ class Detection(Workload):
     metrics = (MAP, MAP50)
     measure = AveragePrecision(MAP)
     other_measures = (AveragePrecision(MAP50),)
+    own_settings = (
+        "model.detector", "data.augmentation.flip", "data.augmentation.vertical_flip",
+        "data.preprocessing.size", "data.preprocessing.mean", "data.preprocessing.std",
+        "model.batch_norm_epsilon", "train.micro_batch", "train.frozen_stages", "cluster.sink_data",
+    )  # fmt: skip
     predictions = BoxPredictions()
     planner = DetectorPlanner()
     source_hint = (
@@ -59,12 +56,8 @@ class Detection(Workload):
             raise InputError(
                 f"model.name is {settings.model.name}, but a detector takes {', '.join(backbones)}."
             )
-        changed = [change.key for change in changes({}, to_values(settings))]
-        if keys := [
-            key for key in changed if key.startswith(_ONLY_FOR_CLASSIFIERS) and key not in _FLIPS
-        ]:
-            raise InputError(f"A detector does not take {' or '.join(keys)}.")
         if epochs := sum(settings.model.detector.stage_epochs):
+            changed = [change.key for change in changes({}, to_values(settings))]
             if keys := [key for key in _NOT_IN_STAGES if key in changed]:
                 raise InputError(f"Training in four stages does not take {' or '.join(keys)}.")
             if "train.epochs" not in settings.automatic and not math.isclose(

@@ -35,6 +35,7 @@ class Tabular(Workload):
     measure = AreaUnderCurve()
     other_measures = (RowAccuracy(), RowMacroRecall(), RowMacroF1(), LogLoss())
     networks = ("wide_deep",)
+    own_settings = ("data.table", "model.wide_deep", "train.label_smoothing")
     uses_tuned_kernels = False
     source_hint = "Give the table as in: --set data.source=FILE.csv"
     predictions = RowPredictions()
@@ -63,18 +64,10 @@ class Tabular(Workload):
 
     def check(self, settings: Settings) -> None:
         super().check(settings)
-        train = settings.train
         if settings.model.name not in self.networks:
             raise InputError("The tabular workload needs model.name: wide_deep.")
-        unusable = {
-            "cluster.sink_data": settings.cluster.sink_data,
-            "block_momentum": settings.exchange.name == "block_momentum",
-            "train.micro_batch": train.micro_batch,
-            "train.recompute": train.recompute,
-            "train.frozen_stages": train.frozen_stages,
-        }
-        if given := [name for name, value in unusable.items() if value]:
-            raise InputError(f"wide_deep takes no {', '.join(given)}.")
+        if settings.exchange.name == "block_momentum":
+            raise InputError("wide_deep takes no block_momentum.")
 
     def describe_evaluation(self, scores: Evaluation) -> list[Part]:
         return class_parts(scores, self.measure.unit)
