@@ -38,7 +38,8 @@ def _overdue_state(client: SyncPrefectClient, run: FlowRun, state: State) -> Sta
     if state.is_crashed():
         if now - state.timestamp < 2 * automations.PAUSE_BEFORE_RESUMING:
             return None
-        states, since = client.read_flow_run_states(run.id), now - timedelta(days=1)
+        states = client.read_flow_run_states(run.id)
+        since = now - timedelta(days=1)
         crashes = sum(past.is_crashed() and past.timestamp > since for past in states)
         if crashes >= automations.MOST_CRASHES_A_DAY:
             return Failed(message=f"It crashed {crashes} times in a day.")

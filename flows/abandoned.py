@@ -10,7 +10,8 @@ from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Crashed
 
-_MACHINE, _PROCESS = "thorflow.machine", "thorflow.pid"
+_MACHINE = "thorflow.machine"
+_PROCESS = "thorflow.pid"
 _RUNNING = {"state": {"type": {"any_": ["RUNNING"]}}}
 _KILLED = "Its process was killed. To continue it, run it again with its run_id."
 

@@ -36,7 +36,8 @@ class Overrides(NamedTuple):
 
 def stack_overrides(parameters: Values, inherited: Values) -> Overrides:
     """Prefect replaces a deployment's whole `overrides` with a run's, so they are merged here."""
-    named_before, named = _named_values(inherited), _named_values(parameters)
+    named_before = _named_values(inherited)
+    named = _named_values(parameters)
     before, now = (side.get("overrides") or {} for side in (inherited, parameters))
     return Overrides(
         before,

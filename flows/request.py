@@ -38,8 +38,10 @@ class Request:
 
     @classmethod
     def read(cls, parameters: Values, this: ThisRun) -> "Request":
-        recipe, flow_run_id = parameters["recipe"], str(this.flow_run.id)
-        original, cleared = None, set()
+        recipe = parameters["recipe"]
+        flow_run_id = str(this.flow_run.id)
+        original = None
+        cleared = set()
         if original_id := parameters["settings_of"]:
             # A copy's parameters are whole, so its deployment adds nothing, however it has changed.
             copied = parameters_of(original_id)

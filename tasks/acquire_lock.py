@@ -13,7 +13,8 @@ from thorflow.tasks.stage import log, stage
 @stage
 def acquire_lock(settings: Settings) -> bool:
     """Wait until no other run of this model is going. Returns whether this one has begun before."""
-    attempt, run = current_attempt(), Run.of(settings)
+    attempt = current_attempt()
+    run = Run.of(settings)
     if settings.restart_from not in ("scratch", "prepare"):
         run.check(settings)  # A refusal should not have to wait.
     attempt.lock = attempt.lock or _acquire(settings, run.id, attempt)

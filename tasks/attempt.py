@@ -45,11 +45,13 @@ class Attempt:
 
     def note_progress(self, activity: str, done: int) -> None:
         if done > self._furthest.get(activity, 0):
-            self._furthest[activity], self.failures = done, 0
+            self._furthest[activity] = done
+            self.failures = 0
 
     def note_failure(self) -> None:
         """If the store is away, wait for it. Its absence uses up no retries."""
-        give_up, waited = time.monotonic() + STORE_PATIENCE_SECONDS, False
+        give_up = time.monotonic() + STORE_PATIENCE_SECONDS
+        waited = False
         while (fault := self._store_fault()) and time.monotonic() < give_up:
             if not waited:
                 log.warning("Waiting up to an hour for the store %s. %s", self.store, fault)

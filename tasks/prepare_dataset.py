@@ -54,7 +54,8 @@ def _show_dataset(workload: Workload, source: str, store: str, data: Preparation
 def _prepared_before(settings: Settings) -> Preparation | None:
     """A run goes on with the images that it began with, though more may have arrived since."""
     run = Run.of(settings)
-    start, data = run.start(), run.result("prepare", Preparation)
+    start = run.start()
+    data = run.result("prepare", Preparation)
     if not (start and data) or values_by_key(start.values)["data.source"] != settings.data.source:
         return None
     if not (run.has_finished("publish") or is_whole(settings.store, data.fingerprint)):

@@ -87,7 +87,8 @@ def publish_model(
         version = registry.publish(
             run.id, trained.model, origin, {seen_samples.FILE: seen.encode()}
         )
-        rules, default = settings.promotion, workload.measure.metric.name
+        rules = settings.promotion
+        default = workload.measure.metric.name
         measure = workload.measure_by(rules.metric)
         verdict = offer(registry, version, measure, rules, workload.read_samples, outputs, default)
         _announce(version, verdict)

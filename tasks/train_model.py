@@ -70,8 +70,11 @@ def _with_selection(job: TrainJob) -> TrainJob:
 
 
 def _train(run: Run, job: TrainJob, plan: ClusterPlan) -> TrainResult:
-    settings, workload, files = job.settings, workload_of(job.settings), EventFiles(run.folder)
-    bar, live = ProgressReport("Training"), LiveCurves(files)
+    settings = job.settings
+    workload = workload_of(job.settings)
+    files = EventFiles(run.folder)
+    bar = ProgressReport("Training")
+    live = LiveCurves(files)
 
     def report(progress: Progress) -> None:
         live.add(progress.points)

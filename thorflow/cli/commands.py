@@ -86,7 +86,8 @@ def evaluate(
     terminal: Terminal,
     verbose: bool,
 ) -> Result:
-    source, store = absolute_source(data), absolute(store)
+    source = absolute_source(data)
+    store = absolute(store)
     version = resolve_model(model, store)
     with prefect_api(verbose=verbose) as wait_for_api:
         from thorflow.flows.evaluate import evaluate

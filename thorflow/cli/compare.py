@@ -19,7 +19,8 @@ _NO_SCORES = Evaluation(metrics={}, samples=0, groups={})
 
 
 def models_compare(first: str, second: str, store: str) -> Result:
-    a, b = version_named(first, store), version_named(second, store)
+    a = version_named(first, store)
+    b = version_named(second, store)
     scores = [version.record.metrics or _NO_SCORES for version in (a, b)]
     newest_first = sorted((a.record, b.record), key=lambda record: record.created, reverse=True)
     measure = measure_of(b.record.workload, newest_first)
@@ -70,7 +71,8 @@ def _own_classes(version: ModelVersion, other: ModelVersion) -> list[str]:
 
 def _data(a: ModelVersion, b: ModelVersion) -> Result:
     """`changes` leads from A's samples to B's. Where it is null, `unknown` says why."""
-    first, second = a.record.dataset, b.record.dataset
+    first = a.record.dataset
+    second = b.record.dataset
     same_validation = first.val_fingerprint == second.val_fingerprint if first and second else None
     result: Result = {"same_validation": same_validation, "changes": None, "unknown": None}
     if first is None or second is None:
@@ -79,7 +81,8 @@ def _data(a: ModelVersion, b: ModelVersion) -> Result:
         return result | {"unknown": "The two are of different workloads."}
     try:
         read = workload_named(a.record.workload).read_samples
-        before, now = seen_by(a, read), seen_by(b, read)
+        before = seen_by(a, read)
+        now = seen_by(b, read)
     except (CorruptError, InputError) as error:
         return result | {"unknown": f"Their samples can't be compared: {error}"}
     assert before is not None and now is not None

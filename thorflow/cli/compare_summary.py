@@ -84,7 +84,8 @@ def _metrics_of(workload: str) -> tuple[Metric, ...]:
 
 
 def _score_row(title: str, metric: Metric, values: Result) -> Row:
-    a, b = values["a"], values["b"]
+    a = values["a"]
+    b = values["b"]
     shown = ["none" if value is None else metric.show(value) for value in (a, b)]
     if a is None or b is None or a == b:
         return (title, *shown)
@@ -127,7 +128,8 @@ def _sizes(result: Result) -> list[Row]:
         rows.append((title, *(f"{each[key]:,}" if each else "unknown" for each in datasets)))
     if changes := result["data"]["changes"]:
         for name, counts in list(changes["per_class"].items())[:SHOWN_CLASSES]:
-            a, b = counts["a"], counts["b"]
+            a = counts["a"]
+            b = counts["b"]
             rows.append((f"Class {name}", f"{a:,}", f"{b:,}", f"{b - a:+,}"))
     return rows
 

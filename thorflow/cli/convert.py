@@ -35,10 +35,8 @@ log = logging.getLogger(__name__)
 
 
 def models_import(arguments: Namespace) -> Result:
-    registry, overrides = (
-        Registry(arguments.store, arguments.name),
-        parse_assignments(arguments.set),
-    )
+    registry = Registry(arguments.store, arguments.name)
+    overrides = parse_assignments(arguments.set)
     if other := [key for key in overrides if not key.startswith(_IMPORT_KEYS)]:
         raise InputError(
             f"An import takes only data.preprocessing settings and model.args, not {other[0]}."

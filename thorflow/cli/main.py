@@ -29,7 +29,8 @@ def main(argv: list[str] | None = None) -> int:
             invocation = _parse(argv)
             if isinstance(invocation, int):
                 return invocation
-            as_json, verbose = invocation.as_json, invocation.verbose
+            as_json = invocation.as_json
+            verbose = invocation.verbose
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
         with Terminal(verbose=verbose) as terminal, contextlib.redirect_stdout(sys.stderr):

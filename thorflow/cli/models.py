@@ -91,7 +91,8 @@ def _known(name: str, store: str) -> Registry:
 
 def _versions(registry: Registry) -> list[Result]:
     aliases = {alias: getattr(registry, alias).version() for alias in ALIASES}
-    history, rows = registry.champion.state(), []
+    history = registry.champion.state()
+    rows = []
     # All show the score that the gate goes by now, so that they can be compared.
     newest_first: list[ModelRecord] = []
     for number in sorted(set(registry.numbers()) - history.pruned, reverse=True):

@@ -39,7 +39,8 @@ def predict(
     if output is not None:
         check_output(output)
     with load_predictor(model, store, device) as predictor:
-        workload, omissions = workload_named(predictor.model.workload), _Omissions(urls)
+        workload = workload_named(predictor.model.workload)
+        omissions = _Omissions(urls)
         result: Result = {"model": predictor.name, "workload": workload.name}
         predictions = predictor.stream(urls, precision=precision, omissions=omissions)
         if precision is not None:
@@ -99,7 +100,8 @@ def _deliver(
     omissions: Omissions,
     output: str | None = None,
 ) -> int:
-    count, reported = 0, time.monotonic()
+    count = 0
+    reported = time.monotonic()
     try:
         for prediction in predictions:
             write(prediction)

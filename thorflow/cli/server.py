@@ -70,7 +70,9 @@ class _Server:
     def __init__(self, listener: socket.socket, output: IO[bytes], whole: bool) -> None:
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.api = f"{self.url}/api"
-        self._listener, self._output, self._whole = listener, output, whole
+        self._listener = listener
+        self._output = output
+        self._whole = whole
         self._start()
 
     def wait(self) -> None:

@@ -55,7 +55,8 @@ class _RetryWhileBusy:
     async def _is_refused(
         self, scope: Scope, request: list[Message], receive: Receive, send: Send, last_try: bool
     ) -> bool:
-        unread, refused = list(request), False
+        unread = list(request)
+        refused = False
 
         async def replay() -> Message:
             return unread.pop(0) if unread else await receive()

@@ -99,7 +99,8 @@ def models_list(result: Result) -> str:
 
 
 def models_show(result: Result) -> str:
-    workload, scores = workload_named(result["workload"]), result["metrics"]
+    workload = workload_named(result["workload"])
+    scores = result["metrics"]
     values = {name: value for name, value in (scores or {}).items() if value is not None}
     classes = len(result["classes"])
     origin = result.get("imported", {}).get("url") or result["parent"] or "new weights"

@@ -15,14 +15,16 @@ from thorflow.cluster.lifeline import PARENT_VARIABLE, die_with_parent
 
 POOL = "thorflow"
 PREFECT = [sys.executable, "-P", "-m", "prefect", "--no-prompt"]
-_FLOW_SECONDS, _WORKER_SECONDS = 30, 5
+_FLOW_SECONDS = 30
+_WORKER_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
     def __init__(self, limit: int, environment: Mapping[str, str]) -> None:
-        self._limit, self._environment = limit, environment
+        self._limit = limit
+        self._environment = environment
         self._process = self._start()
 
     def revive(self) -> None:

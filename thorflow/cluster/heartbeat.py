@@ -13,7 +13,8 @@ class _Heart:
     def __init__(self) -> None:
         self.send: Callable[[float | None], None] = lambda patience: None
         """Gets the seconds within which to expect the next beat, or None for a long while."""
-        self._beaten, self._sent = time.monotonic(), -math.inf
+        self._beaten = time.monotonic()
+        self._sent = -math.inf
 
     def beat(self) -> None:
         """A step or a batch has ended."""

@@ -103,7 +103,8 @@ class Ranks:
         while time.monotonic() < self._released_at:
             self.check()
             time.sleep(0.1)
-        plan, verbose = self._plan, rank_output.isEnabledFor(logging.DEBUG)
+        plan = self._plan
+        verbose = rank_output.isEnabledFor(logging.DEBUG)
         nodes: Sequence[Node]
         if plan.nodes.count:
             links = self._cleanup.enter_context(links_to_nodes(plan))
@@ -122,7 +123,8 @@ class Ranks:
 
     def _kill(self) -> None:
         self._early = None
-        held_devices, self._running = self._running and self._plan.device != "CPU", False
+        held_devices = self._running and self._plan.device != "CPU"
+        self._running = False
         self._cleanup.close()
         if held_devices:
             self._released_at = time.monotonic() + DEVICE_RELEASE_SECONDS

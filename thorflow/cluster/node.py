@@ -47,7 +47,8 @@ class _Process:
     """A rank, or the scheduler."""
 
     def __init__(self, scratch: Path, name: str) -> None:
-        self.name, self.events = name, EventReader(scratch, name)
+        self.name = name
+        self.events = EventReader(scratch, name)
         # `msrun` chooses these names.
         self.output_path = scratch / (
             "scheduler.log" if name == SCHEDULER else f"worker_{name}.log"

@@ -67,7 +67,8 @@ class OomKiller:
     def has_just_killed(self) -> bool:
         """Ask often: a kill is dated by the call that first sees it."""
         if (kills := self._count()) != self._kills:
-            self._kills, self._killed_at = kills, time.monotonic()
+            self._kills = kills
+            self._killed_at = time.monotonic()
         return time.monotonic() - self._killed_at < _DYING_SECONDS
 
     def _count(self) -> int | None:

@@ -42,10 +42,12 @@ class ClusterPlan(Section):
 def plan_cluster(
     settings: ClusterSettings, batch_size: int | None = None, precision: Precision = "auto"
 ) -> ClusterPlan:
-    nodes, table = settings.nodes, _rank_table(settings)
+    nodes = settings.nodes
+    table = _rank_table(settings)
     if table and not nodes.count and len(table.servers) > 1:
         nodes = nodes.model_copy(update={"hosts": tuple(server.id for server in table.servers)})
-    asked, count = settings.ranks or (table.ranks if table else None), nodes.count or 1
+    asked = settings.ranks or (table.ranks if table else None)
+    count = nodes.count or 1
     if table and (table.ranks, len(table.servers)) != (asked, count):
         raise InputError(
             f"The rank table has {table.ranks} devices on {len(table.servers)} server(s), "

@@ -80,7 +80,8 @@ class Supervisor:
     """Success comes from the ranks' own last events: `msrun` exits with 0 when interrupted."""
 
     def __init__(self, nodes: Sequence[Node], plan: ClusterPlan) -> None:
-        self._nodes, self._plan = nodes, plan
+        self._nodes = nodes
+        self._plan = plan
         each = plan.ranks_each
         self._members = {
             str(r): _Member(str(r), nodes[r // each]) for r in range(len(nodes) * each)
@@ -168,7 +169,8 @@ class Supervisor:
                 member.ending = event
 
     def _note_beat(self, member: _Member, patience: float | None) -> None:
-        least, most = self._plan.hang_seconds, self._plan.start_seconds
+        least = self._plan.hang_seconds
+        most = self._plan.start_seconds
         member.heard_at = time.monotonic()
         member.patience = max(least, most if patience is None else min(patience, most))
 
@@ -203,7 +205,8 @@ class Supervisor:
             raise RankError(member.describe_death(code))
         for member in members:
             if member.ending and member.ending["kind"] == "error":
-                kind, message = member.ending["error"], member.ending["message"]
+                kind = member.ending["error"]
+                message = member.ending["message"]
                 if kind in _PASSED_ON:
                     raise _PASSED_ON[kind](message)
                 raise RankError(f"{member.title} failed:\n{message}")

@@ -79,14 +79,16 @@ class PreparedDataset:
     def __init__(
         self, store: str, fingerprint: str, cache: CacheSettings = CacheSettings()
     ) -> None:
-        self._store, self._cache = Folder(store), cache
+        self._store = Folder(store)
+        self._cache = cache
         self.folder = dataset_folder(self._store, fingerprint)
         bundle = DATASET.open(self.folder)
         if bundle is None:
             raise CorruptError(f"There is no prepared dataset at {self.folder.url}.")
         self._bundle = bundle
         self.record = bundle.meta
-        self.classes, self.splits = bundle.meta.classes, bundle.meta.model_dump()["splits"]
+        self.classes = bundle.meta.classes
+        self.splits = bundle.meta.model_dump()["splits"]
         self.columns = bundle.meta.columns
 
     def shards(self) -> Shards:

@@ -49,7 +49,8 @@ def create_samples(source: Source, samples: Iterable[Sample], by_class: bool = T
     names = GroupNames(source)
 
     def row(sample: Sample) -> tuple[Any, ...]:
-        node, name = sample.node, sample.class_name
+        node = sample.node
+        name = sample.class_name
         identity = to_bytes(f"{source.url(node)}\0{node.size}\0{node.stamp}")
         # Without a stamp nothing shows that a file is unchanged, so its key is never seen again.
         salt = b"" if node.stamp else to_bytes(str(source.scratch))

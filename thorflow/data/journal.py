@@ -21,7 +21,8 @@ class Journal:
     """Keeps the table `stored` and the source's entries in the store in step."""
 
     def __init__(self, database: sqlite3.Connection, store: Folder, source: str) -> None:
-        self._database, self._folder = database, store / "sources" / digest(source)
+        self._database = database
+        self._folder = store / "sources" / digest(source)
         database.execute(
             f"CREATE TABLE stored (shard, key PRIMARY KEY, file_sha256, {', '.join(PLACE)}) "
             "WITHOUT ROWID"

@@ -11,7 +11,9 @@ from thorflow.data.images import Encoded, turn_of
 
 Box = tuple[float, float, float, float]
 
-_BASELINE, _PROGRESSIVE, _METADATA = 0xC0, 0xC2, 0xE1
+_BASELINE = 0xC0
+_PROGRESSIVE = 0xC2
+_METADATA = 0xE1
 _SHRINKS = (8, 4, 2, 1)
 
 cv2.setNumThreads(0)  # Each image has a thread or a process already.
@@ -26,7 +28,8 @@ def resized_part(image: Encoded, box: Box, size: int) -> np.ndarray | None:
     most = min(right - left, bottom - top) / size
     shrink = next((each for each in _SHRINKS if each <= most), 1)
     # The format can't be entered in the middle, but a lower height ends its decoding early.
-    data, height = bytearray(image.data), image.height
+    data = bytearray(image.data)
+    height = image.height
     if data[frame + 1] == _BASELINE:
         height = min(height, 16 * math.ceil(bottom / 16))
         struct.pack_into(">H", data, frame + 5, height)
@@ -60,7 +63,8 @@ def _between(start: float, stop: float) -> slice:
 
 def _frame_header(data: bytes) -> int | None:
     """Where it begins."""
-    place, has_metadata = 2, False
+    place = 2
+    has_metadata = False
     while data[:2] == b"\xff\xd8" and place + 10 <= len(data) and data[place] == 0xFF:
         marker, length = struct.unpack_from(">BH", data, place + 1)
         if marker in (_BASELINE, _PROGRESSIVE):

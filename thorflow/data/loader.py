@@ -79,7 +79,8 @@ def training_batches(
         return inputs, split.labels[indices]
 
     batches = prefetch(make, calls, processes)
-    downloads, fetched = ThreadPoolExecutor(_DOWNLOADS), -1
+    downloads = ThreadPoolExecutor(_DOWNLOADS)
+    fetched = -1
     try:
         for call, batch in zip(calls, batches, strict=True):
             step = call // micro_batches

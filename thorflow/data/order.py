@@ -46,7 +46,8 @@ class SampleOrder:
         starts = _shuffle(self, epoch)[1]
         following = int(np.searchsorted(starts, batch * self.batch_size, "right"))
         if following == len(starts) - 1:
-            epoch, following = epoch + 1, 0
+            epoch = epoch + 1
+            following = 0
         indices, starts = _shuffle(self, epoch)
         start, end = starts[following : following + 2].tolist()
         return epoch * self.samples + start, indices[start:end]

@@ -20,7 +20,8 @@ class Objects:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
     def of_samples(self, chosen: np.ndarray) -> "Objects":
-        counts, ends = self.counts[chosen], np.cumsum(self.counts)[chosen]
+        counts = self.counts[chosen]
+        ends = np.cumsum(self.counts)[chosen]
         places = np.arange(counts.sum()) + np.repeat(ends - np.cumsum(counts), counts)
         return Objects(counts, self.labels[places], self.rows[places])
 

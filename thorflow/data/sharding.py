@@ -28,7 +28,8 @@ SHARD_BYTES = 64 * 2**20
 SHARD_IMAGES = 4096
 # Training images are stored shuffled, so that any stretch of them is a fair sample.
 ORDER = "CASE split WHEN 'train' THEN name_digest ELSE 0 END, samples.rowid"
-MISSING, FORBIDDEN = "the file is missing", "permission denied"
+MISSING = "the file is missing"
+FORBIDDEN = "permission denied"
 _REMOTE_REQUESTS = 16
 _TASKS = 128
 """For each shard."""
@@ -103,13 +104,16 @@ def _in_batches(
 
 def _shard_groups(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[str, dict[bytes, FileNode]]]:
     group: dict[bytes, FileNode] = {}
-    size, last_split = 0, ""
+    size = 0
+    last_split = ""
     for split, key, *place in rows:
         if group and (split != last_split or size >= SHARD_BYTES or len(group) == SHARD_IMAGES):
             yield last_split, group
-            group, size = {}, 0
+            group = {}
+            size = 0
         group[key] = to_node(tuple(place))
-        size, last_split = size + group[key].size, split
+        size = size + group[key].size
+        last_split = split
     if group:
         yield last_split, group
 
@@ -117,7 +121,8 @@ def _shard_groups(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[str, dict[b
 def _store_shard(
     images: dict[bytes, _Image], journal: Journal, store: Folder, packed: Packed
 ) -> None:
-    rows, offset = [], 0
+    rows = []
+    offset = 0
     for key, image in images.items():
         length = len(image.stored)
         rows.append((key, image.file_sha256, offset, length, image.height, image.width, image.raw))

@@ -35,7 +35,8 @@ class Shards:
     """Reads them, each verified at first use. Any thread may call it."""
 
     def __init__(self, store: Folder, settings: CacheSettings) -> None:
-        self._folder, self._mapping = store / "shards", settings.access != "disk"
+        self._folder = store / "shards"
+        self._mapping = settings.access != "disk"
         in_place = store.is_local and settings.access != "memory"
         self._cache = None if in_place else ShardCache(settings)
         self._verified: dict[str, Path] = {}

@@ -50,7 +50,8 @@ def training_pixels(
     decoder: str = "pillow",
 ) -> list[np.ndarray]:
     """`draws` has a row of uniform numbers for each image, and is the only source of chance."""
-    size, shift = settings.size, augmentation.shift
+    size = settings.size
+    shift = augmentation.shift
     crops = [
         np.asarray(_augmented(image, row, settings, augmentation, decoder))
         for image, row in zip(images, draws, strict=True)

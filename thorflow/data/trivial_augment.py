@@ -18,7 +18,8 @@ Change = Callable[[Image.Image, float], Image.Image]
 
 
 def _affine(image: Image.Image, *coefficients: float) -> Image.Image:
-    method, bilinear = Image.Transform.AFFINE, Image.Resampling.BILINEAR
+    method = Image.Transform.AFFINE
+    bilinear = Image.Resampling.BILINEAR
     return image.transform(image.size, method, coefficients, bilinear, fillcolor=GREY)
 
 

@@ -42,7 +42,8 @@ def orphan_shards(store: Folder, patience: timedelta) -> set[str]:
     orphans = stored_shards(store) - _shards_of(store, datasets_in(store))
     if not orphans:
         return orphans
-    sources, shards = store / "sources", store / "shards"
+    sources = store / "sources"
+    shards = store / "shards"
     entries = (JOURNAL_ENTRY.read_if_whole(sources, path) for path in sources.whole_files())
     awaited = orphans & {entry.shard for entry in entries if entry}
     return orphans - {checksum for checksum in awaited if shards.age(checksum) < patience}

@@ -20,7 +20,8 @@ from thorflow.data.transforms import training_pixels
 from thorflow.errors import RankError
 from thorflow.settings import DataSettings
 
-_DONE, _EVICTED = "done\n", "evicted\n"
+_DONE = "done\n"
+_EVICTED = "evicted\n"
 _NEEDED = {"decoder", "preprocessing", "augmentation"}
 
 

@@ -56,11 +56,14 @@ def collectives(job: Json) -> Json:
 
 def thor_and_resume(job: Json) -> Json:
     """Each error is a share of the largest expected change."""
-    (rank, ranks), random = world(), np.random.default_rng(0)
+    (rank, ranks) = world()
+    random = np.random.default_rng(0)
     images = random.standard_normal((4 * ranks, 3, 8, 8), np.float32)
     labels = random.integers(0, 4, len(images), np.int32)
     own = [Tensor(np.split(each, ranks)[rank]) for each in (images, labels)]
-    network, rate, damping = _Small(), 0.1, 0.03
+    network = _Small()
+    rate = 0.1
+    damping = 0.03
     weights = network.trainable_params()
     first = [random.standard_normal(weight.shape, np.float32) / 4 for weight in weights]
     for weight, values in zip(weights, first, strict=True):

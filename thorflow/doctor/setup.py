@@ -30,7 +30,9 @@ TOOLKITS = ("8.2", "8.3", "8.5", "9.0", "9.1")
 
 def check_store(url: str) -> Iterator[Finding]:
     def write_read_delete() -> str:
-        folder, name, data = Folder(url), f"doctor-{uuid.uuid4().hex}", os.urandom(16)
+        folder = Folder(url)
+        name = f"doctor-{uuid.uuid4().hex}"
+        data = os.urandom(16)
         folder.create(name, data)
         try:
             if folder.create(name, b"another"):
@@ -116,7 +118,8 @@ def check_machine(machine: Machine, for_ascend: bool) -> Iterator[Finding]:
         "Check `npu-smi info` and ASCEND_RT_VISIBLE_DEVICES. Give a container /dev/davinci*.",
     )
     if not machine.has_ip_command:
-        detail, remedy = "`ip` is missing, and msrun calls it", "Install iproute2."
+        detail = "`ip` is missing, and msrun calls it"
+        remedy = "Install iproute2."
         yield Finding(name="Network", outcome="warning", detail=detail, remedy=remedy)
     if for_ascend:
         yield judge(
@@ -145,7 +148,8 @@ def check_machine(machine: Machine, for_ascend: bool) -> Iterator[Finding]:
 
 def check_rank_table(plan: ClusterPlan, index: int, machine: Machine) -> Iterator[Finding]:
     if plan.rank_table:
-        listed, real = plan.rank_table.servers[index].devices, machine.device_addresses
+        listed = plan.rank_table.servers[index].devices
+        real = machine.device_addresses
         wrong = [
             f"device {number} is {real.get(number, 'not')} in /etc/hccn.conf, not {address}"
             for number, address in listed
@@ -179,7 +183,8 @@ def _check_job(plan: ClusterPlan) -> str:
 def _check_ranks(plan: ClusterPlan) -> str:
     with contextlib.ExitStack() as cleanup:
         if plan.store:  # The ranks look for something in it.
-            folder, name = Folder(plan.store), f"doctor-{uuid.uuid4().hex}"
+            folder = Folder(plan.store)
+            name = f"doctor-{uuid.uuid4().hex}"
             folder.write(name, b"")
             cleanup.callback(folder.delete, name)
         ranks = calls.probe(plan)

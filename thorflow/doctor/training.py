@@ -70,7 +70,8 @@ def _thor_and_resume(plan: ClusterPlan, store: str) -> Iterator[Finding]:
 
 
 def _step_time(plan: ClusterPlan, settings: Settings) -> Iterator[Finding]:
-    images, size = settings.train.batch_size // plan.ranks, settings.data.preprocessing.size
+    images = settings.train.batch_size // plan.ranks
+    size = settings.data.preprocessing.size
     images = min(images, settings.train.micro_batch or images)
     if plan.device == "CPU":
         images = min(images, max(4, _MOST_PIXELS_ON_CPU // size**2))

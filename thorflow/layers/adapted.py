@@ -38,7 +38,8 @@ def fits_a_kernel(cell: nn.Cell) -> bool:
         )
     if type(cell) is not nn.Conv2d:
         return False
-    size, stride = cell.kernel_size[0], cell.stride[-1]
+    size = cell.kernel_size[0]
+    stride = cell.stride[-1]
     if cell.pad_mode == "same":  # With a stride, MindSpore may pad only one side.
         is_centred = size == 1 or stride == 1
     else:
@@ -59,15 +60,19 @@ def main_parameter(cell: nn.Cell) -> Parameter:
 def adapt(cell: nn.Cell, packed_input: bool, packed_output: bool, bfloat16: bool) -> None:
     tuned: nn.Cell
     if isinstance(cell, nn.Conv2d):
-        size, stride = cell.kernel_size[0], cell.stride[-1]
+        size = cell.kernel_size[0]
+        stride = cell.stride[-1]
         tuned = TunedConv(cell.in_channels, cell.out_channels, size, stride, bfloat16)
         tuned.weight = cell.weight
     else:
         tuned = TunedNorm(cell.num_features, relu=False, epsilon=cell.eps)
-        tuned.weight, tuned.bias = cell.gamma, cell.beta
-        tuned.running_mean, tuned.running_var = cell.moving_mean, cell.moving_variance
+        tuned.weight = cell.gamma
+        tuned.bias = cell.beta
+        tuned.running_mean = cell.moving_mean
+        tuned.running_var = cell.moving_variance
     cell.adds_bias = isinstance(cell, nn.Conv2d) and cell.has_bias
-    cell.packed_input, cell.packed_output = packed_input, packed_output
+    cell.packed_input = packed_input
+    cell.packed_output = packed_output
     # An assignment would rename the parameters.
     cell.insert_child_to_cell("tuned", tuned.set_train(cell.training))
     cell.__class__ = Adapted

@@ -143,14 +143,16 @@ class SynchronizedNorm(Norm):
         super().__init__(channels, relu, epsilon)
         self.others = tuple(other for other in range(4) if other != axis)
         self.per_channel = tuple(channels if each == axis else 1 for each in range(4))
-        self.channels, self.ranks = channels, world()[1]
+        self.channels = channels
+        self.ranks = world()[1]
         self.all_reduce = ops.AllReduce()
 
     def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         # Around the running mean, so that the variance is not a small difference of large numbers.
         centre = ops.stop_gradient(self.running_mean * 1)
         y = cast(x, ms.float32) - centre.reshape(self.per_channel)
-        offset, variance = ops.zeros_like(centre), self.running_var
+        offset = ops.zeros_like(centre)
+        variance = self.running_var
         if self.training and not self.frozen:
             own = ops.stack([ops.mean(y, self.others), ops.mean(y * y, self.others)])
             offset, square = unstack(self.all_reduce(own) / self.ranks)
@@ -179,7 +181,9 @@ class Widen(nn.Cell):
 
     def __init__(self, added: int, stride: int, axis: int) -> None:
         super().__init__()
-        self.added, self.stride, self.axis = added, stride, axis
+        self.added = added
+        self.stride = stride
+        self.axis = axis
         self.pixel_axes = (2, 3) if axis == 1 else (1, 2)
 
     def construct(self, x: Tensor) -> Tensor:

@@ -48,7 +48,8 @@ class TunedLayers(Layers):
 class TunedConv(nn.Cell):
     def __init__(self, inputs: int, outputs: int, size: int, stride: int, bfloat16: bool) -> None:
         super().__init__()
-        self.size, self.stride = size, stride
+        self.size = size
+        self.stride = stride
         self.weight = Parameter(np.zeros((outputs, inputs, size, size), np.float32))
         self.settings = operators.integers(size, stride, bfloat16)
         self.convolve = operators.convolve(stride)
@@ -69,7 +70,8 @@ class TunedNorm(Norm):
     def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         flags = self.with_shortcut
         if shortcut is None:
-            shortcut, flags = self.no_shortcut, self.alone
+            shortcut = self.no_shortcut
+            flags = self.alone
         inputs = (x, self.weight, self.bias, self.running_mean, self.running_var, shortcut, flags)
         if self.frozen or not self.training:
             return self.from_running(*inputs)

@@ -45,7 +45,8 @@ class ForeignWeights:
     @classmethod
     def from_hub(cls, name: HubName) -> "ForeignWeights":
         model = hub.download(name)
-        origin, network = str(model.name), ModelSettings(name=model.network)
+        origin = str(model.name)
+        network = ModelSettings(name=model.network)
         data = model.weights.read_bytes()
         return cls(data, origin, network, model.preprocessing, model.classes, origin)
 
@@ -91,7 +92,9 @@ def publish_weights(
 
 
 def _converted(given: ForeignWeights, scratch: Path) -> ModelRef:
-    network, weights, graph = given.network, scratch / "weights", scratch / "graph"
+    network = given.network
+    weights = scratch / "weights"
+    graph = scratch / "graph"
     file = scratch / ("given.ckpt" if given.origin.lower().endswith(".ckpt") else "given")
     file.write_bytes(given.data)
     job = ImportJob(

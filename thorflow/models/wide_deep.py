@@ -31,7 +31,8 @@ class _Deep(nn.Cell):
         self, shape: tuple[int, int, int], inputs: int, hidden: tuple[int, ...], dtype: Any
     ) -> None:
         super().__init__()
-        self.rows, self.dtype = Parameter(np.zeros(shape, np.float32)), dtype
+        self.rows = Parameter(np.zeros(shape, np.float32))
+        self.dtype = dtype
         sizes = itertools.pairwise((shape[1] * shape[2] + inputs, *hidden, 1))
         self.layers = nn.CellList(
             [Dense(*pair, weight_init="zeros", bias_init="zeros") for pair in sizes]
@@ -50,12 +51,11 @@ class WideDeep(nn.Cell):
 
     def __init__(self, model: ModelSpec, batch: int, dtype: Any = ms.float32) -> None:
         super().__init__()
-        columns, chosen = model.columns, model.model.wide_deep
+        columns = model.columns
+        chosen = model.model.wide_deep
         assert columns is not None
-        fields, inputs = (
-            len(columns.numeric) + len(columns.categorical),
-            2 * len(columns.numeric) + 1,
-        )
+        fields = len(columns.numeric) + len(columns.categorical)
+        inputs = 2 * len(columns.numeric) + 1
         self.wide = _Wide(batch, fields)
         self.deep = _Deep((batch, fields, chosen.width), inputs, chosen.hidden, dtype)
 

@@ -118,5 +118,6 @@ class _Alike(nn.Cell):
             return self.each(self.assign, velocities + weights, values)
         count = len(weights)
         gradients = self.layout.unpack(gradient)
-        rates, momenta = (rate,) * count, (momentum,) * count
+        rates = (rate,) * count
+        momenta = (momentum,) * count
         return self.each(self.apply_momentum, weights, velocities, rates, gradients, momenta)

@@ -18,7 +18,9 @@ from thorflow.tensors.primitives import assign, unstack
 
 ITERATIONS = 5
 # Jordan's coefficients. They are steep at 0, and leave singular values between 0.7 and 1.2.
-LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315
+LINEAR = 3.4445
+CUBIC = -4.775
+QUINTIC = 2.0315
 LEAST_ROW = 0.05
 """Weights whose rows are shorter than this step as if they were this long, and may grow."""
 _TINY = 1e-30
@@ -99,7 +101,8 @@ def _step(weights: Tensor, pushed: Tensor, whitened: Tensor, lengths: Tensor, ro
     identity = _identity(rows)
     trace = (gram * identity).sum((2, 3), keepdims=True)
     direction = ops.matmul(_inverse_root(gram / ops.maximum(trace, _TINY), identity), whitened)
-    before, least = _length(slabs), _least_lengths(outputs, rows)
+    before = _length(slabs)
+    least = _least_lengths(outputs, rows)
     step = lengths.reshape(-1, 1, 1, 1) * ops.maximum(before, least) / _length(direction)
     moved = slabs - direction * step.masked_fill(trace <= _TINY, 0.0)
     moved = moved * (before / _length(moved)).masked_fill(before < least, 1.0)

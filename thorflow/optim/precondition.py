@@ -69,7 +69,10 @@ class _Tiles(nn.Cell):
         self.pick = Picker(chosen)
         self.paddings = tuple(layer.a.padding for layer in layers)
         self.sizes = tuple(layer.g.dimension * layer.a.count for layer in layers)
-        rows, owners, a_blocks, g_blocks = [], [], [], []
+        rows = []
+        owners = []
+        a_blocks = []
+        g_blocks = []
         first_row = first_a = first_g = 0
         for owner, layer in enumerate(layers):
             for down, across in itertools.product(range(layer.g.count), range(layer.a.count)):

@@ -80,7 +80,8 @@ class Precondition(Link):
         self.left_to_momentum: list[str] = []
 
     def first(self, network: nn.Cell, weights: Sequence[Parameter]) -> Sequence[Parameter]:
-        options, only = self.options, {weight.name for weight in weights}
+        options = self.options
+        only = {weight.name for weight in weights}
         hidden = hidden_weights(network, only) if self.only_whitens else []
         layers = attach(network, options.block_size, options.factor_patches, only, hidden)
         if not layers:

@@ -30,7 +30,8 @@ class TrainingPlan:
 
 
 def plan_training(settings: Settings, fingerprint: str, cluster: ClusterPlan) -> TrainingPlan:
-    workload, train = workload_of(settings), settings.train
+    workload = workload_of(settings)
+    train = settings.train
     dataset = PreparedDataset(settings.store, fingerprint, settings.cluster.cache)
     samples = dataset.record.splits["train"].samples
     steps = run_length(settings, SampleOrder(samples, train.batch_size, settings.seed)).steps

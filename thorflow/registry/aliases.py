@@ -48,7 +48,8 @@ class Alias:
                 return
 
     def _create(self, seen: "AliasState", move: Move) -> bool:
-        number, move = seen.number + 1, move.model_copy(update={"time": timestamp()})
+        number = seen.number + 1
+        move = move.model_copy(update={"time": timestamp()})
         if not self.entries.create(number, move):
             return False
         LAST_MOVE.write(self.folder, _SPARE, LastMove(number=number, move=move))
@@ -66,7 +67,8 @@ class AliasState:
     @cached_property
     def summary(self) -> AliasSummary:
         """Moves in version 1 of their format have none, so those are added up here."""
-        summary, unsummed = AliasSummary(), []
+        summary = AliasSummary()
+        unsummed = []
         for move in itertools.chain([self.last], self._older):
             if move.summary is not None:
                 summary = move.summary

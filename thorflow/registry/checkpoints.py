@@ -45,7 +45,9 @@ class Checkpoint:
 
 class Checkpoints:
     def __init__(self, folder: Folder, keep: int, best: BestEpochs | None = None) -> None:
-        self._folder, self._keep, self._best = folder, keep, best
+        self._folder = folder
+        self._keep = keep
+        self._best = best
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._failures = 0
@@ -78,7 +80,8 @@ class Checkpoints:
 
     def wait(self) -> bool:
         """Whether the last one was written. Training rides out a short fault of the store."""
-        writing, self._writing = self._writing, None
+        writing = self._writing
+        self._writing = None
         if writing is None:
             return not self._failures
         error = writing.exception()
@@ -92,7 +95,8 @@ class Checkpoints:
     def _read(self, bundle: Bundle[CheckpointRecord]) -> Checkpoint:
         facts = dict(bundle.meta)
         best_step = facts.pop("best_step")
-        state, history = safetensors.numpy.load(bundle.read(STATE)), Curves.of(bundle)
+        state = safetensors.numpy.load(bundle.read(STATE))
+        history = Curves.of(bundle)
         best = self._best.read(best_step) if self._best and best_step else None
         return Checkpoint(state=state, history=history, best=best, **facts)
 

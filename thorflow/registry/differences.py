@@ -16,7 +16,8 @@ def setting_changes(before: ModelRecord, now: ModelRecord) -> list[Change]:
 
 
 def origin_changes(before: ModelRecord, now: ModelRecord) -> list[Change]:
-    earlier, later = _origin(before), _origin(now)
+    earlier = _origin(before)
+    later = _origin(now)
     if not (before.recipe and now.recipe):  # Some versions did not record theirs.
         del earlier["Recipe"], later["Recipe"]
     return [

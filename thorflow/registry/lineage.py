@@ -99,7 +99,8 @@ def repeated_run(settings: Settings, fingerprint: str) -> Run | None:
             return None
         if version is None:
             continue
-        record, run = version.record, Run(settings.store, settings.name, version.record.run_id)
+        record = version.record
+        run = Run(settings.store, settings.name, version.record.run_id)
         if not (record.settings and record.dataset and run.has_finished("publish")):
             continue
         ignored = set(NO_EFFECT_ON_WEIGHTS) - {"promotion"}
@@ -159,7 +160,8 @@ def _check_fit(parent: Parent, settings: Settings) -> None:
         is_first_night = first_weights(settings) != settings.train.start_from
         key = "train.pretrained" if is_first_night else "train.start_from"
         raise InputError(f"{key} is {parent.title}, a {theirs}, but `model` is a {ours}.")
-    their_input, our_input = parent.model.preprocessing, settings.data.preprocessing
+    their_input = parent.model.preprocessing
+    our_input = settings.data.preprocessing
     if (expected := (their_input.mean, their_input.std)) != (our_input.mean, our_input.std):
         log.warning("%s expects the mean %s and the std %s.", parent.title, *expected)
 

@@ -70,7 +70,8 @@ class Locks:
     def holder(self) -> tuple[str, str] | None:
         """The run whose lock has not been handed back, and the time of its last heartbeat."""
         number = self.entries.last_number()
-        entry, beat = self.entries.read(number), self._beat(number)
+        entry = self.entries.read(number)
+        beat = self._beat(number)
         if entry is None or has_died(entry) or (beat and beat.ended):
             return None
         if beat:
@@ -79,16 +80,19 @@ class Locks:
         return entry.run_id, began.isoformat()
 
     def _wait_for_end(self, number: int, check: Callable[[], None]) -> None:
-        entry, beat = self.entries.read(number), self._beat(number)
+        entry = self.entries.read(number)
+        beat = self._beat(number)
         holder = entry.run_id if entry else "of unknown id"
-        since, announced = time.monotonic(), False
+        since = time.monotonic()
+        announced = False
         while not ((beat and beat.ended) or (entry and has_died(entry))):
             if not announced:
                 log.info("Waiting for run %s, which holds the lock of %s.", holder, self.name)
             announced = True
             check()
             time.sleep(HEARTBEAT_SECONDS / 5)
-            seen, beat = beat, self._beat(number)
+            seen = beat
+            beat = self._beat(number)
             if beat != seen:
                 since = time.monotonic()
             elif time.monotonic() - since > STALE_SECONDS:
@@ -107,7 +111,8 @@ class Locks:
 
 class Lock:
     def __init__(self, locks: Locks, number: int) -> None:
-        self._locks, self._number = locks, number
+        self._locks = locks
+        self._number = number
         self._replaced = False
         self._ended = threading.Event()
         self._heart = threading.Thread(target=self._keep_beating, daemon=True)

@@ -28,7 +28,9 @@ class RunStatus:
 class Needs:
     def __init__(self, store: str, in_use: InUse, patience: timedelta) -> None:
         """An unfinished run that began longer than `patience` ago counts as abandoned."""
-        self._store, self._in_use, self._patience = store, in_use, patience
+        self._store = store
+        self._in_use = in_use
+        self._patience = patience
         self._running = running_runs(store)
         unretired = {(run.name, run.id) for run in all_runs(store, with_retired=False)}
         statuses = (self._status(Run(store, *key)) for key in sorted(unretired | self._running))
@@ -94,17 +96,18 @@ class Needs:
 
     def _status(self, run: Run) -> RunStatus | None:
         if record := run.record():
-            since, fingerprint, parent = age(record.time), record.fingerprint, record.parent
+            since = age(record.time)
+            fingerprint = record.fingerprint
+            parent = record.parent
         elif RECORD in run.folder.children():  # Damaged, and its other records must do.
             data = run.result("prepare", Preparation)
-            since, fingerprint, parent = (
-                run.folder.age(RECORD),
-                data.fingerprint if data else "",
-                None,
-            )
+            since = run.folder.age(RECORD)
+            fingerprint = data.fingerprint if data else ""
+            parent = None
         else:
             return None
-        finished, expired = run.has_finished("publish"), run.is_expired()
+        finished = run.has_finished("publish")
+        expired = run.is_expired()
         waiting = not (finished or expired) and since < self._patience
         live = waiting or (run.name, run.id) in self._running
         return RunStatus(run, since, fingerprint, parent, finished, expired, live)

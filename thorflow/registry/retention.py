@@ -27,7 +27,8 @@ class Removed(Record):
 def prune(
     store: str, name: str, rules: RetentionSettings, by: str, *, dry_run: bool = False
 ) -> Removed:
-    root, patience = Folder(store), timedelta(days=rules.unfinished_days)
+    root = Folder(store)
+    patience = timedelta(days=rules.unfinished_days)
     guard = contextlib.nullcontext(leases.in_use(root)) if dry_run else leases.removing(root)
     with guard as in_use:
         needs = Needs(store, in_use, patience)
@@ -64,7 +65,8 @@ class _Pruning:
     def versions(self, keep: int) -> list[int]:
         registry = self.registry
         while True:
-            seen, stored = registry.champion.state(), registry.numbers()
+            seen = registry.champion.state()
+            stored = registry.numbers()
             # One above `latest` is still being published, and the alias is about to move to it.
             latest = registry.latest.version() or 0
             spared = {seen.last.version, seen.previous(), *self.needs.versions_of(registry.name)}
@@ -112,7 +114,8 @@ class _Pruning:
     def datasets(self, just_expired: list[RunStatus], patience: timedelta) -> list[str]:
         if self.needs.someone_may_use_any_dataset():
             return []
-        store, runs = self.registry.store, self.needs.runs
+        store = self.registry.store
+        runs = self.needs.runs
         expired = [
             each
             for each in runs

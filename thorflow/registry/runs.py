@@ -35,7 +35,9 @@ class Start:
 
 class Run:
     def __init__(self, store: str, name: str, run_id: str) -> None:
-        self.store, self.name, self.id = store, name, run_id
+        self.store = store
+        self.name = name
+        self.id = run_id
         self.folder = Folder(store) / "runs" / name / run_id
         self._stages = self.folder / "stages"
         self._retired = _retired_folder(store, name)
@@ -169,7 +171,8 @@ class Run:
 
 
 def all_runs(store: str, *, with_retired: bool = True) -> list[Run]:
-    root, runs = Folder(store) / "runs", []
+    root = Folder(store) / "runs"
+    runs = []
     for name in root.children():
         retired = set() if with_retired else set(_retired_folder(store, name).children())
         ids = [run_id for run_id in (root / name).children() if f"{run_id}.json" not in retired]

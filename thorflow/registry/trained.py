@@ -12,7 +12,8 @@ from thorflow.storage.bundle import Bundle, read_verified
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import TRAINED
 
-WEIGHTS, OPTIMIZER = "weights.safetensors", "optimizer.safetensors"
+WEIGHTS = "weights.safetensors"
+OPTIMIZER = "optimizer.safetensors"
 GRAPH = "graph.mindir"
 
 

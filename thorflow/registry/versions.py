@@ -54,7 +54,8 @@ class Registry:
     def __init__(self, store: str, name: str) -> None:
         if not re.fullmatch(SAFE_NAME, name):
             raise InputError(f"{name!r} is not a model's name.")
-        self.name, self.store = name, Folder(store)
+        self.name = name
+        self.store = Folder(store)
         self.folder = self.store / "models" / name
         self.claims = Claims(self.folder)
         self.latest = Alias(self.folder / "aliases" / "latest")

@@ -7,8 +7,12 @@ from dataclasses import dataclass
 
 from thorflow.report.templates import render
 
-WIDTH, HEIGHT = 480, 260
-LEFT, RIGHT, TOP, BOTTOM = 60, 460, 40, 215
+WIDTH = 480
+HEIGHT = 260
+LEFT = 60
+RIGHT = 460
+TOP = 40
+BOTTOM = 215
 _MOST_INTERVALS = 5
 
 
@@ -22,7 +26,8 @@ class Chart:
 
     def svg(self) -> str:
         steps, values = zip(*self.points, strict=True)
-        across, up = ticks(max(*steps, _MOST_INTERVALS)), ticks(max(values))
+        across = ticks(max(*steps, _MOST_INTERVALS))
+        up = ticks(max(values))
 
         def x(step: float) -> float:
             return round(LEFT + (RIGHT - LEFT) * step / across[-1], 1)

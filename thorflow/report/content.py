@@ -70,11 +70,15 @@ def describe_scores(
 def describe_version(
     version: ModelVersion, history: Curves | None, verdict: Verdict, measure: Measure
 ) -> Report:
-    record, workload = version.record, workload_named(version.record.workload)
-    scores, training, unit = record.metrics, record.training, workload.measure.unit
+    record = version.record
+    workload = workload_named(version.record.workload)
+    scores = record.metrics
+    training = record.training
+    unit = workload.measure.unit
     assert scores and training and record.dataset and record.settings is not None
     metrics = workload.shown_metrics(scores.metrics, len(record.classes))
-    settings, charts = values_by_key(record.settings), []
+    settings = values_by_key(record.settings)
+    charts = []
     if history:
         curves = history.curves(settings["train.batch_size"])
         if not training.refreshes:
@@ -100,7 +104,9 @@ def metric_rows(
     workload: Workload, scores: Mapping[str, Any], classes: int
 ) -> list[tuple[str, str]]:
     """Each title with its value, and a share with its interval. It reads the keys of `Scores`."""
-    values, samples, unit = scores["metrics"], scores["val_samples"], workload.measure.unit
+    values = scores["metrics"]
+    samples = scores["val_samples"]
+    unit = workload.measure.unit
     rows: list[tuple[str, str]] = []
     for metric in workload.shown_metrics(values, classes):
         value = values[metric.name]
@@ -187,9 +193,12 @@ def _validation_charts(history: Curves, metrics: list[Metric]) -> list[Chart]:
 
 def _how_it_was_trained(record: ModelRecord, workload: Workload) -> list[tuple[str, str]]:
     unit = workload.measure.unit
-    training, data, settings = record.training, record.dataset, values_by_key(record.settings or {})
+    training = record.training
+    data = record.dataset
+    settings = values_by_key(record.settings or {})
     assert training is not None and data is not None
-    batch, seconds = settings["train.batch_size"], training.train_seconds
+    batch = settings["train.batch_size"]
+    seconds = training.train_seconds
     optimizers = dict.fromkeys([*settings["optimizer.routes"].values(), settings["optimizer.name"]])
     decision = describe_decision(record.classes, record.calibration)
     return [

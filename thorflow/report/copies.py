@@ -22,7 +22,9 @@ LIST = "copies.json"
 _SHOWN_GROUPS = 12
 _SHOWN_COPIES = 5
 _SIDES = {"train": "training", "val": "validation"}
-_DISPUTED, _LEAKED, _PLAIN = "Labels differ", "On both sides", "Other"
+_DISPUTED = "Labels differ"
+_LEAKED = "On both sides"
+_PLAIN = "Other"
 
 
 class _Copy(NamedTuple):

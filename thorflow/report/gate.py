@@ -15,7 +15,8 @@ _SHOWN_DATA_CLASSES = 30
 
 
 def gate_tables(record: ModelRecord, verdict: Verdict, measure: Measure) -> Iterator[Table]:
-    findings, unit = verdict.findings, measure.unit
+    findings = verdict.findings
+    unit = measure.unit
     rival = f"Version {verdict.champion.number}" if verdict.champion else "Champion"
     compared = [trial for trial in findings.trials if trial.champion]
     if len(findings.objections) > 1:

@@ -9,7 +9,8 @@ from thorflow.storage.document import Content, Schema, sha256, warn_of_damage
 from thorflow.storage.folder import Folder
 from thorflow.storage.urls import locate
 
-MANIFEST, SPARE_MANIFEST = "manifest.json", "spare-manifest.json"
+MANIFEST = "manifest.json"
+SPARE_MANIFEST = "spare-manifest.json"
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,8 @@ class Schema(Generic[Content]):
 
     def __init__(self, kind: str, record: type[Content], *migrations: Migration) -> None:
         self.envelope = Envelope(kind, 1 + len(migrations))
-        self._record, self._migrations = record, migrations
+        self._record = record
+        self._migrations = migrations
 
     def to_stored(self, record: Content, folder: Folder) -> dict[str, Any]:
         return without_store(record.model_dump(), folder.store)

@@ -63,7 +63,8 @@ def in_use(store: Folder) -> InUse:
 
 @contextlib.contextmanager
 def _held(store: Folder, **claims: object) -> Iterator[None]:
-    folder, name = store / "leases", f"{uuid.uuid4().hex}.json"
+    folder = store / "leases"
+    name = f"{uuid.uuid4().hex}.json"
     ended = threading.Event()
 
     def beat() -> None:
@@ -89,7 +90,8 @@ def _held(store: Folder, **claims: object) -> Iterator[None]:
 
 def _live_leases(store: Folder) -> dict[str, LeaseRecord]:
     """It removes those of processes that are gone."""
-    folder, live = store / "leases", {}
+    folder = store / "leases"
+    live = {}
     for name in folder.children():
         if (lease := LEASE.read_if_whole(folder, name)) is None:
             continue
@@ -101,12 +103,14 @@ def _live_leases(store: Folder) -> dict[str, LeaseRecord]:
 
 
 def _wait_for_removals(store: Folder) -> None:
-    seen, since = None, time.monotonic()
+    seen = None
+    since = time.monotonic()
     while removals := [lease for lease in _live_leases(store).values() if lease.removes]:
         if seen is None:
             log.info("Waiting for a prune of %s to end.", store.url)
         if removals != seen:
-            seen, since = removals, time.monotonic()
+            seen = removals
+            since = time.monotonic()
         elif time.monotonic() - since > STALE_SECONDS:
             return
         time.sleep(HEARTBEAT_SECONDS / 25)

@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 
 
 def describe_arithmetic(settings: Settings, step: TrainStep) -> str:
-    tuned, precision = step.optimizer.tuned, settings.train.precision
+    tuned = step.optimizer.tuned
+    precision = settings.train.precision
     if precision == "auto":
         precision = "bfloat16" if tuned and prefers_bfloat16() else "float32"
     kernels = "the tuned kernels" if tuned else "standard operators"

@@ -153,7 +153,8 @@ class Loop:
             self.report(last.model_copy(update={"total_steps": last.step, "points": ()}))
 
     def _new_points(self) -> tuple[Point, ...]:
-        after, self._reported_step = self._reported_step, self.history.settled_step()
+        after = self._reported_step
+        self._reported_step = self.history.settled_step()
         if after == self._reported_step:
             return ()
         points = self.history.points(self.batch_size)

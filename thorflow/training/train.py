@@ -82,7 +82,9 @@ def _run(
     make_evaluator: Callable[[], Evaluator],
     report: Callable[[Progress], None],
 ) -> tuple[Loop, KeptEpoch | None]:
-    settings, folder, saving = job.settings, Folder(job.run_url), job.settings.checkpoint
+    settings = job.settings
+    folder = Folder(job.run_url)
+    saving = job.settings.checkpoint
     batch_size = settings.train.batch_size
     order = SampleOrder(objective.samples, batch_size, settings.seed, settings.data.shuffle_window)
     length = run_length(settings, order)
@@ -96,7 +98,8 @@ def _run(
         step, length.steps, batch_size, report, saver, intervals, Curves.empty(length.steps)
     )
     if checkpoint := resume(step, checkpoints):
-        loop.seconds, loop.history = checkpoint.train_seconds, checkpoint.history or loop.history
+        loop.seconds = checkpoint.train_seconds
+        loop.history = checkpoint.history or loop.history
         loop.best = checkpoint.best if world()[0] == 0 else None
         warn_of_other_arithmetic(checkpoint.arithmetic, arithmetic)
         saver.follow(checkpoint)
@@ -147,8 +150,10 @@ def _graphs_of(
 
 
 def _store(loop: Loop, kept: KeptEpoch | None, folder: Folder, graph: bytes | None) -> None:
-    step, (rank, ranks) = loop.step, world()
-    weights, state = step.weights(), step.optimizer_state()
+    step = loop.step
+    (rank, ranks) = world()
+    weights = step.weights()
+    state = step.optimizer_state()
     if rank == 0:
         counts = Trained(
             steps=step.steps,

@@ -25,8 +25,11 @@ class Validation:
     def __init__(self, job: TrainJob, evaluator: Evaluator, loop: Loop, length: RunLength) -> None:
         if chooses_epoch(job.settings) and job.criterion is None:
             raise ValueError("train.keep_best and train.patience need the job's criterion.")
-        self._train, self._criterion = job.settings.train, job.criterion
-        self._evaluator, self._loop, self._length = evaluator, loop, length
+        self._train = job.settings.train
+        self._criterion = job.criterion
+        self._evaluator = evaluator
+        self._loop = loop
+        self._length = length
 
     def __call__(self, steps: int) -> None:
         is_last = steps == self._length.steps
@@ -83,7 +86,8 @@ def best_steps(curves: dict[str, list[tuple[int, float]]], criterion: Criterion)
 
 def _rank_0_weights(step: TrainStep) -> State:
     """Ranks that train alone have different weights, and a score must be that of one model."""
-    weights, (rank, ranks) = step.weights(), world()
+    weights = step.weights()
+    (rank, ranks) = world()
     if ranks == 1 or not step.strategy.trains_alone:
         return weights
     sums = sum_arrays([each if rank == 0 else np.zeros_like(each) for each in weights.values()])

@@ -59,7 +59,8 @@ def class_groups(
     classes: Sequence[str], truth: np.ndarray, predicted: np.ndarray
 ) -> dict[str, Group]:
     """A class's top-1 is its recall. One that was never the answer has no precision."""
-    tally, groups = Tally.of(truth, predicted), {}
+    tally = Tally.of(truth, predicted)
+    groups = {}
     for index, (samples, named, hits, f1) in enumerate(zip(*tally, tally.f1(), strict=True)):
         if samples:
             metrics = {"top1": hits / samples, "f1": f1}
@@ -79,8 +80,12 @@ def _f1(samples: int, named: int, hits: int) -> Score:
 def _f1_variance_ratio(tally: Tally, truth: np.ndarray, predicted: np.ndarray) -> float:
     """A mistake lowers two classes' F1, so their sum varies up to twice as much as independent
     ones would. This is that factor, by the delta method."""
-    f1, size = tally.f1(), np.maximum(tally.samples + tally.named, 1)
-    cost, gain, wrong = f1 / size, 2 * (1 - f1) / size, truth != predicted
-    missed, misnamed = cost[truth[wrong]], cost[predicted[wrong]]
+    f1 = tally.f1()
+    size = np.maximum(tally.samples + tally.named, 1)
+    cost = f1 / size
+    gain = 2 * (1 - f1) / size
+    wrong = truth != predicted
+    missed = cost[truth[wrong]]
+    misnamed = cost[predicted[wrong]]
     independent = (tally.hits * gain**2).sum() + (missed**2 + misnamed**2).sum()
     return float(1 + 2 * (missed * misnamed).sum() / independent) if independent else 2.0

@@ -32,7 +32,8 @@ class ClassMeasure(Measure):
         return self.predicted(answers) == self.truth(answers)
 
     def per_class(self, answers: Answers) -> dict[str, float]:
-        hits, counts = answers.samples[self.right(answers)].counts(), answers.samples.counts()
+        hits = answers.samples[self.right(answers)].counts()
+        counts = answers.samples.counts()
         return {name: hits[name] / count for name, count in counts.items() if count}
 
     def class_scorer(self, answers: Answers, name: str) -> Scorer:
@@ -94,7 +95,8 @@ class _OfNamedClasses(ClassMeasure):
         return score
 
     def lost_to_new_classes(self, candidate: Answers, champion: Answers) -> float:
-        truth, predicted = self.truth(candidate), self.predicted(candidate)
+        truth = self.truth(candidate)
+        predicted = self.predicted(candidate)
         is_new = class_indices(candidate.model.classes, champion.model.classes) < 0
         forgiven = np.where(is_new[predicted] & self.right(champion), truth, predicted)
         return self._score(truth, forgiven).value - self._score(truth, predicted).value
@@ -121,7 +123,8 @@ class _MacroMeasure(_OfNamedClasses):
 
     def objections(self, answers: Answers) -> list[Objection]:
         """A class that is never found, though a guess would almost surely have found it."""
-        counts, miss = answers.samples.counts(), 1 - self.guessing(answers)
+        counts = answers.samples.counts()
+        miss = 1 - self.guessing(answers)
         unfound = [
             f"{name} (0 of {counts[name]:,})"
             for name, recall in self.per_class(answers).items()

@@ -31,7 +31,8 @@ _SCORING_REMEDY = (
 
 
 def plan_run(settings: Settings) -> ClusterPlan:
-    cluster, precision = settings.cluster, settings.train.precision
+    cluster = settings.cluster
+    precision = settings.train.precision
     if settings.exchange.scale_up:
         settings = settings.for_ranks(plan_cluster(cluster).ranks)
     if not workload_of(settings).uses_tuned_kernels:

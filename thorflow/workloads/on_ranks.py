@@ -34,7 +34,8 @@ def runtime_of(workload: Workload) -> Runtime:
 
 
 def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
-    settings, runtime = job.settings, runtime_of(workload_of(job.settings))
+    settings = job.settings
+    runtime = runtime_of(workload_of(job.settings))
     if job.sources is not None:
         require_sources(settings, job.sources)
     dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, settings.cluster.cache)

@@ -6,7 +6,8 @@ from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
 from thorflow.settings import Settings
 
-_LEAST_STEPS, _LEAST_EPOCHS = 40, 3
+_LEAST_STEPS = 40
+_LEAST_EPOCHS = 3
 
 
 class Planner:

@@ -18,7 +18,8 @@ _POLL_SECONDS = 0.1
 
 def serve(link: Link, silence_seconds: float) -> None:
     link.send({"kind": "hello", "machine": this_machine().model_dump()})
-    began, node = time.monotonic(), None
+    began = time.monotonic()
+    node = None
     with ExitStack() as cleanup:
         while link.fault is None and time.monotonic() - (link.heard_at or began) < silence_seconds:
             for request in link.receive():

@@ -41,7 +41,8 @@ class _Api:
         except config.ConfigException as error:
             raise InputError(f"Can't find a Kubernetes cluster. Set KUBECONFIG. {error}") from error
         connection = client.ApiClient(configuration)
-        self.core, self.custom = client.CoreV1Api(connection), client.CustomObjectsApi(connection)
+        self.core = client.CoreV1Api(connection)
+        self.custom = client.CustomObjectsApi(connection)
         self.namespace = plan.nodes.kubernetes.namespace
         self.jobs = (volcano.GROUP, volcano.VERSION, self.namespace, "jobs")
 
@@ -59,8 +60,11 @@ def check(plan: ClusterPlan) -> None:
 
 @contextlib.contextmanager
 def pods(plan: ClusterPlan) -> Iterator[dict[str, Link]]:
-    api, name = _Api(plan), f"thorflow-{uuid.uuid4().hex[:12]}"
-    mail, job, ended = volcano.mailbox(name, plan), volcano.job(name, plan), threading.Event()
+    api = _Api(plan)
+    name = f"thorflow-{uuid.uuid4().hex[:12]}"
+    mail = volcano.mailbox(name, plan)
+    job = volcano.job(name, plan)
+    ended = threading.Event()
     links = {pod: StoreLink(mail / pod, is_agent=False) for pod in volcano.pod_names(name, plan)}
     try:
         created = api.submit(job)
@@ -102,7 +106,8 @@ def _watch(api: _Api, name: str, links: Mapping[str, Link], ended: threading.Eve
                 elif pod in seen:
                     fault = fault or "the pod was deleted."
                 if fault and not link.fault:
-                    link.fault_lasts, link.fault = fault.startswith(_NO_IMAGE), fault
+                    link.fault_lasts = fault.startswith(_NO_IMAGE)
+                    link.fault = fault
 
 
 def _job_fault(jobs: list[volcano.Json]) -> str | None:
@@ -116,7 +121,8 @@ def _job_fault(jobs: list[volcano.Json]) -> str | None:
 
 def _pod_fault(pod: Any) -> str | None:
     for status in pod.status.container_statuses or ():
-        waiting, over = status.state.waiting, status.state.terminated
+        waiting = status.state.waiting
+        over = status.state.terminated
         if waiting and waiting.reason in _NO_IMAGE:
             return f"{waiting.reason}: {waiting.message}"
         if over:

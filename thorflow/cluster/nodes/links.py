@@ -23,7 +23,8 @@ class Link:
         """Why nothing more will come."""
         self.fault_lasts = False
         self.heard_at: float | None = None
-        self._inbox, self._outbox = queue.SimpleQueue[Event](), queue.SimpleQueue[Event]()
+        self._inbox = queue.SimpleQueue[Event]()
+        self._outbox = queue.SimpleQueue[Event]()
 
     def send(self, event: Event) -> None:
         self._outbox.put(event)
@@ -73,7 +74,8 @@ class StoreLink(Link):
 
     def __init__(self, folder: Folder, *, is_agent: bool) -> None:
         super().__init__()
-        self._folder, self._is_agent = folder, is_agent
+        self._folder = folder
+        self._is_agent = is_agent
         self._own, self._other = ("up", "down") if is_agent else ("down", "up")
         self._sent = self._received = 0
         self._unsent: list[Event] = []
@@ -105,7 +107,8 @@ class StoreLink(Link):
         # A write that seemed to fail may have been read, so its repeat must hold the same.
         self._unsent = self._unsent or _drain(self._outbox) or [_PING]
         self._folder.write(f"{self._own}-{self._sent}", json.dumps(self._unsent).encode())
-        self._sent, self._unsent = self._sent + 1, []
+        self._sent = self._sent + 1
+        self._unsent = []
 
 
 def _drain(events: queue.SimpleQueue[Event]) -> list[Event]:

@@ -36,7 +36,8 @@ class Machine(Section):
 
 
 def this_machine() -> Machine:
-    made_of, home = provenance(), os.environ.get("ASCEND_HOME_PATH")
+    made_of = provenance()
+    home = os.environ.get("ASCEND_HOME_PATH")
     # sshd gives the client's address and port, then its own.
     reached_at = os.environ.get("SSH_CONNECTION", "").split()[2:3]
     network = re.findall(r"^address_(\d+)\s*=\s*(\S+)", _text(ROOT / "etc/hccn.conf"), re.MULTILINE)

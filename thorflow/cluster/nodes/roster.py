@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 
 class RemoteNode:
     def __init__(self, name: str, link: Link, silence: float) -> None:
-        self.name, self._link, self._silence = name, link, silence
+        self.name = name
+        self._link = link
+        self._silence = silence
 
     def send(self, request: Event) -> None:
         self._link.send(request)
@@ -64,7 +66,8 @@ def start_nodes(
     if table:
         servers = (s for s, name in zip(table.servers, links, strict=True) if name in chosen)
         table = RankTable(servers=tuple(servers))
-    count, first = len(chosen), next(iter(chosen.values()))
+    count = len(chosen)
+    first = next(iter(chosen.values()))
     update = {"ranks": count * plan.ranks_each, "node_counts": (count,), "rank_table": table}
     start = {"kind": "start", "plan": plan.model_copy(update=update).model_dump()}
     # A pod has them from its Secret.
@@ -81,7 +84,8 @@ def greet(
     plan: ClusterPlan, links: Mapping[str, Link], check: Callable[[], None] = lambda: None
 ) -> dict[str, Machine]:
     """Those that answer. Pods may wait in a queue, but not for long once enough of them run."""
-    machines, least = dict[str, Machine](), plan.node_counts[-1]
+    machines = dict[str, Machine]()
+    least = plan.node_counts[-1]
     patience = silence_seconds(plan)
     deadline = time.monotonic() + (patience if plan.nodes.hosts else plan.start_seconds)
     while time.monotonic() < deadline:
@@ -90,7 +94,8 @@ def greet(
                 try:
                     machines[name] = Machine.model_validate(hello["machine"])
                 except ValueError:
-                    link.fault_lasts, link.fault = True, "it has another version of Thorflow."
+                    link.fault_lasts = True
+                    link.fault = "it has another version of Thorflow."
         possible = {name for name, link in links.items() if not link.fault}
         if possible <= machines.keys() or (len(possible) < least and not plan.nodes.hosts):
             break
@@ -117,12 +122,15 @@ def unfit(plan: ClusterPlan, machine: Machine) -> str | None:
 def _choose(
     plan: ClusterPlan, links: Mapping[str, Link], machines: Mapping[str, Machine]
 ) -> dict[str, Machine]:
-    faults, lasting = {}, 0
+    faults = {}
+    lasting = 0
     for name, link in links.items():
         if name in machines and (reason := unfit(plan, machines[name])):
-            faults[name], lasting = reason, lasting + 1
+            faults[name] = reason
+            lasting = lasting + 1
         elif link.fault or name not in machines:
-            faults[name], lasting = link.fault or "it has not answered.", lasting + link.fault_lasts
+            faults[name] = link.fault or "it has not answered."
+            lasting = lasting + link.fault_lasts
     fit = [name for name in machines if name not in faults]
     reasons = "".join(f"\n  {name}: {fault}" for name, fault in faults.items())
     least = plan.node_counts[-1]

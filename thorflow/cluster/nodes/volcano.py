@@ -10,7 +10,8 @@ from thorflow.storage.folder import Folder
 
 Json = dict[str, Any]
 
-GROUP, VERSION = "batch.volcano.sh", "v1alpha1"
+GROUP = "batch.volcano.sh"
+VERSION = "v1alpha1"
 JOB_LABEL = "thorflow/job"
 _TASK = "node"
 _RESOURCES = {"Ascend": "huawei.com/Ascend910", "GPU": "nvidia.com/gpu", "CPU": "cpu"}
@@ -29,7 +30,8 @@ def mailbox(name: str, plan: ClusterPlan) -> Folder:
 
 
 def job(name: str, plan: ClusterPlan) -> Json:
-    chosen, least = plan.nodes.kubernetes, plan.node_counts[-1]
+    chosen = plan.nodes.kubernetes
+    least = plan.node_counts[-1]
     labels = (_ASCEND_LABELS if plan.device == "Ascend" else {}) | chosen.labels | {JOB_LABEL: name}
     template = {"metadata": {"labels": labels}, "spec": _pod(name, plan)}
     return {
@@ -72,7 +74,8 @@ def secret(created_job: Json) -> Json:
 
 
 def _pod(name: str, plan: ClusterPlan) -> Json:
-    chosen, mail = plan.nodes.kubernetes, mailbox(name, plan)
+    chosen = plan.nodes.kubernetes
+    mail = mailbox(name, plan)
     volumes: dict[str, Json] = {"/dev/shm": {"name": "shared", "emptyDir": {"medium": "Memory"}}}
     if plan.device == "Ascend":
         volumes[_DRIVER] = {"name": "driver", "hostPath": {"path": _DRIVER}}

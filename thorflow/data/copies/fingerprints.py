@@ -16,7 +16,8 @@ FINGERPRINT = np.dtype([("waves", "i1", (12, 12)), ("colour", "u1", (3,)), ("crc
 MIRRORS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 """Each is a step down the rows and along the columns."""
 
-_SIDE, _KEPT = 32, 12
+_SIDE = 32
+_KEPT = 12
 _SEARCHED, _COMPARED = 8, 10
 """Higher frequencies tell more, but a crop changes them more."""
 _MOTIONS = 5

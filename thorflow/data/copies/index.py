@@ -64,7 +64,8 @@ class CopyIndex:
             fingerprints = np.concatenate(self._fingerprints)
             self._fingerprints.clear()
             if len(firsts) < len(images):
-                images, fingerprints = images[firsts], fingerprints[firsts]
+                images = images[firsts]
+                fingerprints = fingerprints[firsts]
             # The shard that an image was first stored in may be gone.
             _, ours, theirs = np.intersect1d(images["id"], present["id"], return_indices=True)
             images[ours] = present[theirs]
@@ -116,7 +117,8 @@ class CopyIndex:
 
         def is_copy(candidate: tuple[int, int, int, float, bool]) -> bool:
             first, second, mirror, _, is_likely = candidate
-            one, other = pixels(first), pixels(second)
+            one = pixels(first)
+            other = pixels(second)
             if one is None or other is None:
                 return is_likely
             return is_same_photo(one, other, mirror)

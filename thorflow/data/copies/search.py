@@ -70,7 +70,8 @@ class _Links:
         failures = np.zeros(self._count, np.int8)
         while len(candidates):
             group = self.groups()
-            first, second = candidates["first"], candidates["second"]
+            first = candidates["first"]
+            second = candidates["second"]
             candidates = candidates[
                 (group[first] != group[second]) & (failures[first] < _MOST_FAILURES)
             ]
@@ -114,7 +115,8 @@ def _distinct(fingerprints: np.ndarray, known: int) -> tuple[np.ndarray, np.ndar
 
 
 def _candidates(fingerprints: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    first, second = fingerprints[pairs[:, 0]], fingerprints[pairs[:, 1]]
+    first = fingerprints[pairs[:, 0]]
+    second = fingerprints[pairs[:, 1]]
     mirrors, correlations = best_mirrors(first, second)
     is_near = correlations >= _LEAST_CORRELATION
     found: np.ndarray = np.zeros(is_near.sum(), CANDIDATE)

@@ -24,7 +24,8 @@ def hold_out(
 ) -> np.ndarray:
     """Which are held out. `read` gives the ids in a stored dataset. `links` pair the ids of
     copies, which need not be among the samples. `former` has the sides that are known otherwise."""
-    share, count = settings.validation_share, len(samples)
+    share = settings.validation_share
+    count = len(samples)
     own = samples.ids if samples.keys is None else samples.keys
     with_copies = np.concatenate([own, links.ravel()])
     copies = group_ids(with_copies, links)

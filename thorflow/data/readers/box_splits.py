@@ -17,7 +17,8 @@ _OTHER_TASKS = {"segmentation", "layout", "action"}
 
 def choose_splits(tree: FileIndex, annotations: Sequence[Annotation]) -> list[str]:
     """For each, train, val, or nothing where it is not used."""
-    source, settings = tree.source, tree.source.settings
+    source = tree.source
+    settings = tree.source.settings
     _add_lists(tree, annotations)
     names = [_names(tree, each) for each in annotations]
     kinds = [
@@ -39,7 +40,8 @@ def choose_splits(tree: FileIndex, annotations: Sequence[Annotation]) -> list[st
     if settings.val_split:
         is_val = _matching(tree, names, settings.val_split, "val_split")
     if source.validation_only:
-        is_val, is_train = is_val if any(is_val) else is_train, [False] * len(names)
+        is_val = is_val if any(is_val) else is_train
+        is_train = [False] * len(names)
     splits = [
         "val" if val else "train" * train for val, train in zip(is_val, is_train, strict=True)
     ]
@@ -95,7 +97,8 @@ def _add_lists(tree: FileIndex, annotations: Sequence[Annotation]) -> None:
     for annotation in annotations:
         by_stem[stem_of(annotation.image.name)].append(annotation)
     for file in tree.files(".txt"):
-        split, folders = stem_of(file.name), tree.parts(file)[:-1]
+        split = stem_of(file.name)
+        folders = tree.parts(file)[:-1]
         if (
             split not in {*SPLIT_WORDS, _BOTH, *named}
             or _OTHER_TASKS & {*folders[-1:]}

@@ -59,7 +59,8 @@ def read(tree: FileIndex) -> Iterator[Annotation]:
 
 def _header(tree: FileIndex, sheet: Sheet) -> tuple[int, dict[str, int]] | None:
     """Its line, and each known column's place."""
-    settings, wanted = tree.source.settings, dict(_HEADINGS)
+    settings = tree.source.settings
+    wanted = dict(_HEADINGS)
     for key, given in (("image", settings.path_column), ("class", settings.label_column)):
         wanted[key] = (_heading(given),) if given else wanted[key]
     for line, cells in sheet.top(TITLE_LINES):

@@ -85,7 +85,8 @@ def read_tables(
     nodes = [table.node for table in listings]
     are_lists = not any(node.name.lower().endswith(SHEETS) for node in nodes)
     names = [n for n in beside if are_lists and is_list_of_labels(n) and not tables.found(n)]
-    classes, wanted = find_class_names(source, beside, names), source.wanted(nodes)
+    classes = find_class_names(source, beside, names)
+    wanted = source.wanted(nodes)
     samples = (
         sample
         for table in listings

@@ -34,7 +34,8 @@ def is_map(node: FileNode) -> bool:
 def read_maps(
     source: Source, folder: FileNode, maps: Sequence[FileNode], beside: Sequence[FileNode]
 ) -> Layout:
-    classes, paths = find_class_names(source, beside), Paths(source, [folder])
+    classes = find_class_names(source, beside)
+    paths = Paths(source, [folder])
     means = [node for node in beside if words(node.name)[-2:] == ["mean", "xml"]]
     if len(means) > 1:
         raise InputError(f"{source.url(folder)} has {len(means)} mean files. Keep one of them.")
@@ -45,10 +46,12 @@ def read_maps(
 
 
 def _samples(source: Source, node: FileNode, paths: Paths, classes: ClassNames) -> Iterator[Sample]:
-    url, split = source.url(node), source.split_of(node)
+    url = source.url(node)
+    split = source.split_of(node)
     begun = False
     for number, line in filled(read_lines(source, node)):
-        parts, where = fields(line), f"{url}, line {number}"
+        parts = fields(line)
+        where = f"{url}, line {number}"
         label = whole_number(parts[-1]) if len(parts) in (2, 3) else None
         path = parts[-2] if len(parts) > 1 else ""
         if "\t" not in line:

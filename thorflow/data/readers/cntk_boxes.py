@@ -12,7 +12,9 @@ from thorflow.data.sources.text import fields, filled, is_comment, read_lines, w
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
-_IMAGES, _REGIONS, _CLASSES = "img_file.txt", "roi_file.txt", "class_map.txt"
+_IMAGES = "img_file.txt"
+_REGIONS = "roi_file.txt"
+_CLASSES = "class_map.txt"
 _BACKGROUND = "__background__"
 _IMAGE_LINE = re.compile(r'"?([0-9]+)(?:\.0+)?"?[\s,;|]+"?(.+?)"?[\s,;|]+"?0(?:\.0+)?"?')
 _REGION_LINE = re.compile(r'"?([0-9]+)[\s"|,;]+roiAndLabel(.*?)[\s"|]*', re.IGNORECASE)
@@ -26,7 +28,8 @@ def read(tree: FileIndex) -> Iterator[Annotation]:
     for regions in tree.label_files(_REGIONS):
         images = _beside(tree, regions, regions.name[: -len(_REGIONS)] + _IMAGES)
         classes = tree.source.named.get("classes_file") or [_beside(tree, regions, _CLASSES)]
-        boxes, seen = _boxes(tree, regions, _names(tree, classes[0])), set()
+        boxes = _boxes(tree, regions, _names(tree, classes[0]))
+        seen = set()
         for where, match in _lines(tree, images, _IMAGE_LINE, "id, path and 0"):
             if (key := int(match[1])) in seen:
                 raise InputError(f"{where}: the id {key} is given twice.")

@@ -63,7 +63,8 @@ def _read(tree: FileIndex, file: FileNode, content: dict[str, Any]) -> Iterator[
     images = _by_id(content["images"], url, "images")
     boxes: dict[str, list[Box]] = {key: [] for key in images}
     for place, each in enumerate(content["annotations"], 1):
-        where, image = f"{url}, annotation {each.get('id', place)}", _id(each["image_id"])
+        where = f"{url}, annotation {each.get('id', place)}"
+        image = _id(each["image_id"])
         if image not in boxes:
             tree.source.ledger.skip(where, f"there is no image with the id {image}")
             continue

@@ -83,7 +83,8 @@ def heading(cell: str) -> str:
 def place_of(source: Source, key: str, cells: Sequence[str], usual: Sequence[str]) -> int | None:
     """Of the column that the setting `key` names, or without it of one with a usual name."""
     if name := getattr(source.settings, key, None):
-        heads, usual = [cell.casefold() for cell in cells], [name.strip().casefold()]
+        heads = [cell.casefold() for cell in cells]
+        usual = [name.strip().casefold()]
     else:
         heads = list(map(heading, cells))
     return next((heads.index(each) for each in usual if each in heads), None)

@@ -238,7 +238,8 @@ def _labels_by_name(
             )
         if name in lines:
             source.ledger.leave_row(sheet.url, lines[name], "a later row names the same image")
-        labels[name], lines[name] = label, line
+        labels[name] = label
+        lines[name] = line
     return labels
 
 

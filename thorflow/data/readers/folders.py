@@ -114,7 +114,8 @@ def _without_classes(
     near: Sequence[FileNode],
     training: Sequence[FileNode],
 ) -> Iterator[Sample]:
-    folder, classes = opened(source, place), find_class_names(source, near)
+    folder = opened(source, place)
+    classes = find_class_names(source, near)
     if not classes.names:
         names = sorted(stem(node) for each in training for node in class_places(source, each))
         classes = ClassNames(tuple(names), "the training split")

@@ -38,7 +38,8 @@ class Tables:
     """Reads those whose images are in `folder`, or in one of the places `beside` them."""
 
     def __init__(self, source: Source, folder: FileNode, beside: Sequence[FileNode]) -> None:
-        self._source, self._folder = source, folder
+        self._source = source
+        self._folder = folder
         self._places = list(filter(is_place, beside))
         splits = {SPLIT_WORDS.get(stem(node).lower()) for node in self._places}
         self._has_split_folders = "train" in splits and bool(splits & {"val", "test"})
@@ -72,7 +73,8 @@ class Tables:
 
     def samples(self, table: LabelTable, split: str, classes: ClassNames) -> Iterator[Sample]:
         """`split` is that of the file."""
-        source, (node, columns) = self._source, table
+        source = self._source
+        (node, columns) = table
         url = source.url(node)
         take(source, table)
         paths_of = functools.cache(functools.partial(self.paths, node))
@@ -136,7 +138,8 @@ def take(source: Source, table: LabelTable) -> None:
 
 def _data_rows(source: Source, table: LabelTable, paths: Paths) -> Iterator[Cells]:
     """Filled with empty cells to the table's width. The other rows are counted."""
-    sheet, columns = read_rows(source, table.node), table.columns
+    sheet = read_rows(source, table.node)
+    columns = table.columns
     labels: set[str] = set()
     doubtful: list[Cells] = []
     header = [cell.casefold() for cell in columns.header or () if cell]

@@ -38,8 +38,10 @@ class Leftovers:
     """It reads the table `samples`, before any rows are dropped from it."""
 
     def __init__(self, source: Source, kind: str, has_validation: bool) -> None:
-        self._source, self._database = source, source.database
-        self._kind, self._has_validation = kind, has_validation
+        self._source = source
+        self._database = source.database
+        self._kind = kind
+        self._has_validation = has_validation
         self._counts = Counter[tuple[str, str]]()
         self._examples: dict[tuple[str, str], list[FileNode]] = {}
         self._lists_opened = 0
@@ -69,7 +71,8 @@ class Leftovers:
                 source.ledger.leave(source.location, f"{many}: {reason}")
 
     def _mark(self, node: FileNode) -> None:
-        volume, path = node.volume, node.path
+        volume = node.volume
+        path = node.path
         while (key := (volume, posixpath.dirname(path))) not in self._busy:
             self._busy.add(key)
             path = key[1]
@@ -126,7 +129,8 @@ class Leftovers:
         return ""
 
     def _of_place(self, node: FileNode) -> str:
-        source, split = self._source, split_named(node.name)
+        source = self._source
+        split = split_named(node.name)
         if reason := self._of_split(split):
             return reason
         if is_archive(node):
@@ -154,7 +158,8 @@ class Leftovers:
 
     def _of_list(self, node: FileNode) -> str:
         """Why it is not used, if it lists labels."""
-        source, split = self._source, split_named(node.name)
+        source = self._source
+        split = split_named(node.name)
         if not node.name.lower().endswith(_DATA) or is_class_file(node):
             return ""
         if "labels_file" in source.named or source.settings.format != "auto":
@@ -193,7 +198,8 @@ class Leftovers:
 
     def _compare(self, tables: Tables, table: LabelTable) -> str:
         """It agrees if it groups the images as their classes do, whatever it calls those."""
-        node, split = table.node, split_named(table.node.name)
+        node = table.node
+        split = split_named(table.node.name)
         classes: dict[str, str] = {}
         labels: dict[str, str] = {}
         unused = 0
@@ -216,7 +222,8 @@ class Leftovers:
     def _rows(self, tables: Tables, table: LabelTable) -> Iterator[tuple[int, str, str, FileNode]]:
         """The line, label, split and image of those that name one."""
         node, columns = table
-        rows, paths = read_rows(self._source, node), tables.paths(node, split_named(node.name))
+        rows = read_rows(self._source, node)
+        paths = tables.paths(node, split_named(node.name))
         for line, cells in rows.rows():
             if line >= columns.first_line and len(cells) >= columns.width and cells[columns.path]:
                 label = columns.label_in(cells, rows.where(line)) if cells != columns.header else ""

@@ -37,7 +37,8 @@ def read_mindrecords(
 def mindrecord_samples(
     source: Source, folder: FileNode, node: FileNode, split: str, classes: ClassNames
 ) -> Iterator[Sample]:
-    url, work = source.url(node), Path(tempfile.mkdtemp(dir=source.scratch))
+    url = source.url(node)
+    work = Path(tempfile.mkdtemp(dir=source.scratch))
     if (index := source.child(folder, f"{node.name}.db")) is None:
         raise InputError(f"{url} has no {node.name}.db beside it, and MindSpore needs both.")
     source.used |= {node, index}
@@ -49,7 +50,8 @@ def mindrecord_samples(
         raise InputError(f"MindSpore can't read {url}: {reason}")
     images = str(work / "images")
     span = Span(Files(images), images, 0, Path(images).stat().st_size)
-    volume, offset = source.add(Members(url.removesuffix(node.name), span), node), 0
+    volume = source.add(Members(url.removesuffix(node.name), span), node)
+    offset = 0
     with (work / "records").open() as records:
         for number, (size, label) in enumerate(map(json.loads, records)):
             record = FileNode(volume, f"{node.name}#{number}", size, node.stamp, offset)

@@ -58,7 +58,8 @@ def parquet_samples(
     source: Source, node: FileNode, split: str, classes: ClassNames, order: list[str]
 ) -> Iterator[Sample]:
     """It reads only the labels. An empty `order` is filled with the classes' names."""
-    url, span = source.url(node), _span(source, node)
+    url = source.url(node)
+    span = _span(source, node)
     source.used.add(node)
     with _opened(span, url) as file:
         schema = file.schema_arrow
@@ -81,7 +82,8 @@ def parquet_samples(
         group_place = place_of(source, "group_by", schema.names, ())
         columns = [label, *(schema.names[at] for at in (place, group_place) if at is not None)]
         images = _Images(url.removesuffix(node.name), span, image, source.scratch)
-        volume, number = source.add(images, node), 0
+        volume = source.add(images, node)
+        number = 0
         for group in range(file.num_row_groups):
             size = _mean_size(file.metadata.row_group(group))
             table = file.read_row_group(group, list(dict.fromkeys(columns)), use_threads=False)
@@ -107,7 +109,10 @@ class _Images:
     a file that was prepared before is not read."""
 
     def __init__(self, prefix: str, span: Span, column: str, scratch: Path) -> None:
-        self._prefix, self._span, self._column, self._scratch = prefix, span, column, scratch
+        self._prefix = prefix
+        self._span = span
+        self._column = column
+        self._scratch = scratch
         self._copies: dict[int, tuple[str, Sequence[int]]] = {}
         self._lock = threading.Lock()
 

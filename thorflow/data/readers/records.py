@@ -36,7 +36,8 @@ def read_cifar(
     def samples() -> Iterator[Sample]:
         for node in batches:
             # CIFAR-100 has a coarse label before the fine one.
-            head, span = 1 if "batch" in node.name.lower() else 2, source.span(node)
+            head = 1 if "batch" in node.name.lower() else 2
+            span = source.span(node)
             if not span.size or span.size % (record := head + _CIFAR_PIXELS):
                 raise InputError(
                     f"{source.url(node)} is cut short: its records have {record} bytes."
@@ -66,7 +67,8 @@ def read_idx(
 def _idx(
     source: Source, node: FileNode, beside: Sequence[FileNode], classes: ClassNames
 ) -> Iterator[Sample]:
-    url, prefix = source.url(node), node.name.lower().rpartition("images")[0]
+    url = source.url(node)
+    prefix = node.name.lower().rpartition("images")[0]
     partner = next(
         (n for n in beside if re.match(f"{re.escape(prefix)}labels.idx1", n.name.lower())), None
     )

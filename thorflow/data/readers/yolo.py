@@ -27,7 +27,8 @@ def is_present(tree: FileIndex) -> bool:
 
 def read(tree: FileIndex) -> Iterator[Annotation]:
     description = _description(tree)
-    names, folders = _names(tree, description), _split_folders(description)
+    names = _names(tree, description)
+    folders = _split_folders(description)
     pairs = list(_pairs(tree))
     for image, file in pairs:
         annotation = Annotation(image, None, in_shares=True)
@@ -62,7 +63,8 @@ def _pairs(tree: FileIndex) -> Iterator[tuple[FileNode, FileNode | None]]:
 def _box(text: str, names: dict[int, str] | None, where: str) -> Box:
     # A comma is a decimal mark where something else separates the numbers.
     first, *rest = re.split(r",?\s[\s,]*|[;|]\s*" if re.search(r"[\s;|]", text) else ",", text)
-    index, values = whole_number(first.strip('"')), list(map(number, rest))
+    index = whole_number(first.strip('"'))
+    values = list(map(number, rest))
     name = "" if index is None else str(index) if names is None else names.get(index, "")
     if len(values) in (4, 5):  # A fifth is a confidence.
         x, y, width, height = values[:4]
@@ -99,7 +101,8 @@ def _description(tree: FileIndex) -> dict[str, Any]:
 
 
 def _names(tree: FileIndex, description: dict[str, Any]) -> dict[int, str] | None:
-    given, source = description.get("names"), tree.source
+    given = description.get("names")
+    source = tree.source
     named = source.named.get("classes_file")
     if given is not None and not named:
         pairs = given.items() if isinstance(given, dict) else enumerate(given)

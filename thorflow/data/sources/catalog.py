@@ -55,7 +55,8 @@ class Catalog:
         self, cleanup: contextlib.ExitStack, hidden: str = "", encoding: str = "utf-8"
     ) -> None:
         """`hidden` is the URL of a folder to leave out: the store may lie inside the source."""
-        self._cleanup, self._hidden = cleanup, hidden
+        self._cleanup = cleanup
+        self._hidden = hidden
         self.encoding = encoding
         self.scratch = cleanup.enter_context(scratch_folder())
         self.database = sqlite3.connect(self.scratch / "catalog")
@@ -173,7 +174,8 @@ class Catalog:
 
     def span(self, node: FileNode) -> Span:
         """The file's bytes. If they are compressed, they are unpacked into the scratch folder."""
-        volume, url = self.volumes[node.volume], self.url(node)
+        volume = self.volumes[node.volume]
+        url = self.url(node)
         if isinstance(volume, Zip):
             span = self._spooled(
                 volume.open(node), url, volume.archive.filelist[node.offset].compress_size
@@ -215,7 +217,8 @@ class Catalog:
             return Span(Files(copy.name), copy.name, 0, copy.tell())
 
     def _mount(self, node: FileNode) -> int:
-        url, span = self.url(node), self.span(node)
+        url = self.url(node)
+        span = self.span(node)
         codec = webencodings.lookup(self.encoding).codec_info.name
         names = None if codec == "utf-8" else codec
         if node.name.lower().endswith(".zip"):
@@ -224,7 +227,8 @@ class Catalog:
             volume = self.add(Zip(f"{url}@/", archive), node)
             self._insert_members(archives.zip_members(volume, archive, url))
             return volume
-        volume, links = self.add(Members(f"{url}@/", span), node), dict[str, str]()
+        volume = self.add(Members(f"{url}@/", span), node)
+        links = dict[str, str]()
         self._insert_members(archives.tar_members(volume, span, node.stamp, url, links, names))
         for path, target in links.items():
             folder, name = posixpath.split(target)
@@ -269,7 +273,8 @@ class Catalog:
                 yield prefix + name, size, stamp
 
     def _locate(self, url: str) -> tuple[int, str]:
-        files, path = Files(url), locate(url)[1]
+        files = Files(url)
+        path = locate(url)[1]
         key = type(files.filesystem).__name__, files.server + files.chain
         if key not in self._file_systems:
             self._file_systems[key] = self.add(files)

@@ -21,7 +21,8 @@ class Paths:
     def __init__(
         self, catalog: Catalog, bases: Sequence[FileNode], spare: Sequence[FileNode] = ()
     ) -> None:
-        self._catalog, self._bases = catalog, bases
+        self._catalog = catalog
+        self._bases = bases
         spare = [node for node in spare if node.is_folder] or spare
         self._spare = spare if len(spare) <= _MOST_SPARE else ()
         self._bases_suffice = False

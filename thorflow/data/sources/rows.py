@@ -67,7 +67,8 @@ def _cells(text: str) -> list[str]:
     match = _PATH_FIRST.fullmatch(text)
     if "\t" in text or not match:
         return [text] if is_comment(text) and not match else fields(text) or [text]
-    path, label = match[1], (match[2] or "").strip('"').strip()
+    path = match[1]
+    label = (match[2] or "").strip('"').strip()
     if re.fullmatch(r"[0-9]+([\s,;]+[0-9]+)+", label) and whole_number(label) is None:
         return [path, *re.findall("[0-9]+", label)]
     return [path, label] if label else [path]

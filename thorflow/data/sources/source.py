@@ -34,7 +34,9 @@ class Source(Catalog):
         hidden: str = "",
     ) -> None:
         super().__init__(cleanup, hidden, settings.encoding)
-        self.location, self.settings, self.validation_only = location, settings, validation_only
+        self.location = location
+        self.settings = settings
+        self.validation_only = validation_only
         self.splits = ("val",) if validation_only else ("train", "val")
         self.stored_side = None if validation_only else settings.stored_side
         self.ledger = Ledger(location)
@@ -170,7 +172,8 @@ class Source(Catalog):
         found = self._glob(folder, pattern)
         if len(parts_of(pattern)) > 1 or any(not is_place(node) for node in found):
             return found
-        word, entries = pattern.lower(), [n for n in self.children(folder) if not is_image(n)]
+        word = pattern.lower()
+        entries = [n for n in self.children(folder) if not is_image(n)]
         for kind in (True, False):
             nodes = [node for node in entries if is_place(node) == kind]
             if not (kind and found):

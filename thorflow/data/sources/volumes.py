@@ -142,7 +142,8 @@ class Span:
     size: int
 
     def read(self, offset: int, size: int) -> bytes:
-        start, size = self.start + offset, min(size, self.size - offset)
+        start = self.start + offset
+        size = min(size, self.size - offset)
         return self.files.read_range(self.path, start, start + size) if size > 0 else b""
 
     def copy_to(self, file: IO[bytes]) -> None:

@@ -56,7 +56,8 @@ class BoxTarget(ImageTarget):
 
     def classes(self, images: Iterator[StoredImage]) -> Sequence[str]:
         """Those of the first split. Boxes of other classes are left out."""
-        source, validator = self.source, self._validator
+        source = self.source
+        validator = self._validator
         self._boxes: dict[int, list[Box]] = {}
         splits: dict[str, list[list[Box]]] = {split: [] for split in source.splits}
         for image in images:

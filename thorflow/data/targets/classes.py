@@ -19,7 +19,9 @@ from thorflow.data.targets.images import ImageTarget
 from thorflow.data.targets.label_checks import refuse_two_labels, warn_of_masks, warn_of_odd_labels
 from thorflow.errors import InputError
 
-_EXCLUDED, _UNMATCHED, _UNLABELLED = "excluded", "unmatched", "unlabelled"
+_EXCLUDED = "excluded"
+_UNMATCHED = "unmatched"
+_UNLABELLED = "unlabelled"
 _UNUSED = {
     _EXCLUDED: "left out by data.exclude",
     _UNMATCHED: "left out by data.include",
@@ -118,7 +120,8 @@ class ClassTarget(ImageTarget):
 
     def _settle_splits(self) -> None:
         """Leaves the rows of `splits` alone in the table, and accounts for all else."""
-        source, execute = self.source, self.source.database.execute
+        source = self.source
+        execute = self.source.database.execute
         self._pass_over_unlabelled_test()
         present = {split for (split,) in execute("SELECT DISTINCT split FROM samples")}
         held_out = next((split for split in ("val", "test") if split in present), None)
@@ -129,7 +132,8 @@ class ClassTarget(ImageTarget):
             execute("CREATE INDEX places ON samples (volume, path)")
             Leftovers(source, self._layout.kind, bool(held_out)).account()
             execute("DROP INDEX places")
-        others, first = "FROM samples WHERE split NOT IN (?, 'val')", self.source.splits[:1]
+        others = "FROM samples WHERE split NOT IN (?, 'val')"
+        first = self.source.splits[:1]
         query = f"SELECT split, count(*), volume, min(path) {others} GROUP BY split"
         for split, count, *place in execute(query, first).fetchall():
             images = f"{counted(count, 'image')}, such as {source.shown(to_node((*place, 0)))}"

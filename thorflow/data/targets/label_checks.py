@@ -24,7 +24,9 @@ def refuse_two_labels(source: Source) -> None:
         "group_concat(class || ' in ' || line, ' and ') FROM samples "
         "WHERE line != '' AND problem = '' GROUP BY volume, path HAVING count(*) > 1"
     )
-    conflicts, count, repeats = list[str](), 0, 0
+    conflicts = list[str]()
+    count = 0
+    repeats = 0
     for volume, path, classes, is_repeated, lines in rows:
         repeats += is_repeated
         count += classes > 1

@@ -40,7 +40,8 @@ class DetectorShape(Record):
 
     def anchors(self) -> np.ndarray:
         """By level, row, column and ratio."""
-        stretch, levels = np.sqrt(self.anchor_ratios), []
+        stretch = np.sqrt(self.anchor_ratios)
+        levels = []
         for stride, size, grid in zip(STRIDES, self.anchor_sizes, self.grids(), strict=True):
             rows, columns = (np.indices(grid).reshape(2, -1, 1) + 0.5) * stride
             across, down = size / stretch / 2, size * stretch / 2

@@ -7,10 +7,13 @@ import numpy as np
 from thorflow.models.faster_rcnn.design import DETECTION_OVERLAP, DetectorShape
 
 SAMPLED_ANCHORS = 256
-POSITIVE, NEGATIVE, UNUSED = 1, 0, -1
+POSITIVE = 1
+NEGATIVE = 0
+UNUSED = -1
 PADDING, IGNORED = 0, -1
 """A true box's label is one of these, or its class's index plus 1."""
-_POSITIVE_FROM, _NEGATIVE_BELOW = 0.7, 0.3
+_POSITIVE_FROM = 0.7
+_NEGATIVE_BELOW = 0.3
 _MOSTLY_INSIDE = 0.5
 _BOXES_AT_ONCE = 64
 
@@ -50,7 +53,8 @@ def match_anchors(
     anchors: np.ndarray, boxes: np.ndarray, ignored: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each anchor's label and its best box. One that lies in an ignored box is no background."""
-    best, matches = np.zeros(len(anchors), np.float32), np.zeros(len(anchors), int)
+    best = np.zeros(len(anchors), np.float32)
+    matches = np.zeros(len(anchors), int)
     is_a_box_s_best = np.zeros(len(anchors), bool)
     for first in range(0, len(boxes), _BOXES_AT_ONCE):
         iou = overlaps(boxes[first : first + _BOXES_AT_ONCE], anchors)
@@ -87,14 +91,16 @@ def anchor_targets(
 def detections(regions: np.ndarray, design: DetectorShape) -> np.ndarray:
     """From each region's box and scores to rows of box, score and class. The best come first, and
     rows of zeros fill them up to `most_detections`."""
-    boxes, scores = regions[:, :4], regions[:, 4:]
+    boxes = regions[:, :4]
+    scores = regions[:, 4:]
     found = np.zeros((design.most_detections, 6), np.float32)
     too_close = overlaps(boxes, boxes) > DETECTION_OVERLAP
     is_open = (scores >= design.least_score) & (scores > 0)
     places, labels = np.nonzero(is_open)
     count = 0
     for index in np.argsort(-scores[places, labels], kind="stable"):
-        place, label = places[index], labels[index]
+        place = places[index]
+        label = labels[index]
         if is_open[place, label]:
             is_open[too_close[place], label] = False
             found[count] = *boxes[place], scores[place, label], label

@@ -42,7 +42,8 @@ class RoiAlign(nn.Cell):
 
     def construct(self, features: Tensor, boxes: Tensor) -> Tensor:
         """From (images, pixels, channels) and (images, regions, 4) to a row for each region."""
-        images, regions = boxes.shape[0], boxes.shape[1]
+        images = boxes.shape[0]
+        regions = boxes.shape[1]
         left, top, right, bottom = ops.split(boxes.reshape(-1, 4), 1, 1)
         level = ((right - left) * (bottom - top) >= self.least_areas).to(ms.float32).sum(1)
         stride, height, width, first = ops.split(

@@ -12,7 +12,8 @@ from thorflow.models.onnx.builder import GraphBuilder, Shape, onnx_file
 from thorflow.models.onnx.graphs import onnx_graph
 from thorflow.records.model import ModelRef
 
-DETECTIONS, REGIONS = "detections", "regions"
+DETECTIONS = "detections"
+REGIONS = "regions"
 
 
 def detector_file(model: ModelRef, weights: Weights, metadata: Mapping[str, str]) -> bytes:
@@ -65,7 +66,8 @@ class _Detector(GraphBuilder):
         return [*levels, self.add("MaxPool", levels[-1], kernel_shape=[1, 1], strides=[2, 2])]
 
     def _proposals(self, levels: list[str]) -> str:
-        design, parts = self._design, []
+        design = self._design
+        parts = []
         for level in levels:
             x = self._conv(self.add("Relu", self._conv(level, "rpn.hidden")), "rpn.output")
             x = self._columns(x, 0, 5 * len(design.anchor_ratios))
@@ -89,7 +91,8 @@ class _Detector(GraphBuilder):
         sizes = self.add("Sub", self._columns(boxes, 2, 4), self._columns(boxes, 0, 2))
         area = self.add("ReduceProd", sizes, axes=[1], keepdims=0)
         bounds = np.square([0, *constants.LEVEL_BOUNDS, np.inf])
-        regions, features = [], []
+        regions = []
+        features = []
         for index in range(constants.REGION_LEVELS):
             low, high = bounds[index : index + 2]
             is_here = self.add(
@@ -135,7 +138,9 @@ class _Detector(GraphBuilder):
 
     def _decoded(self, deltas: str, references: str) -> str:
         """And clipped to the canvas."""
-        add, half, one = self.add, 0.5, 1.0
+        add = self.add
+        half = 0.5
+        one = 1.0
         start, end = self._columns(references, 0, 2), self._columns(references, 2, 4)
         sizes = add("Sub", end, start)
         middle = add("Mul", add("Add", start, end), half)

@@ -8,8 +8,10 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from thorflow.models.family import Weights
 
-OPSET, IR_VERSION = 17, 8
-INPUT, OUTPUT = "images", "logits"
+OPSET = 17
+IR_VERSION = 8
+INPUT = "images"
+OUTPUT = "logits"
 
 Shape = Sequence[int | str]
 

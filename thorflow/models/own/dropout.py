@@ -53,7 +53,8 @@ class KeyedDropout(nn.Cell):
 
     def __init__(self, noise: Noise, keep: float, whole_channels: bool) -> None:
         super().__init__(auto_prefix=False)
-        self.noise, self.whole_channels = noise, whole_channels
+        self.noise = noise
+        self.whole_channels = whole_channels
         self.scale = 1 / keep if keep else 0.0
         self.threshold = Tensor(min(round((keep - 0.5) * 2**32), 2**31 - 1), ms.int32)
 

@@ -45,7 +45,8 @@ def find_packing(model: ModelProto, layers: Collection[str]) -> dict[str, Packin
             groups.merge(tensors[0], tensor)
 
     for node in graph.node:
-        operator, output = operators.get(node.op_type, node.op_type), node.output[0]
+        operator = operators.get(node.op_type, node.op_type)
+        output = node.output[0]
         if operator == "Load":
             parameters[output] = parameters.get(node.input[0], "")
         if operator in _ORDERING:

@@ -127,7 +127,8 @@ def _give_up_version(inspection: Inspection, registry: Registry, number: int) ->
                 return other
         return None
 
-    reason, outcome = f"Version {number} was damaged.", ""
+    reason = f"Version {number} was damaged."
+    outcome = ""
     while (seen := registry.champion.state()).last.version == number:
         heir = first_whole(seen.predecessors())
         move = Move(version=heir, action="rollback", reason=reason, by=_BY, held=seen.last.held)
@@ -199,7 +200,8 @@ def _check_datasets(inspection: Inspection, rebuild: Rebuild) -> None:
 
 
 def _mend_dataset(inspection: Inspection, fingerprint: str, rebuild: Rebuild) -> str:
-    store, folder = inspection.store, dataset_folder(inspection.store, fingerprint)
+    store = inspection.store
+    folder = dataset_folder(inspection.store, fingerprint)
     records = (run.record() for run in all_runs(store.url, with_retired=False))
     users = [record for record in records if record and record.fingerprint == fingerprint]
     if not users:

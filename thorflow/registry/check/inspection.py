@@ -25,16 +25,19 @@ class Problem(Record):
 
 class Inspection:
     def __init__(self, store: Folder, repair: bool) -> None:
-        self.store, self.repair = store, repair
+        self.store = store
+        self.repair = repair
         self.problems: list[Problem] = []
         self._aside = f"{LOST_AND_FOUND}/{timestamp().replace(':', '')[:17]}"
 
     def found(self, kind: Kind, url: str, detail: str, mend: Callable[[], str]) -> None:
         """`mend` says what it did, or raises."""
-        repaired, outcome = False, ""
+        repaired = False
+        outcome = ""
         if self.repair:
             try:
-                repaired, outcome = True, mend()
+                repaired = True
+                outcome = mend()
             except ThorflowError as error:
                 outcome = str(error)
         detail = detail.replace(f"{url} is", "It is").replace(f"{url}/", "")
@@ -45,7 +48,8 @@ class Inspection:
 
     def set_aside(self, url: str) -> str:
         """Moves a file or a folder to lost+found. Nothing damaged is ever just deleted."""
-        path, folder = self._path(url), Folder(url)
+        path = self._path(url)
+        folder = Folder(url)
         inside = folder.files()
         for file in [f"{path}/{name}" for name in inside] or [path]:
             if (data := self.store.read(file)) is not None:

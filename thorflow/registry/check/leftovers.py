@@ -82,10 +82,12 @@ def _check_datasets(inspection: Inspection, needs: Needs, patience: timedelta) -
         return "Removed. Its source gives it again."
 
     for fingerprint in sorted(unused_datasets(store, datasets_in(store) - needed, patience)):
-        url, detail = dataset_folder(store, fingerprint).url, "No run or alias uses it."
+        url = dataset_folder(store, fingerprint).url
+        detail = "No run or alias uses it."
         inspection.found("orphan", url, detail, partial(remove_dataset, fingerprint))
     for checksum in sorted(orphan_shards(store, patience)):
-        path, detail = f"shards/{checksum}", "No dataset has it."
+        path = f"shards/{checksum}"
+        detail = "No dataset has it."
         inspection.found("orphan", store.url_of(path), detail, partial(_delete, store, path))
 
 

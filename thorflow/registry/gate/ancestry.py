@@ -54,7 +54,8 @@ def exposure_of_data(
     generations: int = _MOST_GENERATIONS,
 ) -> SeenSamples:
     """Of a model that starts from `parent` and is trained on that dataset."""
-    train, val = read(store, fingerprint, "train"), read(store, fingerprint, "val")
+    train = read(store, fingerprint, "train")
+    val = read(store, fingerprint, "val")
     inherited = np.zeros(0, np.uint64)
     if theirs := exposure_of_parent(parent, read, generations):
         inherited = np.setdiff1d(theirs.trained_ids(), train.ids)

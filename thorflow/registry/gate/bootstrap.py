@@ -53,14 +53,16 @@ def _paired(ours: Scorer, theirs: Scorer, answers: Answers, sign: int) -> Score:
     value = sign * (ours(once) - theirs(once))
     drawn = _draw([ours, theirs], groups, answers.outputs.size)
     low, high = np.quantile(sign * (drawn[:, 0] - drawn[:, 1]), [0.025, 0.975])
-    below, above = value - low, high - value
+    below = value - low
+    above = high - value
     if len(np.unique(groups)) == 1:
         # Every draw is the same, so only the samples can tell whether the two differ at all.
         drawn = _draw([ours, theirs], np.arange(len(groups)), answers.outputs.size)
         below = above = Z * np.std(drawn[:, 0] - drawn[:, 1]) * math.sqrt(len(groups))
     else:
         allowance = _allowance_for_few(groups)
-        below, above = allowance * below, allowance * above
+        below = allowance * below
+        above = allowance * above
     return Score(value=value, low=value - max(0, below), high=value + max(0, above))
 
 

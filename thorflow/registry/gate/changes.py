@@ -32,7 +32,8 @@ class DataChanges(Record):
     total: Counts
 
     def describe(self, unit: str) -> str:
-        before, now = self.total.before, self.total.now
+        before = self.total.before
+        now = self.total.now
         text = (
             f"{now:,} {unit} against {before:,}: {self.added:,} added, {self.removed:,} removed "
             f"and {self.relabelled:,} relabelled."
@@ -49,11 +50,15 @@ class DataChanges(Record):
 
 
 def compare_data(before: Samples, now: Samples) -> DataChanges:
-    before, now = before[before.first_copies()], now[now.first_copies()]
-    old, new = before.ids, now.ids
+    before = before[before.first_copies()]
+    now = now[now.first_copies()]
+    old = before.ids
+    new = now.ids
     if before.keys is not None and now.keys is not None:
-        old, new = before.keys, now.keys
-    earlier, later = before.counts(), now.counts()
+        old = before.keys
+        new = now.keys
+    earlier = before.counts()
+    later = now.counts()
     return DataChanges(
         per_class={
             name: Counts(before=earlier.get(name, 0), now=later.get(name, 0))

@@ -21,7 +21,8 @@ from thorflow.settings import PromotionSettings
 OutputReader = Callable[[ModelRef, str], np.ndarray]
 """Runs a model on the validation split of the dataset with that fingerprint."""
 
-TODAY, OWN = "today's validation data", "the champion's validation data"
+TODAY = "today's validation data"
+OWN = "the champion's validation data"
 _MOST = 0.9
 """Today's validation data can stand in for the champion's if it has this share of it."""
 _OUTGROWN = 2
@@ -79,9 +80,12 @@ class Judge:
         self, candidate: Contender, measure: Measure, rules: PromotionSettings, run: OutputReader
     ) -> None:
         assert candidate.seen_samples is not None
-        self._candidate, self._data = candidate, candidate.seen_samples
-        self._rules, self._run = rules, run
-        self.measure, self._unit = measure, measure.unit
+        self._candidate = candidate
+        self._data = candidate.seen_samples
+        self._rules = rules
+        self._run = run
+        self.measure = measure
+        self._unit = measure.unit
         self._today = self._data.val
         self._usable = self._today.first_copies() & ~candidate.was_trained_on(self._today)
         self.findings = Findings()

@@ -34,7 +34,8 @@ class Score(Record):
 
 def mean(values: np.ndarray) -> Score:
     """With the normal interval, for a metric that is a mean over the samples."""
-    value, spread = float(values.mean()), Z * float(values.std()) / math.sqrt(len(values))
+    value = float(values.mean())
+    spread = Z * float(values.std()) / math.sqrt(len(values))
     return Score(value=value, low=value - spread, high=value + spread)
 
 
@@ -57,8 +58,10 @@ def mean_of(scores: Sequence[Score], variance_ratio: float = 1.0) -> Score:
 
 def auc(positive: np.ndarray, logits: np.ndarray) -> Score:
     """With Newcombe's interval (2006), which stays wide where one class has few samples."""
-    ones, zeros = logits[positive], np.sort(logits[~positive])
-    below, up_to = np.searchsorted(zeros, ones, "left"), np.searchsorted(zeros, ones, "right")
+    ones = logits[positive]
+    zeros = np.sort(logits[~positive])
+    below = np.searchsorted(zeros, ones, "left")
+    up_to = np.searchsorted(zeros, ones, "right")
     pairs = len(ones) * len(zeros)
 
     def variance(p: float) -> float:

@@ -43,7 +43,8 @@ class SeenSamples:
         arrays = safetensors.numpy.load(data)
 
         def split(name: str) -> Samples:
-            ids, labels = arrays[f"{name}_ids"], arrays[f"{name}_labels"]
+            ids = arrays[f"{name}_ids"]
+            labels = arrays[f"{name}_labels"]
             targets, keys, groups = (
                 arrays.get(f"{name}_{field}") for field in ("targets", "keys", "group_ids")
             )

@@ -45,7 +45,8 @@ class ClassShares(NamedTuple):
     def of(cls, train_counts: np.ndarray, val_counts: np.ndarray) -> "ClassShares":
         """Where the splits differ by more than chance, somebody has evened one of them out, so
         the other counts. Otherwise the training split does, which tells them more exactly."""
-        train, val = log_shares(train_counts), log_shares(val_counts)
+        train = log_shares(train_counts)
+        val = log_shares(val_counts)
         if not _differ(train_counts, val_counts):
             return cls(train, train)
         # A class that validation lacks is no sign that it is rare.

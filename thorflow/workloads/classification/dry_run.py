@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 
 def dry_run_network(settings: Settings) -> None:
-    name, size = settings.model.name, settings.data.preprocessing.size
+    name = settings.model.name
+    size = settings.data.preprocessing.size
     outputs = settings.model.outputs or CLASSES
     images = np.random.default_rng(0).standard_normal((_IMAGES, 3, size, size), np.float32)
     network = build_own_network(settings.model, outputs, settings.seed)
@@ -49,7 +50,8 @@ def dry_run_network(settings: Settings) -> None:
 def _dry_run_training(settings: Settings, outputs: int, images: Tensor) -> None:
     noise = Noise()
     network = training_network(settings, outputs, noise)[0].set_train()
-    forward, logits = compiled(network, settings.cluster), []
+    forward = compiled(network, settings.cluster)
+    logits = []
     for _ in range(2):
         noise.start_step(settings.seed, 0, 0)
         logits.append(forward(images).asnumpy().copy())

@@ -59,7 +59,8 @@ class ImageEvaluator:
 
         calibrations = stored_calibrations(self._job)
         if self._fitter:
-            at, logits = self._to_fit, self._logits_to_fit()
+            at = self._to_fit
+            logits = self._logits_to_fit()
             heart.expect_delay()
             calibrations = cross_fit(self._fitter, logits, self._truth[at], self._folds[at])
             read(_own(at), _own(logits))

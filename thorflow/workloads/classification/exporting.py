@@ -31,7 +31,8 @@ TOLERANCE = 1e-3
 
 def export(job: ExportJob) -> float:
     """Returns the largest difference between the two runtimes' log-probabilities."""
-    model, size = job.model, job.model.preprocessing.size
+    model = job.model
+    size = job.model.preprocessing.size
     weights: Weights = stored_weights(model)
     images = np.random.default_rng(0).standard_normal((job.batch_size, 3, size, size), np.float32)
     raw = Classifier(model, 1).load(weights).logits(images[:1].transpose(0, 2, 3, 1))

@@ -36,7 +36,8 @@ def fold_own(
 
 
 def _folded(weights: Weights, layer: str, calibration: Calibration) -> Weights:
-    weight, bias = f"{layer}weight", f"{layer}bias"
+    weight = f"{layer}weight"
+    bias = f"{layer}bias"
     changed = {weight: calibration.scale * weights[weight]}
     if bias in weights:
         changed[bias] = calibration.scale * weights[bias]

@@ -12,7 +12,8 @@ from thorflow.workloads.thumbnails import small_jpeg
 
 
 def mistakes_gallery(mistakes: Sequence[Mistake], dataset: PreparedDataset) -> Gallery:
-    split, urls = dataset.split("val"), file_names(dataset, [each.position for each in mistakes])
+    split = dataset.split("val")
+    urls = file_names(dataset, [each.position for each in mistakes])
     folder = shared_folder(urls)
     photos = [
         Photo(

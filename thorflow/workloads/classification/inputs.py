@@ -37,7 +37,8 @@ def sends_bytes(settings: Settings) -> bool:
 
 def seconds_to_decode(settings: Settings, samples: int) -> float:
     """For made-up photos like ImageNet's, if the rank's decoding processes share them evenly."""
-    data, random = settings.data, np.random.default_rng(0)
+    data = settings.data
+    random = np.random.default_rng(0)
     grain = random.normal(128, _GRAIN, (*_USUAL_PHOTO, 3)).clip(0, 255).astype(np.uint8)
     photo = shrunk_to_jpeg(grain, min(data.stored_side or _USUAL_PHOTO[0], *_USUAL_PHOTO))
     draws = random.random((_TIMED_PHOTOS, DRAWS))

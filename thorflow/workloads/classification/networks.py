@@ -24,7 +24,8 @@ def training_network(
     settings: Settings, classes: int, noise: Noise | None = None
 ) -> tuple[nn.Cell, bool]:
     """It takes channels-last images. The flag says whether the tuned kernels are in use."""
-    train, model = settings.train, settings.model
+    train = settings.train
+    model = settings.model
     layers = choose_layers(settings.cluster.kernels, train.precision, train.float32_batch_norm)
     tuned = isinstance(layers, TunedLayers)
     if model.is_own:
@@ -56,7 +57,8 @@ def _input_shapes(settings: Settings) -> list[tuple[int, ...]]:
 def training_loss(
     settings: Settings, classes: int, emphasis: ClassWeights | None = None
 ) -> nn.Cell:
-    train, outputs = settings.train, count_outputs(settings.model, classes)
+    train = settings.train
+    outputs = count_outputs(settings.model, classes)
     if train.loss:
         return call_builder(train.loss, outputs, train.loss_args)
     if emphasis:

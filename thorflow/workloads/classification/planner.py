@@ -46,8 +46,10 @@ class ImagePlanner(Planner):
     def check(self, settings: Settings, dataset: PreparedDataset) -> list[str]:
         count_outputs(settings.model, len(dataset.classes))
         check_class_weights(settings, dataset.classes)
-        train, split = settings.train, dataset.record.splits["train"]
-        size, side = settings.data.preprocessing.size, _usual_side(dataset)
+        train = settings.train
+        split = dataset.record.splits["train"]
+        size = settings.data.preprocessing.size
+        side = _usual_side(dataset)
         warnings = []
         if size <= _TINY and side >= 3 * size:
             warnings.append(

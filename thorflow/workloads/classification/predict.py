@@ -17,7 +17,8 @@ _compiled: dict[tuple[str, bool], Classifier] = {}
 def predict_images(job: PredictJob) -> list[Json]:
     def logits(images: np.ndarray) -> np.ndarray:
         classifier = _classifier(job.model, alone=len(images) == 1)
-        size, parts = classifier.batch_size, []
+        size = classifier.batch_size
+        parts = []
         for start in range(0, len(images), size):
             parts.append(classifier.logits(images[start : start + size]).copy())
             heart.beat()

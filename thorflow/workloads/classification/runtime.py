@@ -52,7 +52,8 @@ class ClassificationRuntime(Runtime):
     def sample_step(
         self, settings: Settings, samples: int
     ) -> tuple[TrainStep, tuple[np.ndarray, ...]]:
-        size, random = settings.data.preprocessing.size, np.random.default_rng(world()[0])
+        size = settings.data.preprocessing.size
+        random = np.random.default_rng(world()[0])
         images: np.ndarray = random.standard_normal((samples, size, size, 3), np.float32)
         if sends_bytes(settings):
             images = random.integers(0, 256, images.shape, np.uint8)

@@ -50,7 +50,8 @@ def build_step(
 
 class Images(Objective):
     def __init__(self, settings: Settings, dataset: PreparedDataset) -> None:
-        self._settings, self._split = settings, dataset.split("train")
+        self._settings = settings
+        self._split = dataset.split("train")
         self.samples = len(self._split)
         preprocessing = dataset.preprocessing(settings.data.preprocessing)
         self._data = settings.data.model_copy(update={"preprocessing": preprocessing})
@@ -94,7 +95,8 @@ class Images(Objective):
 
     def check_parent(self, parent: ModelRef) -> None:
         for key in ("batch_norm_epsilon", "head_bias"):
-            before, now = getattr(parent.model, key), getattr(self.model.model, key)
+            before = getattr(parent.model, key)
+            now = getattr(self.model.model, key)
             if before != now:
                 log.info(
                     "The first weights were trained with model.%s %s, not %s", key, before, now
@@ -110,7 +112,8 @@ class Images(Objective):
         return weight in self.head[1:] and not parent.model.head_bias
 
     def batches(self, order: SampleOrder, steps: range) -> Batches:
-        settings, (rank, ranks) = self._settings, world()
+        settings = self._settings
+        (rank, ranks) = world()
         if balance := settings.data.balanced_sampling:
             order = replace(order, weights=sampling_weights(self._split.labels, balance))
         each_step = count_micro_batches(settings)
@@ -127,5 +130,6 @@ class Images(Objective):
         )
         if not mixes(settings):
             return batches
-        outputs, first = settings.model.outputs or len(self.model.classes), steps.start * each_step
+        outputs = settings.model.outputs or len(self.model.classes)
+        first = steps.start * each_step
         return mixed_batches(batches, self._data.augmentation, outputs, settings.seed, rank, first)

@@ -50,7 +50,8 @@ class Classification(Workload):
 
     def check(self, settings: Settings) -> None:
         super().check(settings)
-        model, train = settings.model, settings.train
+        model = settings.model
+        train = settings.train
         if not model.is_own:
             family_of(model.name)
         for_families = {

@@ -21,9 +21,12 @@ _IMAGES_FOR_THE_SHARE = 16
 
 class Examples:
     def __init__(self, dataset: PreparedDataset, data: DataSettings, design: DetectorShape) -> None:
-        self._split, self._data, self._design = dataset.split("train"), data, design
+        self._split = dataset.split("train")
+        self._data = data
+        self._design = design
         objects = objects_of(dataset, "train")
-        self._boxes, self._anchors = ByImage(objects), design.anchors()
+        self._boxes = ByImage(objects)
+        self._anchors = design.anchors()
         self.most_boxes = _BOXES_MULTIPLE * -(-int(objects.counts.max()) // _BOXES_MULTIPLE)
 
     def __len__(self) -> int:

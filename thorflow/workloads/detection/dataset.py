@@ -35,7 +35,8 @@ def is_plain(objects: Objects) -> np.ndarray:
 
 class ByImage:
     def __init__(self, objects: Objects) -> None:
-        self._objects, self._ends = objects, np.cumsum(objects.counts)
+        self._objects = objects
+        self._ends = np.cumsum(objects.counts)
 
     def __getitem__(self, position: int) -> tuple[np.ndarray, np.ndarray]:
         """Its labels and rows."""

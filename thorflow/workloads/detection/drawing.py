@@ -29,7 +29,8 @@ def drawn(image: Image.Image, marks: Iterable[Mark], longer_side: int) -> bytes:
     scale = longer_side / max(image.size)
     width, height = (max(1, round(side * scale)) for side in image.size)
     picture = image.resize((width, height))
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(max(10, longer_side // 64))
+    pen = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(max(10, longer_side // 64))
     for mark in marks:
         left, top, right, bottom = (scale * corner for corner in mark.corners)
         pen.rectangle((left, top, right, bottom), outline=mark.colour, width=2)

@@ -26,14 +26,17 @@ _WORST_IMAGES = 8
 
 
 def box_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
-    split, samples, classes = dataset.split("val"), samples_of(dataset, "val"), job.model.classes
+    split = dataset.split("val")
+    samples = samples_of(dataset, "val")
+    classes = job.model.classes
     unknown = [name for name, count in samples.counts().items() if count and name not in classes]
     if unknown and not job.known_classes_only:
         raise InputError(
             f"The validation data has {len(unknown)} class(es) that the model was not trained on: "
             f"{some(unknown, 10)}. Classes are matched by their names."
         )
-    detector, (rank, ranks) = Detector(job.model, job.kernels, job.execution), world()
+    detector = Detector(job.model, job.kernels, job.execution)
+    (rank, ranks) = world()
     own = range(rank, len(split), ranks)
     scored = job.scored(len(split))
 
@@ -59,7 +62,8 @@ def box_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
 
 def _evaluation(scoring: Scoring, found: np.ndarray, positions: np.ndarray) -> Evaluation:
     """Of the images at these positions of the split."""
-    precisions, boxes = scoring.precisions(), Counter[int]()
+    precisions = scoring.precisions()
+    boxes = Counter[int]()
     missed, wrong = np.zeros((2, len(found)), int)
     for image, label, right_scores, wrong_scores, truths in scoring.mistakes():
         boxes[label] += truths

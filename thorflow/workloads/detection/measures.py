@@ -28,7 +28,8 @@ class AveragePrecision(Measure):
 
     def score(self, answers: Answers) -> Score:
         """Its interval is the jackknife's, which leaves out a tenth of the images at a time."""
-        scoring, count = _scoring(answers), min(_GROUPS, len(answers.samples))
+        scoring = _scoring(answers)
+        count = min(_GROUPS, len(answers.samples))
         value = self._of(scoring.precisions())
         if count < 2:
             return Score(value=value, low=0, high=1)
@@ -56,7 +57,8 @@ class AveragePrecision(Measure):
 
     def guessing(self, answers: Answers) -> float:
         """Each class's median box, in every image. That does well where objects fill the photos."""
-        samples, objects = answers.samples, answers.samples.objects
+        samples = answers.samples
+        objects = answers.samples.objects
         assert objects is not None
         labels = np.unique(objects.labels)
         rows = [

@@ -16,13 +16,15 @@ from thorflow.settings import Settings
 from thorflow.workloads.detection.dataset import image_shapes, is_plain, objects_of
 from thorflow.workloads.planner import Planner
 
-_LEAST_SIZE, _MOST_SIZE = 384, 1024
+_LEAST_SIZE = 384
+_MOST_SIZE = 1024
 _SMALL_SHARE = 10
 """The percentile of the boxes that counts as small, and from the other end as large."""
 _CLEAR_SIDE = 20
 """Of a box that the finest level sees well, in input pixels."""
 _FAINT_SIDE = 8
-_LEAST_STEPS, _LEAST_EPOCHS = 240, 3
+_LEAST_STEPS = 240
+_LEAST_EPOCHS = 3
 _MOST_DETECTIONS = 4000
 _ROOM = 1.25
 """For a few false detections, and for tomorrow's fuller image."""
@@ -32,7 +34,8 @@ _MOST_CANDIDATES_ON_ASCEND = 2864
 
 
 def design_for(settings: Settings, dataset: PreparedDataset) -> DetectorShape:
-    chosen, size = settings.model.detector, settings.data.preprocessing.size
+    chosen = settings.model.detector
+    size = settings.data.preprocessing.size
     shapes = image_shapes(dataset, "train")
     # An odd image is shrunk further, so that it does not make the canvas larger for all.
     extents = np.percentile(shapes / shapes.max(1, keepdims=True), 100 - _SMALL_SHARE, axis=0)

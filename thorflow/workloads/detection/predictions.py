@@ -47,7 +47,8 @@ class BoxPredictions(Predictions):
     @contextlib.contextmanager
     def json_writer(self, text: IO[str], classes: Sequence[str]) -> Iterator[Writer]:
         """A COCO dataset whose annotations have scores. Ids count from 1."""
-        ids, counts = {name: index for index, name in enumerate(classes, 1)}, Counter[str]()
+        ids = {name: index for index, name in enumerate(classes, 1)}
+        counts = Counter[str]()
         with tempfile.TemporaryFile("w+") as annotations:
 
             def add(key: str, file: IO[str], entry: Json) -> None:

@@ -23,7 +23,9 @@ from thorflow.workloads.report_parts import (
 
 _SIZE_BOUNDS = (32**2, 96**2)
 _SAMPLE_IMAGES = 9
-_TRUE, _FOUND, _IGNORED = "#16a34a", "#dc2626", "#94a3b8"
+_TRUE = "#16a34a"
+_FOUND = "#dc2626"
+_IGNORED = "#94a3b8"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True
 )
@@ -48,7 +50,8 @@ class Details(Record):
 
 def box_counts(dataset: PreparedDataset) -> Table:
     splits = {split: objects_of(dataset, split) for split in dataset.splits}
-    classes, first = len(dataset.classes), next(iter(splits.values()))
+    classes = len(dataset.classes)
+    first = next(iter(splits.values()))
     columns = [np.bincount(o.labels[is_plain(o)], minlength=classes) for o in splits.values()]
     sizes = np.digitize((first.rows[:, 2:4] - first.rows[:, :2]).prod(1), _SIZE_BOUNDS)
     columns += [
@@ -71,7 +74,9 @@ def box_counts(dataset: PreparedDataset) -> Table:
 
 def sample_pictures(dataset: PreparedDataset) -> list[Thumbnail]:
     name = next(iter(dataset.splits))
-    split, boxes, pictures = dataset.split(name), ByImage(objects_of(dataset, name)), []
+    split = dataset.split(name)
+    boxes = ByImage(objects_of(dataset, name))
+    pictures = []
     for position in range(min(len(split), _SAMPLE_IMAGES)):
         marks = [
             Mark(
@@ -87,10 +92,8 @@ def sample_pictures(dataset: PreparedDataset) -> list[Thumbnail]:
 
 
 def score_parts(scores: Evaluation) -> list[Part]:
-    details, groups = (
-        Details(**scores.details),
-        sorted(scores.groups.items(), key=lambda item: item[1].metrics["map"]),
-    )
+    details = Details(**scores.details)
+    groups = sorted(scores.groups.items(), key=lambda item: item[1].metrics["map"])
     rows = [
         (name, f"{g.samples:,}", f"{g.metrics['map']:.1%}", f"{g.metrics['map50']:.1%}")
         for name, g in groups
@@ -121,9 +124,11 @@ def worst_images(scores: Evaluation, dataset: PreparedDataset) -> Gallery | None
     details = Details(**scores.details)
     if not details.worst:
         return None
-    split, boxes = dataset.split("val"), ByImage(objects_of(dataset, "val"))
+    split = dataset.split("val")
+    boxes = ByImage(objects_of(dataset, "val"))
     urls = file_names(dataset, [failure.position for failure in details.worst])
-    folder, photos = shared_folder(urls), []
+    folder = shared_folder(urls)
+    photos = []
     for failure, url in zip(details.worst, urls, strict=True):
         marks = [
             Mark(row[:4], _TRUE if row[4] == Kind.PLAIN else _IGNORED, dataset.classes[label])

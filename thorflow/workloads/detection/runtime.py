@@ -53,7 +53,8 @@ class DetectionRuntime(Runtime):
         weight_options(network, chosen.weight_decay, chosen.no_decay, chosen.rate_factors)
 
     def export(self, job: ExportJob) -> float:
-        model, design = job.model, DetectorShape(**job.model.signature)
+        model = job.model
+        design = DetectorShape(**job.model.signature)
         if job.format != "onnx" or job.batch_size != 1:
             raise InputError("A detector is exported only as .onnx, for one image at a time.")
         weights = stored_weights(model)

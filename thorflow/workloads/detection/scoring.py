@@ -63,7 +63,8 @@ class Scoring:
 
     def __init__(self, samples: Samples, found: np.ndarray, classes: Sequence[str]) -> None:
         assert samples.objects is not None
-        self.classes, self._images = tuple(classes), len(samples)
+        self.classes = tuple(classes)
+        self._images = len(samples)
         objects = samples.objects
         labels = class_indices(samples.classes, classes)[objects.labels]
         truths = [
@@ -115,7 +116,8 @@ class Scoring:
         """At IoU 0.5, for each image and class: the scores of its right and of its wrong
         detections, and its true boxes' number."""
         for match in filter(None, self._matches):
-            scores, counts = np.array(match["dtScores"]), ~match["dtIgnore"][0].astype(bool)
+            scores = np.array(match["dtScores"])
+            counts = ~match["dtIgnore"][0].astype(bool)
             is_right = match["dtMatches"][0] > 0
             truths = int((match["gtIgnore"] == 0).sum())
             yield (

@@ -58,7 +58,8 @@ class Boxes(Objective):
     head = ("head.classes.weight", "head.classes.bias")
 
     def __init__(self, settings: Settings, dataset: PreparedDataset) -> None:
-        self._settings, self._design = settings, design_for(settings, dataset)
+        self._settings = settings
+        self._design = design_for(settings, dataset)
         self._examples = Examples(dataset, settings.data, self._design)
         self.samples = len(self._examples)
         self.has_steady_graphs = not settings.model.detector.stage_epochs

@@ -27,7 +27,9 @@ class ImageFiles:
     """What it finds can be read until `cleanup` is closed. It never looks inside `store`."""
 
     def __init__(self, cleanup: contextlib.ExitStack, store: str, omissions: Omissions) -> None:
-        self._cleanup, self._store, self._omissions = cleanup, store, omissions
+        self._cleanup = cleanup
+        self._store = store
+        self._omissions = omissions
 
     @cached_property
     def _catalog(self) -> Catalog:
@@ -54,14 +56,18 @@ class ImageFiles:
             problem = InputError(as_typed(str(_naming(path, error))))
             self._omissions.unreadable(as_typed(path), problem)
 
-        failed_before, images, others, example = self._omissions.failed, 0, 0, ""
+        failed_before = self._omissions.failed
+        images = 0
+        others = 0
+        example = ""
         for node in self._catalog.walk(root, on_error=refuse):
             path = as_typed(self._catalog.url(node))
             if is_image(node):
                 images += 1
                 yield FoundImage(path, partial(self._read, node, path))
             else:
-                others, example = others + 1, example or path
+                others = others + 1
+                example = example or path
         if others:
             reason = f"{others:,} file(s) left out (no image's ending), such as {example}"
             self._omissions.left_out(url, reason)

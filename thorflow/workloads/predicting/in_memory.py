@@ -25,7 +25,8 @@ def picture_of(given: Any) -> Image.Image:
         given.load()
     except (OSError, ValueError) as error:
         raise InputError(str(error)) from error
-    turn, rgb = _turn_upright(given), _to_rgb(given)
+    turn = _turn_upright(given)
+    rgb = _to_rgb(given)
     return rgb if turn is None else rgb.transpose(turn)
 
 

@@ -30,7 +30,8 @@ class KeptRank:
 
     def __init__(self, model: ModelRef, device: Device) -> None:
         self._plan = plan_cluster(ClusterSettings(device=device, ranks=1))
-        self._closed, self._busy = threading.Event(), threading.Lock()
+        self._closed = threading.Event()
+        self._busy = threading.Lock()
         self._check_open = partial(_check_open, self._closed)
         # A rank dies with the thread that started it, and a caller's thread may be short-lived.
         self._thread = ThreadPoolExecutor(1)
@@ -85,7 +86,8 @@ def _check_open(closed: threading.Event) -> None:
 
 def _copied(model: ModelRef, folder: Path) -> ModelRef:
     """The version may be pruned before the rank reads it."""
-    weights, graph = folder / "weights.safetensors", model.graph
+    weights = folder / "weights.safetensors"
+    graph = model.graph
     weights.write_bytes(read_verified(model.weights_url, model.weights_sha256))
     if graph:
         graph = graph.model_copy(update={"url": str(folder / "graph.mindir")})

@@ -130,8 +130,10 @@ class FeatureTable:
         return None
 
     def _names_in_order(self, top: list[Cells]) -> list[str]:
-        names, label = list(self._columns.names), self._columns.label
-        width, extent = self.sheet.width, self._shape.extent
+        names = list(self._columns.names)
+        label = self._columns.label
+        width = self.sheet.width
+        extent = self._shape.extent
         if not self._labelled and width == len(names) - 1:
             names.remove(label)
         fits = extent <= len(names) <= width

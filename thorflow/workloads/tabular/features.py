@@ -23,11 +23,13 @@ class Records:
             raise InputError(f"The dataset at {dataset.folder.url} has no {split} table.")
         self.columns = Columns.model_validate(dataset.columns)
         self.count: int = dataset.splits[split]["samples"]
-        self._checksums, self._shards = dataset.splits[split]["shards"], dataset.shards()
+        self._checksums = dataset.splits[split]["shards"]
+        self._shards = dataset.shards()
         self._type = record_type(self.columns)
 
     def take(self, positions: np.ndarray) -> np.ndarray:
-        size, places = self._type.itemsize, (divmod(p, SHARD_ROWS) for p in positions.tolist())
+        size = self._type.itemsize
+        places = (divmod(p, SHARD_ROWS) for p in positions.tolist())
         rows = (self._shards.read(self._checksums[n], row * size, size) for n, row in places)
         return np.frombuffer(b"".join(rows), self._type)
 

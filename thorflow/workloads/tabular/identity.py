@@ -16,9 +16,11 @@ _LEAST_DISPUTED_SHARE = 0.25
 
 
 def row_samples(dataset: PreparedDataset, split: str) -> Samples:
-    columns, shards = dataset.columns, dataset.shards()
+    columns = dataset.columns
+    shards = dataset.shards()
     assert columns is not None
-    ids, labels = [], []
+    ids = []
+    labels = []
     for checksum in dataset.record.splits[split].shards:
         records = np.fromfile(shards.fetch(checksum), record_type(columns))
         ids.append(row_ids(records, columns))

@@ -64,7 +64,8 @@ def _written(cell: str) -> Number | None:
     match = _WRITTEN.fullmatch(cell.translate(_SPELLINGS))
     if match is None:
         return None
-    sign, digits = match["sign"] + match["late_sign"], match["digits"]
+    sign = match["sign"] + match["late_sign"]
+    digits = match["digits"]
     unit = (match["before"] or "") + (match["after"] or "").strip()
     decimal = next((mark for mark in OTHER_MARK if mark in digits), "")
     if grouped := _GROUPED.fullmatch(digits):

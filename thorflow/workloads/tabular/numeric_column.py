@@ -69,7 +69,8 @@ class NumericColumn:
 
     def _decimal_mark(self, mark: str) -> str:
         """For a cell such as 1,250 with this mark. Empty if nothing tells."""
-        form, separator = self._form, self._sheet.separator
+        form = self._form
+        separator = self._sheet.separator
         if form.decimal:
             known = mark in (form.decimal, form.thousands)
             return form.decimal if known or form.decimal == USUAL_DECIMAL.get(separator) else ""
@@ -83,7 +84,8 @@ class NumericColumn:
         columns = self._columns
         if columns.forms or not columns.mean or self._sheet.separator != ";":
             return None
-        mean, reach = columns.mean[self._index], _PLAUSIBLE_DEVIATIONS * columns.std[self._index]
+        mean = columns.mean[self._index]
+        reach = _PLAUSIBLE_DEVIATIONS * columns.std[self._index]
         plausible = [value for value in values if abs(signed_log(value) - mean) <= reach]
         return plausible[0] if len(plausible) == 1 else None
 

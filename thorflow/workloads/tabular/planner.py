@@ -5,7 +5,8 @@ from thorflow.workloads.planner import Planner
 _EPOCHS = 4
 _LEAST_STEPS = 120
 """At Wide&Deep's rate, fewer steps favour the larger class, and more learn rows by heart."""
-_LEAST_BATCH, _MOST_BATCH = 32, 256
+_LEAST_BATCH = 32
+_MOST_BATCH = 256
 _STEPS_PER_EPOCH = 120
 
 

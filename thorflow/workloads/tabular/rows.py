@@ -39,7 +39,8 @@ def code(text: str) -> int:
 
 def record_type(columns: Columns) -> np.dtype:
     """How a row is stored."""
-    numbers, categories = len(columns.numeric), len(columns.categorical)
+    numbers = len(columns.numeric)
+    categories = len(columns.categorical)
     return np.dtype(
         [("label", "<u4"), ("numbers", "<f4", (numbers,)), ("categories", "<u4", (categories,))]
     )

@@ -33,7 +33,8 @@ _compiled: dict[str, "_Model"] = {}
 
 class _Model:
     def __init__(self, model: ModelRef, execution: Execution = Execution()) -> None:
-        self._model, self._network = model, WideDeep(model, _BATCH).set_train(False)
+        self._model = model
+        self._network = WideDeep(model, _BATCH).set_train(False)
         self._run = compiled(self._network, execution)
 
     def load(self, weights: Weights) -> None:
@@ -91,7 +92,8 @@ class RowEvaluator:
         return GateEvaluation.of(self._evaluation(logits, outputs, calibrations), outputs)
 
     def _logits(self) -> np.ndarray:
-        (rank, ranks), records = world(), self._records
+        (rank, ranks) = world()
+        records = self._records
         own = np.zeros(records.count, np.float32)
         for start in range(rank * _BATCH, records.count, ranks * _BATCH):
             positions = np.arange(start, min(start + _BATCH, records.count))

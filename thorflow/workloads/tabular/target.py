@@ -84,7 +84,8 @@ class RowTarget(Target):
         source = self.source
         source.open()
         if source.file:  # Nothing beside it counts, so its folder is not listed.
-            layout, folder = next(layouts(source, self.name, source.top, ())), source.top
+            layout = next(layouts(source, self.name, source.top, ()))
+            folder = source.top
         else:
             layout, folder, _ = self.find_layout()
         source.check_named(["train_split", "val_split"])
@@ -184,10 +185,12 @@ class RowTarget(Target):
 
     def _example(self, dataset: Folder) -> str:
         """`predict` takes neither an archive's member nor `data.encoding`."""
-        source, file = self.source, list(self._files)[-1]
+        source = self.source
+        file = list(self._files)[-1]
         if isinstance(source.volumes[file.volume], Files) and source.encoding == "utf-8":
             return source.url(file)
-        sheet, text = self._sheet(file), io.StringIO()
+        sheet = self._sheet(file)
+        text = io.StringIO()
         csv.writer(text, delimiter=sheet.separator).writerows(cells for _, cells in sheet.top(30))
         dataset.write("example.csv", text.getvalue().encode())
         return dataset.url_of("example.csv")
@@ -196,7 +199,8 @@ class RowTarget(Target):
 def _write(
     store: Folder, columns: Columns, rows: Rows, samples: Samples, sides: dict[str, np.ndarray]
 ) -> tuple[str, DatasetRecord]:
-    splits, indices = {}, {}
+    splits = {}
+    indices = {}
     for name, side in sides.items():
         split = _Split(store, columns)
         for start, records in zip(itertools.count(0, SHARD_ROWS), rows.batches()):
