@@ -16,6 +16,12 @@ def recipes() -> list[str]:
     return sorted(file.stem for file in _RECIPES.glob("*.yaml"))
 
 
+def networks() -> list[str]:
+    from thorflow.models.family import network_names  # It loads NumPy.
+
+    return network_names()
+
+
 def setting_keys() -> list[str]:
     return [f"{key}=" for key in KEYS if key not in SECTIONS]
 

@@ -19,20 +19,18 @@ from thorflow.cli.parameters import (
     Verbose,
     set_option,
 )
-from thorflow.models.family import network_names
 
 app = Typer(help="Work with the published models.")
 
-_ARCHITECTURES = network_names()
-_NETWORKS = f"{', '.join(_ARCHITECTURES)}, FILE.py:FUNCTION or MODULE:FUNCTION"
+_OWN_NETWORK = "FILE.py:FUNCTION or MODULE:FUNCTION"
 _NAME = Argument(metavar="NAME", help="The model's name.", autocompletion=completion.model_names)
 
 
 def _network(text: str) -> str:
     if ":" in text:  # The user's own, where letter case matters.
         return text
-    if text.lower() not in _ARCHITECTURES:
-        raise BadParameter(f"{text!r} is not one of {_NETWORKS}.")
+    if text.lower() not in (names := completion.networks()):
+        raise BadParameter(f"{text!r} is not one of {', '.join(names)}, {_OWN_NETWORK}.")
     return text.lower()
 
 
@@ -109,10 +107,10 @@ def import_weights(
         str | None,
         Option(
             metavar="NETWORK",
-            help=f"One of {_NETWORKS}. Not needed for hf:OWNER/MODEL, or for a file that "
-            "Thorflow exported.",
+            help=f"A built-in network such as resnet50, {_OWN_NETWORK}. Not needed for "
+            "hf:OWNER/MODEL, or for a file that Thorflow exported.",
             parser=_network,
-            autocompletion=lambda: _ARCHITECTURES,
+            autocompletion=completion.networks,
         ),
     ] = None,
     classes: Annotated[

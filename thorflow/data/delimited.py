@@ -70,6 +70,8 @@ def read_records(lines: Iterable[str], separator: str, url: str) -> Iterator[Cel
 
 def _check_quotes(lines: list[str], separator: str, separators: int) -> None:
     """Of a record that takes several lines."""
+    if sum(map(len, lines)) > MOST_CHARACTERS:  # Another library may have raised csv's own limit.
+        raise csv.Error
     tight = (re.sub('" +', '"', line) for line in lines)
     next(csv.reader(tight, delimiter=separator, skipinitialspace=True, strict=True))
     # Two stray quotes make one valid cell of all between them, and each line is then a whole row.

@@ -49,11 +49,11 @@ class Classification(Workload):
     )
 
     def check(self, settings: Settings) -> None:
-        super().check(settings)
         model = settings.model
         train = settings.train
         if not model.is_own:
             family_of(model.name)
+        super().check(settings)
         for_families = {
             "model.zero_init_residual": model.zero_init_residual,
             "model.initialization": model.initialization != "uniform",
