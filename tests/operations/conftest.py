@@ -17,6 +17,7 @@ from tests.browser import browser_page
 from tests.s3 import new_bucket
 from tests.support import is_alive, tiny_recipe, wait_for, write_colours
 from thorflow.cluster.plan import free_port
+from thorflow.deployments import automations
 
 BIN = Path(sys.executable).parent
 
@@ -37,9 +38,11 @@ class Served:
             base_url=f"{self.ui}/api", trust_env=False, timeout=90, headers={"Connection": "close"}
         )
         write_colours(f"{self.store}/images", side=8, train=15, val=12)
-        (folder / "recipe.yaml").write_text(tiny_recipe() + f"data.source: {self.store}/images")
+        self.recipe = tiny_recipe() + f"data.source: {self.store}/images"
 
-    def start(self, *options):
+    def start(self, *options, recipe=None):
+        self.is_changed = bool(options or recipe)
+        (self.folder / "recipe.yaml").write_text(recipe or self.recipe)
         command = [BIN / "thorflow", "serve", f"--port={self.port}", "--recipe=recipe.yaml"]
         command += [f"--set=store={self.store}", "--cron=0 0 29 2 *", *options]
         with (self.folder / "log").open("a") as log:
@@ -53,6 +56,19 @@ class Served:
         self.process.terminate()
         assert self.process.communicate(timeout=90)[0] == b"Stopped.\n"
         assert not any(map(is_alive, family))
+
+    def reset(self):
+        """Undoes what an earlier test may have left, but for the models that it published."""
+        if self.is_changed:
+            self.stop()
+            self.start()
+        for run in self.runs("train/on-demand"):
+            if run["state_type"] not in ("COMPLETED", "FAILED", "CANCELLED"):
+                state = "CANCELLING" if run["infrastructure_pid"] else "CANCELLED"
+                cancel = {"state": {"type": state}, "force": True}
+                self.api("POST", f"/flow_runs/{run['id']}/set_state", cancel)
+        self.api("PATCH", "/work_pools/thorflow", {"is_paused": False})
+        automations.install()
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -121,8 +137,14 @@ def served(tmp_path_factory, s3_port):
         served.process.kill()
 
 
+@pytest.fixture
+def inbox(webhook):
+    webhook.messages.clear()
+    return webhook
+
+
 @pytest.fixture(scope="module")
-def inbox(served):
+def webhook(served):
     """A webhook, saved as the block `inbox`, and the subjects and bodies that it has received."""
 
     class Handler(http.server.BaseHTTPRequestHandler):

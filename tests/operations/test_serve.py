@@ -1,6 +1,6 @@
 """`thorflow serve` against a real Prefect server, worker, S3 server and browser.
 
-The tests share one server and store, and run in this order. None needs another to have run.
+The tests share one server and store, and may run in any order.
 """
 
 import contextlib
@@ -28,11 +28,14 @@ NOTIFY = "custom-webhook/inbox"
 @pytest.fixture(autouse=True)
 def client_of_that_server(served):
     with temporary_settings({PREFECT_API_URL: f"{served.ui}/api"}):
+        served.reset()
         yield
 
 
 @pytest.fixture(scope="module")
 def champion(served):
+    with temporary_settings({PREFECT_API_URL: f"{served.ui}/api"}):
+        served.reset()
     overrides = 'overrides={"checkpoint.keep": 1}'
     watched = served.prefect("deployment", "run", "train/on-demand", "-p", overrides, "--watch")
     assert watched.returncode == 0, served.log()
@@ -237,24 +240,31 @@ def test_of_two_late_runs_the_newer_executes_and_finds_nothing_changed(served, c
         names = [run["state_name"] for run in due() if run["end_time"]]
         return len(names) == 2 and names
 
+    registry = Registry(served.store, "colours")
+    if registry.latest.version() != champion.number:
+        served.wait_until(served.run("train/on-demand"), "Completed")
+    versions = registry.numbers()
     with served.pool_paused():
         schedule(served, times=2)
         served.wait(lambda: len(due()) == 2)
     assert served.wait(ended) == ["Superseded", "Unchanged"]
     assert "Dataset" in dict(served.artifacts(due()[-1]["id"], "markdown"))
-    assert Registry(served.store, "colours").numbers() == [1]
+    assert registry.numbers() == versions
 
 
 def test_a_worse_candidate_leaves_the_champion_and_is_reported(served, champion, inbox):
     before = {each["id"] for each in served.api("POST", "/automations/filter")}
     automations.install(NOTIFY)
     assert before < {each["id"] for each in served.api("POST", "/automations/filter")}
+    registry = Registry(served.store, "colours")
+    worse, best = registry.latest.version() + 1, registry.champion.version()
     run = served.run("train/on-demand", epochs=0.2, overrides={"optimizer.rate.peak": 1e-9})
     served.wait_until(run, "Completed")
-    registry = Registry(served.store, "colours")
-    assert (registry.latest.version(), registry.champion.version()) == (2, 1)
-    (message,) = served.wait(lambda: inbox.messages)
-    assert re.match("Thorflow: colours@2 did not become champion .* of colours@1", message)
+    assert (registry.latest.version(), registry.champion.version()) == (worse, best)
+    (message,) = served.wait(lambda: [text for text in inbox.messages if "champion" in text])
+    assert re.match(
+        f"Thorflow: colours@{worse} did not become champion .* of colours@{best}", message
+    )
 
 
 def test_a_run_from_the_form_that_fails_resumes_at_retry(served, page, inbox):
@@ -274,81 +284,12 @@ def test_a_run_from_the_form_that_fails_resumes_at_retry(served, page, inbox):
         lambda: any("failed" in text and "took the lock" in text for text in inbox.messages)
     )
 
+    earlier = len(served.log())
     act_on(page, run, "Retry")
-    served.wait(lambda: "Continuing from the checkpoint" in served.log())
-    assert "This run has prepared its data already" in served.log()
+    served.wait(lambda: "Continuing from the checkpoint" in served.log()[earlier:])
+    assert "This run has prepared its data already" in served.log()[earlier:]
     served.api("POST", f"/flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
     served.wait_until(run, "Cancelled")
-
-
-@pytest.mark.usefixtures("champion")  # It must be there before this renames the model.
-def test_a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled(served, page):
-    def next_checkpoint():
-        before = checkpoints.children()[-1:]
-        served.wait(lambda: checkpoints.children()[-1:] > before)
-        (rank,) = ranks_of(psutil.Process(served.process.pid))
-        return rank
-
-    def resumed(times):
-        served.wait(lambda: count_in_log(served, "Continuing from") == times)
-
-    resumes = count_in_log(served, "Continuing from")
-    run = served.run("train/on-demand", epochs=5000)
-    checkpoints = Folder(f"{served.store}/runs/colours/{run}/checkpoints")
-    next_checkpoint()
-    rank = next_checkpoint()
-    rank.parent().kill()
-    served.wait(lambda: not is_alive(rank))
-    resumed(resumes + 1)
-
-    next_checkpoint()
-    served.stop()
-    recipe = served.folder / "recipe.yaml"
-    recipe.write_text(recipe.read_text().replace("peak: 0.02", "peak: 0.03"))
-    served.start("--set=optimizer.momentum=0.5", "--set=name=another")
-    resumed(resumes + 2)
-    assert "optimizer.rate.peak stays 0.02, and is not 0.03" in served.log()
-
-    rank = next_checkpoint()
-    stops = count_in_log(served, "Stopping with a checkpoint")
-    act_on(page, run, "Pause")
-    served.wait(lambda: not is_alive(rank) and not Locks(served.store, "colours").holder())
-    assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
-    own_events = {
-        "resource": {"id": [f"prefect.flow-run.{run}"]},
-        "related": {"id": [f"prefect.tag.{automations.TAG}"]},
-        "event": {"name": ["prefect.flow-run.stopped"]},
-    }
-    served.wait(lambda: served.api("POST", "/events/filter", {"filter": own_events})["events"])
-    assert served.api("GET", f"/flow_runs/{run}")["state_name"] == "Suspended"
-    act_on(page, run, "Resume")
-    resumed(resumes + 3)
-
-    rank = next_checkpoint()
-    stops = count_in_log(served, "Stopping with a checkpoint")
-    served.api("POST", f"/flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
-    served.wait_until(run, "Cancelled")
-    served.wait(lambda: not is_alive(rank))
-    assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
-    assert [name for name, _ in served.artifacts(run, "progress")].count("Training") == 1
-
-
-def test_a_retry_and_a_copy_keep_the_settings_that_serve_and_the_recipe_have_lost(
-    served, page, champion
-):
-    registry = Registry(served.store, "colours")
-    first = champion.record
-    act_on(page, first.run_id, "Retry")
-    served.wait_until(first.run_id, "Completed", times=2)
-
-    pick_from_menu(page, first.run_id, "Copy to new run")
-    expect(field(page, "Epochs").locator("input")).to_have_value("20", timeout=90_000)
-    type_into(page, {"Epochs": "0.5"})
-    run = submit(page)["id"]
-    served.wait_until(run, "Completed")
-    expected = first.settings | {"run_id": run}
-    expected["train"] = expected["train"] | {"epochs": 0.5}
-    assert registry.resolve("latest").record.settings == expected
 
 
 def test_the_evaluation_deployment_shows_its_scores(served, champion):
@@ -385,3 +326,74 @@ def test_silence_is_noticed_and_endless_crashing_is_not_resumed(served, inbox, m
         served.wait_until(run, outcome)
     for expected in ("It crashed 2 times in a day", "no nightly run"):
         served.wait(lambda text=expected: text in " ".join(inbox.messages))
+
+
+def test_runs_keep_their_settings_though_serve_restarts_with_others(served, page, champion):
+    a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled(served, page)
+    a_retry_and_a_copy_keep_the_settings_that_serve_has_lost(served, page, champion)
+
+
+def a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled(served, page):
+    def next_checkpoint():
+        before = checkpoints.children()[-1:]
+        served.wait(lambda: checkpoints.children()[-1:] > before)
+        (rank,) = ranks_of(psutil.Process(served.process.pid))
+        return rank
+
+    def resumed(times):
+        served.wait(lambda: count_in_log(served, "Continuing from") == times)
+
+    resumes = count_in_log(served, "Continuing from")
+    run = served.run("train/on-demand", epochs=5000)
+    checkpoints = Folder(f"{served.store}/runs/colours/{run}/checkpoints")
+    next_checkpoint()
+    rank = next_checkpoint()
+    rank.parent().kill()
+    served.wait(lambda: not is_alive(rank))
+    resumed(resumes + 1)
+
+    next_checkpoint()
+    served.stop()
+    recipe = served.recipe.replace("peak: 0.02", "peak: 0.03")
+    served.start("--set=optimizer.momentum=0.5", "--set=name=another", recipe=recipe)
+    resumed(resumes + 2)
+    assert "optimizer.rate.peak stays 0.02, and is not 0.03" in served.log()
+
+    rank = next_checkpoint()
+    stops = count_in_log(served, "Stopping with a checkpoint")
+    act_on(page, run, "Pause")
+    served.wait(lambda: not is_alive(rank) and not Locks(served.store, "colours").holder())
+    assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
+    own_events = {
+        "resource": {"id": [f"prefect.flow-run.{run}"]},
+        "related": {"id": [f"prefect.tag.{automations.TAG}"]},
+        "event": {"name": ["prefect.flow-run.stopped"]},
+    }
+    served.wait(lambda: served.api("POST", "/events/filter", {"filter": own_events})["events"])
+    assert served.api("GET", f"/flow_runs/{run}")["state_name"] == "Suspended"
+    act_on(page, run, "Resume")
+    resumed(resumes + 3)
+
+    rank = next_checkpoint()
+    stops = count_in_log(served, "Stopping with a checkpoint")
+    served.api("POST", f"/flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
+    served.wait_until(run, "Cancelled")
+    served.wait(lambda: not is_alive(rank))
+    assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
+    assert [name for name, _ in served.artifacts(run, "progress")].count("Training") == 1
+
+
+def a_retry_and_a_copy_keep_the_settings_that_serve_has_lost(served, page, champion):
+    registry = Registry(served.store, "colours")
+    first = champion.record
+    act_on(page, first.run_id, "Retry")
+    served.wait_until(first.run_id, "Completed", times=2)
+
+    pick_from_menu(page, first.run_id, "Copy to new run")
+    expect(field(page, "Epochs").locator("input")).to_have_value("20", timeout=90_000)
+    type_into(page, {"Epochs": "0.5"})
+    run = submit(page)["id"]
+    served.wait_until(run, "Completed")
+    expected = first.settings | {"run_id": run}
+    expected["train"] = expected["train"] | {"epochs": 0.5}
+    assert registry.resolve("latest").record.settings == expected
