@@ -5,7 +5,7 @@ from thorflow.records.model import ModelRef
 from thorflow.records.preparation import Preparation
 from thorflow.registry.runs import Run
 from thorflow.report.dataset import report_dataset
-from thorflow.settings import Settings
+from thorflow.settings import Preprocessing, Settings
 from thorflow.settings.stored import values_by_key
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
@@ -24,13 +24,15 @@ def prepare_dataset(source: str, store: str, purpose: Settings | ModelRef) -> Pr
     """
     if isinstance(purpose, Settings):
         workload = workload_of(purpose)
+        inputs = purpose.data.preprocessing
         data = _prepared_before(purpose) or workload.prepare(
             source, store, purpose.data, _watcher()
         )
     else:
         workload = workload_named(purpose.workload)
+        inputs = Preprocessing(**purpose.preprocessing.model_dump())
         data = prepare_for_evaluation(source, store, purpose, _watcher())
-    _show_dataset(workload, source, store, data)
+    _show_dataset(workload, source, store, data, inputs)
     log.info(
         "The data has %d classes, %d training and %d validation %s.",
         *(len(data.classes), data.train_samples, data.val_samples, workload.measure.unit),
@@ -42,9 +44,11 @@ def _watcher() -> Watcher:
     return Watcher(ProgressReport("Preparing"), current_attempt().check)
 
 
-def _show_dataset(workload: Workload, source: str, store: str, data: Preparation) -> None:
+def _show_dataset(
+    workload: Workload, source: str, store: str, data: Preparation, inputs: Preprocessing
+) -> None:
     try:
-        url, report = report_dataset(workload, store, data, source)
+        url, report = report_dataset(workload, store, data, source, inputs)
     except CorruptError as error:  # A finished run's dataset may be past its retention.
         log.warning("There is no report of the dataset. %s", error)
         return

@@ -17,5 +17,7 @@ def prepare(source: str, store: str, assignments: list[str], terminal: Terminal)
     settings = load_settings(None, parse_assignments(assignments))
     workload = workload_of(settings)
     data = workload.prepare(source, store, settings.data, Watcher(report))
-    url, _ = report_dataset(workload, store, data, absolute_source(source))
+    url, _ = report_dataset(
+        workload, store, data, absolute_source(source), settings.data.preprocessing
+    )
     return data.model_dump() | {"workload": workload.name, "report_url": url}

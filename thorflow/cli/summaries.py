@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from thorflow.records.preparation import FileCounts
 from thorflow.report.content import metric_rows
 from thorflow.workloads.catalog import workload_named
 
@@ -55,6 +56,7 @@ def prepare(result: Result) -> str:
             ("Training", f"{result['train_samples']:,} {unit}"),
             ("Validation", f"{result['val_samples']:,} {unit}"),
             ("In both", f"{result['duplicates']:,} {unit}"),
+            ("Files", str(FileCounts(**result["files"]))),
             ("Fingerprint", result["fingerprint"]),
             ("Report", result["report_url"]),
             *skipped,

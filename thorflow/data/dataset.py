@@ -10,6 +10,7 @@ import safetensors.numpy
 
 from thorflow.data.hashing import file_ids
 from thorflow.data.images import Encoded, Picture, decode_rgb
+from thorflow.data.pixel_mapping import PixelMapping
 from thorflow.data.samples import Samples
 from thorflow.data.shards import Shards, is_damaged, stored_shards
 from thorflow.errors import CorruptError, InputError
@@ -39,8 +40,13 @@ def as_picture(data: bytes, height: int, width: int, raw: int) -> Picture:
 
 class Split:
     def __init__(
-        self, index: dict[str, np.ndarray], checksums: Sequence[str], shards: Shards
+        self,
+        index: dict[str, np.ndarray],
+        checksums: Sequence[str],
+        shards: Shards,
+        mapping: PixelMapping,
     ) -> None:
+        self._mapping = mapping
         self.labels: np.ndarray = index["label"]
         self._places = np.stack([index[column] for column in INDEX_COLUMNS[1:]], axis=1)
         self._checksums = checksums
@@ -65,7 +71,11 @@ class Split:
     def pixels(self, position: int) -> np.ndarray:
         """One image as read-only uint8 of shape (height, width, 3)."""
         image = self.image(position)
-        return decode_rgb(image.data) if isinstance(image, Encoded) else np.asarray(image)
+        return (
+            decode_rgb(image.data, self._mapping)
+            if isinstance(image, Encoded)
+            else np.asarray(image)
+        )
 
     def fetches(self, positions: np.ndarray) -> list[Callable[[], object]]:
         """What brings their shards to this machine, if the cache can hold them beside as many."""
@@ -96,7 +106,7 @@ class PreparedDataset:
 
     def split(self, name: str) -> Split:
         index = self.index(name, INDEX_COLUMNS)
-        return Split(index, self.record.splits[name].shards, self.shards())
+        return Split(index, self.record.splits[name].shards, self.shards(), self.record)
 
     def samples(self, split: str) -> Samples:
         """An image is known by its file's bytes, whatever its name or place."""
@@ -108,11 +118,13 @@ class PreparedDataset:
         return bool(fnmatch.filter(self._bundle.files, f"{split}.*.files.json"))
 
     def preprocessing(self, asked: Preprocessing) -> Preprocessing:
-        """A source's mean file takes the place of the default mean."""
-        mean = self.record.mean
-        if mean is None or asked.mean != Preprocessing().mean:
-            return asked
-        return asked.model_copy(update={"mean": mean})
+        """The source's mean file and pixel mapping take the place of the defaults."""
+        own = self.record.model_dump(
+            include={"mean", "value_range", "background"}, exclude_none=True
+        )
+        defaults = Preprocessing()
+        unset = {key: own[key] for key in own if getattr(asked, key) == getattr(defaults, key)}
+        return asked.model_copy(update=unset)
 
     def check(self) -> None:
         """Raise CorruptError if an index is damaged or a shard is gone. It reads no shard."""

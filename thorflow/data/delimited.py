@@ -11,6 +11,7 @@ from typing import IO
 import webencodings
 
 from thorflow.errors import InputError
+from thorflow.settings.source import encoding_named
 
 MOST_CHARACTERS = 2**20
 _OPEN_QUOTE = 'a quote is left open. Close it, or write it as "" inside quotes.'
@@ -25,7 +26,7 @@ def decoded_lines(
     file: IO[bytes], url: str, encoding: str = "utf-8", longest: int = -1
 ) -> Iterator[str]:
     """A byte-order mark outranks `encoding`."""
-    chosen = webencodings.decode(file.read(3), encoding, errors="ignore")[1]
+    chosen = webencodings.decode(file.read(3), encoding_named(encoding), errors="ignore")[1]
     file.seek(0)
     text = io.TextIOWrapper(file, chosen.codec_info.name)
     try:

@@ -21,6 +21,8 @@ from thorflow.data.holdout.choice import count_leaks, hold_out
 from thorflow.data.holdout.memory import sides_by_name
 from thorflow.data.journal import KEY_BYTES, PLACE, Journal
 from thorflow.data.ledger import counted
+from thorflow.data.pixel_checks import choose_mapping, refuse_blank
+from thorflow.data.pixel_mapping import FixedMapping
 from thorflow.data.samples import Samples
 from thorflow.data.sharding import pack, readers
 from thorflow.data.sources.catalog import to_bytes, to_node
@@ -42,6 +44,7 @@ class StoredImages(NamedTuple):
     """Validation images with a copy or their group in training."""
     disputed: int
     """Groups of copies whose classes differ."""
+    mapping: FixedMapping
 
 
 def create_samples(source: Source, samples: Iterable[Sample], by_class: bool = True) -> None:
@@ -100,8 +103,11 @@ def store_images(
             log.info("Read %d new or changed files of %d.", read, total)
         check_losses()
         rows, classes = _stored_rows(source)
-        links = index.links(rows[list(PLACED.names or ())].astype(PLACED), journal.shards, pool)
-        del index
+        placed = rows[list(PLACED.names or ())].astype(PLACED)
+        mapping = choose_mapping(source, journal)
+        refuse_blank(source, store, journal, placed, mapping)
+        links = index.links(placed, journal.shards, pool)
+        del index, placed
         copies = group_ids(rows["id"], np.concatenate([links, _same_originals(rows)]))
         samples = _grouped(source, rows, classes, copies)
         is_val = rows["is_val"]
@@ -113,7 +119,7 @@ def store_images(
     duplicates = count_leaks(samples, is_val, "image", source.ledger)
     labelled = np.unique(np.stack([copies, samples.labels.astype(np.uint64)], 1), axis=0)[:, 0]
     disputed = len(np.unique(labelled[1:][labelled[1:] == labelled[:-1]]))
-    return StoredImages(journal, duplicates, disputed)
+    return StoredImages(journal, duplicates, disputed, mapping)
 
 
 def group_of(checksum: bytes, group_id: int | None) -> int:

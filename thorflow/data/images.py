@@ -1,12 +1,16 @@
 """From an image file of any common kind to upright 8-bit RGB."""
 
+import contextlib
 import io
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pi_heif
+import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from thorflow.data.pixel_mapping import PLAIN, PixelMapping, Traits, to_rgb, traits_of
 from thorflow.errors import InputError
 from thorflow.storage.urls import locate
 
@@ -45,30 +49,54 @@ class UnreadableImage(InputError):
     """Its message is the reason alone. The caller knows the file."""
 
 
-def decode_rgb(data: bytes) -> np.ndarray:
+def decode_rgb(data: bytes, mapping: PixelMapping = PLAIN) -> np.ndarray:
     """Pixels as uint8 of shape (height, width, 3)."""
-    return np.asarray(decode_image(data))
+    return np.asarray(decode_image(data, mapping))
 
 
-def decode_image(data: bytes, shrink: int = 1) -> Image.Image:
-    """Transparent parts lie on white. A JPEG comes out up to `shrink` times smaller, and sooner."""
+def decode_image(data: bytes, mapping: PixelMapping = PLAIN, shrink: int = 1) -> Image.Image:
+    """A JPEG comes out up to `shrink` times smaller, and sooner."""
+    with _opened(data) as image:
+        if shrink > 1:
+            image.draft(None, (image.width // shrink, image.height // shrink))
+        image.load()
+        return upright_rgb(image, mapping, data)
+
+
+def upright_rgb(image: Image.Image, mapping: PixelMapping, file: bytes = b"") -> Image.Image:
+    turn = _turn_upright(image)
+    rgb = to_rgb(image, mapping, file)
+    return rgb if turn is None else rgb.transpose(turn)
+
+
+def examine(data: bytes) -> Traits:
+    """It refuses a JPEG file that was left half written."""
+    if not data.startswith(b"\xff\xd8"):
+        with _opened(data) as image:
+            return traits_of(image, data)
+    # Pillow would take the zeros for pixels. A whole file has its end mark before any padding.
+    if data.endswith(bytes(8)) and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
+        try:
+            simplejpeg.decode_jpeg(data, min_factor=8, min_height=1, min_width=1, strict=True)
+        except ValueError as error:
+            raise UnreadableImage("it is half written, and padded with zeros") from error
+    return Traits()
+
+
+@contextlib.contextmanager
+def _opened(data: bytes) -> Iterator[Image.Image]:
     if not data:
         raise UnreadableImage("the file is empty")
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            if shrink > 1:
-                image.draft(None, (image.width // shrink, image.height // shrink))
-            image.load()
-            turn = _turn_upright(image)
-            rgb = _to_rgb(image)
-            return rgb if turn is None else rgb.transpose(turn)
+            yield image
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"not an image in a known format ({', '.join(FORMATS)})") from error
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise UnreadableImage(f"more than the limit of {MAX_PIXELS:,} pixels") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
         raise UnreadableImage(str(error)) from error
 
 
@@ -86,11 +114,11 @@ def turn_of(data: bytes) -> Image.Transpose | None:
         return _turn_upright(image)
 
 
-def read_image(url: str) -> np.ndarray:
+def read_image(url: str, mapping: PixelMapping = PLAIN) -> np.ndarray:
     filesystem, path = locate(url)
     try:
         check_file_size(filesystem.size(path) or 0)
-        return decode_rgb(filesystem.cat_file(path))
+        return decode_rgb(filesystem.cat_file(path), mapping)
     except FileNotFoundError as error:
         raise InputError(f"Can't read the image {url}: there is no such file.") from error
     except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
@@ -109,14 +137,3 @@ def _turn_upright(image: Image.Image) -> Image.Transpose | None:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # Broken EXIF fails in many ways, and leaves the pixels sound.
         return None
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow's own conversion would clip these to white. Integers span 16 bits, floats 0 to 1.
-        grey = np.asarray(image, np.float32) * (255 if image.mode == "F" else 255 / 65535)
-        image = Image.fromarray(np.nan_to_num(grey).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")

@@ -13,6 +13,7 @@ import safetensors.numpy
 from thorflow.data.dataset import INDEX_COLUMNS, dataset_folder, is_whole
 from thorflow.data.image_splits import group_of
 from thorflow.data.journal import PLACE, Journal
+from thorflow.data.pixel_mapping import PLAIN, FixedMapping
 from thorflow.data.sources.catalog import to_node
 from thorflow.data.sources.source import Source
 from thorflow.records.dataset import DatasetRecord, SplitRecord
@@ -49,7 +50,7 @@ class StoredImage(NamedTuple):
 
 
 def write_dataset(
-    target: "ImageTarget", journal: Journal, store: Folder
+    target: "ImageTarget", journal: Journal, store: Folder, mapping: FixedMapping
 ) -> tuple[str, DatasetRecord]:
     """Returns its fingerprint, which depends on the images' bytes, labels and order, and not on
     places or times."""
@@ -61,11 +62,14 @@ def write_dataset(
             f"CREATE TABLE {split}_rows AS {_ROWS} AND split = '{split}' ORDER BY {target.order}"
         )
     splits = {split: _summary(target, journal, split) for split in source.splits}
-    record = DatasetRecord(classes=tuple(classes), mean=target.mean, splits=splits)
+    record = DatasetRecord(
+        classes=tuple(classes), mean=target.mean, splits=splits, **mapping._asdict()
+    )
     contents = {name: split.fingerprint for name, split in splits.items()}
     bound = [source.stored_side] if source.stored_side else []
     groups = _groups_digest(source)
-    fingerprint = digest([*target.identity(classes), contents, *bound, *groups])
+    mapped = [] if mapping == PLAIN else [mapping]
+    fingerprint = digest([*target.identity(classes), contents, *bound, *groups, *mapped])
     if not is_whole(store.url, fingerprint):  # A running job may be reading the one that is there.
         files = (
             file

@@ -1,13 +1,13 @@
 """What reading a source decided, doubted and left out. The log, the JSON and the report show it."""
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from thorflow.data.sources.samples import printable
-from thorflow.records.preparation import Skipped
+from thorflow.records.preparation import ColumnSummary, Skipped
 
 MOST_NOTES = 100
 """Of each kind. The rest are counted."""
@@ -22,6 +22,11 @@ class Ledger:
         self._warnings: dict[str, None] = {}
         self._unused: dict[Skipped, None] = {}
         self._lines: dict[tuple[str, str], array[int]] = defaultdict(lambda: array("q"))
+        self._counts = Counter[tuple[str, str]]()
+        self._examples: dict[tuple[str, str], str] = {}
+        self.mended: list[Skipped] = []
+        """What is used, but not as it was written."""
+        self.columns: list[ColumnSummary] = []
         self.skipped: list[Skipped] = []
         """What was taken for a sample or an annotation, and can't be used."""
         self.own_files: set[str] = set()
@@ -45,6 +50,11 @@ class Ledger:
         if url not in self.own_files:
             self._unused[Skipped(path=printable(url), reason=printable(reason))] = None
 
+    def count(self, noun: str, example: str, reason: str) -> None:
+        """Like `leave`, for one of many."""
+        self._counts[noun, reason] += 1
+        self._examples.setdefault((noun, reason), example)
+
     def leave_row(self, url: str, line: int, reason: str) -> None:
         self._lines[url, reason].append(line)
 
@@ -59,7 +69,11 @@ class Ledger:
     @property
     def unused(self) -> tuple[Skipped, ...]:
         """Rows have one entry for each file and reason, so that a million empty ones make one."""
-        entries = list(self._unused)
+        entries = []
+        for (noun, reason), count in self._counts.items():
+            text = f"{counted(count, noun)}, such as {self._examples[noun, reason]}: {reason}"
+            entries.append(Skipped(path=self.source, reason=printable(text)))
+        entries += self._unused
         for (url, reason), noted in self._lines.items():
             lines = np.unique(noted)  # A file may be read twice.
             at = f"line{'s' * (len(lines) > 1)} {some(lines, _SHOWN_LINES)}"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from thorflow.data.builtin import mark_url, source_url
 from thorflow.data.dataset import FINGERPRINT_VERSION, PreparedDataset
-from thorflow.data.ledger import Ledger
+from thorflow.data.ledger import MOST_NOTES, Ledger
 from thorflow.data.sharding import FORBIDDEN, MISSING
 from thorflow.data.sources.source import Source
 from thorflow.data.targets.classes import ClassTarget
@@ -20,7 +20,7 @@ from thorflow.storage.folder import Folder
 from thorflow.storage.formats import LISTING
 from thorflow.storage.leases import using
 
-_READER_VERSION = 4
+_READER_VERSION = 5
 """Raising it has every source listed again. It changes no fingerprint."""
 _LOGGED_SKIPPED = 10
 
@@ -60,6 +60,10 @@ def prepare(
             seen = ListingRecord(preparation=data, consulted=consulted)
             LISTING.write(root / "listings", record, seen)
     _log_news(data, said)
+    if data.files:
+        log.info("Files: %s", data.files)
+    for entry in data.mended[:_LOGGED_SKIPPED]:
+        log.warning("Mended %s: %s.", entry.path, entry.reason)
     for entry in data.skipped[:_LOGGED_SKIPPED]:
         log.warning("Skipped %s: %s.", entry.path, entry.reason)
     if len(data.skipped) > _LOGGED_SKIPPED:
@@ -94,6 +98,9 @@ def _summary(written: Written, ledger: Ledger) -> Preparation:
         skipped=tuple(ledger.skipped),
         decisions=ledger.decisions,
         unused=ledger.unused,
+        mended=tuple(ledger.mended[:MOST_NOTES]),
+        files=written.files,
+        columns=tuple(ledger.columns),
         warnings=ledger.warnings,
         example_image=written.example,
     )

@@ -13,8 +13,15 @@ from thorflow.cluster.plan import usable_cores
 from thorflow.data.copies.fingerprints import fingerprints_of, thumbnail
 from thorflow.data.copies.placed import PLACED
 from thorflow.data.hashing import file_id
-from thorflow.data.images import UnreadableImage, check_file_size, decode_rgb, shrunk_to_jpeg
+from thorflow.data.images import (
+    UnreadableImage,
+    check_file_size,
+    decode_rgb,
+    examine,
+    shrunk_to_jpeg,
+)
 from thorflow.data.journal import Journal
+from thorflow.data.pixel_mapping import EACH_ITS_OWN, PLAIN, Traits
 from thorflow.data.shards import add_shard
 from thorflow.data.sources.catalog import DAMAGE, Catalog, to_node
 from thorflow.data.sources.samples import printable
@@ -42,6 +49,7 @@ class _Image(NamedTuple):
     raw: bool
     file_sha256: bytes
     thumbnail: np.ndarray
+    traits: Traits
 
 
 Packed = Callable[[np.ndarray, Sequence[str], np.ndarray], None]
@@ -64,6 +72,10 @@ def pack(
 ) -> int:
     """Returns how many files it read. Memory holds the images of one shard at a time."""
     database = source.database
+    database.execute(
+        "DELETE FROM stored WHERE NOT is_examined AND key IN (SELECT key FROM samples "
+        "WHERE lower(substr(CAST(path AS TEXT), -4)) IN ('.png', '.tif', 'tiff', 'webp', '.pgm'))"
+    )
     database.execute(
         "CREATE TABLE new AS SELECT split, key, volume, path, size, stamp, offset FROM samples "
         f"WHERE problem = '' AND key NOT IN (SELECT key FROM stored) ORDER BY split, {ORDER}"
@@ -128,7 +140,7 @@ def _store_shard(
         rows.append((key, image.file_sha256, offset, length, image.height, image.width, image.raw))
         offset += length
     shard = add_shard(store, b"".join(image.stored for image in images.values()))
-    journal.add(shard, rows)
+    journal.add(shard, rows, {key: image.traits for key, image in images.items()})
     placed = np.array([(file_id(row[1]), 0, *row[2:]) for row in rows], PLACED)
     packed(placed, [shard], fingerprints_of([image.thumbnail for image in images.values()]))
 
@@ -138,7 +150,8 @@ def _check(catalog: Catalog, stored_side: int | None, node: FileNode) -> _Image 
     try:
         check_file_size(node.size)
         data = catalog.read(node)
-        pixels = decode_rgb(data)
+        traits = examine(data)
+        pixels = decode_rgb(data, EACH_ITS_OWN if traits.needs_mapping else PLAIN)
     except (UnreadableImage, NotImplementedError, *DAMAGE) as error:
         return str(error) or "its archive is damaged"
     except FileNotFoundError:
@@ -146,11 +159,12 @@ def _check(catalog: Catalog, stored_side: int | None, node: FileNode) -> _Image 
     except PermissionError:
         return FORBIDDEN
     checksum = hashlib.sha256(data).digest()
-    if stored_side and min(pixels.shape[:2]) > stored_side:
-        data, height, width = shrunk_to_jpeg(pixels, stored_side)
-        return _Image(data, height, width, False, checksum, thumbnail(pixels))
     height, width, _ = pixels.shape
-    raw = max(height, width) <= RAW_SIDE
-    return _Image(
-        pixels.tobytes() if raw else data, height, width, raw, checksum, thumbnail(pixels)
-    )
+    raw = False
+    # Each model maps these by its own range and background, so their files stay whole.
+    if not traits.needs_mapping:
+        if stored_side and min(height, width) > stored_side:
+            data, height, width = shrunk_to_jpeg(pixels, stored_side)
+        elif raw := max(height, width) <= RAW_SIDE:
+            data = pixels.tobytes()
+    return _Image(data, height, width, raw, checksum, thumbnail(pixels), traits)

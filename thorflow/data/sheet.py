@@ -1,6 +1,7 @@
-"""A CSV, TSV or Parquet file as rows of text, for tables of features and of labels alike."""
+"""A CSV, TSV, .xlsx or Parquet file as rows of text, for tables of features and of labels alike."""
 
 import contextlib
+import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, NamedTuple
@@ -11,7 +12,9 @@ import pyarrow.compute as pc
 
 from thorflow.data import delimited
 from thorflow.data.delimited import Cells
+from thorflow.data.ledger import some
 from thorflow.data.sources.catalog import DAMAGE
+from thorflow.data.workbook import MOST_BYTES, read_workbook
 from thorflow.errors import InputError
 from thorflow.storage.urls import locate
 
@@ -55,14 +58,20 @@ class Sheet:
         self._opener = opener
         self._encoding = encoding
         self.is_parquet = _is_parquet(url)
+        if url.lower().endswith((".xls", ".ods", ".numbers")):
+            raise InputError(f"{url} is a kind of spreadsheet that is not read. Save it as .xlsx.")
         self.separator = ","
         self.typed: set[int] = set()
         """The places of the columns that Parquet stores as numbers."""
         self.nested: list[str] = []
         """The names of those that it has no text for, such as lists. They are in no row."""
+        self.doubt = ""
+        """A sentence, if a choice was made that its user should hear of."""
         with self._opened() as file:
             if self.is_parquet:
                 self.width = len(self._read_schema(file))
+            elif _is_workbook(url):
+                self.width = self._read_workbook(file)
             else:
                 top = list(itertools.islice(self._lines(file), _SAMPLE_LINES))
                 self.separator, self.width = delimited.find_separator(top)
@@ -131,6 +140,16 @@ class Sheet:
         columns = [pa.array(column[:-1], pa.string()) for column in padded]
         return Batch(np.array(lines), np.array(list(map(len, cells))), columns)
 
+    def _read_workbook(self, file: IO[bytes]) -> int:
+        text, width, sheets = read_workbook(file.read(MOST_BYTES + 1), self.url, MOST_COLUMNS)
+        self._opener = lambda: io.BytesIO(text)
+        self._encoding = "utf-8"
+        if len(sheets) > 1:
+            self.doubt = (
+                f"Of {self.url}, only the sheet {sheets[0]} is read, not {some(sheets[1:])}."
+            )
+        return width
+
     def _read_schema(self, file: IO[bytes]) -> list[str]:
         self._names: list[str] = []
         for field in open_parquet(file).schema_arrow:
@@ -155,11 +174,15 @@ class Sheet:
 
 
 def place_in(url: str, line: int) -> str:
-    return f"{url}, {'row' if _is_parquet(url) else 'line'} {line}"
+    return f"{url}, {'row' if _is_parquet(url) or _is_workbook(url) else 'line'} {line}"
 
 
 def _is_parquet(url: str) -> bool:
     return url.lower().endswith(".parquet")
+
+
+def _is_workbook(url: str) -> bool:
+    return url.lower().endswith((".xlsx", ".xlsm"))
 
 
 def _open(url: str) -> IO[bytes]:

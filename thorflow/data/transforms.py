@@ -29,8 +29,13 @@ _POLICY = 31
 
 
 def evaluation_batch(images: Iterable[Picture], settings: Input) -> np.ndarray:
-    crops = [np.asarray(_resized(each, _centre(each, settings), settings.size)) for each in images]
-    return normalized(crops, settings)
+    return normalized([evaluation_pixels(each, settings) for each in images], settings)
+
+
+def evaluation_pixels(image: Picture, settings: Input) -> np.ndarray:
+    if isinstance(image, Encoded):
+        image = decode_image(image.data, settings)
+    return np.asarray(_resized(image, _centre(image, settings), settings.size))
 
 
 def training_batch(
@@ -74,7 +79,7 @@ def _augmented(
     box = None
     if augmentation.random_resized_crop:
         box = _random_box(image, draws, augmentation.least_area, settings.fit)
-    crop = _part(image, box or _centre(image, settings), settings.size, decoder)
+    crop = _part(image, box or _centre(image, settings), settings, decoder)
     if augmentation.color_jitter:
         crop = _jittered(_pillow(crop), 1 + augmentation.color_jitter * (2 * draws[_JITTER] - 1))
     if augmentation.flip and draws[_FLIP] < 0.5:
@@ -113,20 +118,23 @@ def _random_box(image: Picture, draws: np.ndarray, least_area: float, fit: str) 
     return None
 
 
-def _part(image: Picture, box: Box, size: int, decoder: str) -> Picture:
+def _part(image: Picture, box: Box, settings: Input, decoder: str) -> Picture:
+    size = settings.size
     if decoder == "turbo" and isinstance(image, Encoded):
         pixels = jpeg.resized_part(image, box, size)
         if pixels is not None:
             return pixels
-    return _resized(*_coarsest(image, box, size), size)
+    return _resized(*_coarsest(image, box, settings), size)
 
 
-def _coarsest(image: Picture, box: Box, size: int) -> tuple[Picture, Box]:
-    """Decoded as coarsely as leaves `size` pixels in the box. Evaluation decodes every pixel."""
+def _coarsest(image: Picture, box: Box, settings: Input) -> tuple[Picture, Box]:
+    """Decoded as coarsely as leaves enough pixels in the box. Evaluation decodes every pixel."""
     if not isinstance(image, Encoded):
         return image, box
     left, top, right, bottom = box
-    small = decode_image(image.data, int(min(right - left, bottom - top) // size))
+    small = decode_image(
+        image.data, settings, int(min(right - left, bottom - top) // settings.size)
+    )
     across, down = small.width / image.width, small.height / image.height
     right, bottom = min(right * across, small.width), min(bottom * down, small.height)
     return small, (left * across, top * down, right, bottom)
@@ -134,7 +142,7 @@ def _coarsest(image: Picture, box: Box, size: int) -> tuple[Picture, Box]:
 
 def _resized(image: Picture, box: Box, size: int) -> Picture:
     if shape_of(image) == (size, size) and box == (0, 0, size, size):
-        return _pillow(image) if isinstance(image, Encoded) else image
+        return image
     return _pillow(image).resize((size, size), Image.Resampling.BILINEAR, box)
 
 
@@ -154,8 +162,7 @@ def _mirrored(image: Picture) -> Picture:
 
 
 def _pillow(image: Picture) -> Image.Image:
-    if isinstance(image, Encoded):
-        return decode_image(image.data)
+    assert not isinstance(image, Encoded)
     return Image.fromarray(image) if isinstance(image, np.ndarray) else image
 
 

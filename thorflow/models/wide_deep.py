@@ -54,8 +54,8 @@ class WideDeep(nn.Cell):
         columns = model.columns
         chosen = model.model.wide_deep
         assert columns is not None
-        fields = len(columns.numeric) + len(columns.categorical)
-        inputs = 2 * len(columns.numeric) + 1
+        fields = len(columns.numbers) + len(columns.categorical)
+        inputs = 2 * len(columns.numbers) + 1
         self.wide = _Wide(batch, fields)
         self.deep = _Deep((batch, fields, chosen.width), inputs, chosen.hidden, dtype)
 

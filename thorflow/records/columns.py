@@ -12,6 +12,15 @@ class NumberForm(Record):
     unit: str = ""
 
 
+DATE_PARTS = ("day", "weekday", "hour", "day of the year")
+
+
+class DateColumn(Record):
+    name: str
+    day_first: bool | None = None
+    """As in 31/12/2024. None if training showed no such date."""
+
+
 class Columns(Record):
     """A table's columns, and what Wide&Deep makes of them."""
 
@@ -20,10 +29,24 @@ class Columns(Record):
     numeric: tuple[str, ...]
     categorical: tuple[str, ...]
     mean: tuple[float, ...] = ()
-    """Of each numeric column's signed logarithm in the training rows."""
+    """Of each of `numbers` in the training rows. A numeric column's is its signed logarithm."""
     std: tuple[float, ...] = ()
     forms: tuple[NumberForm, ...] = ()
     """Of each numeric column. Models from Thorflow 0.1.0 have none."""
+    dates: tuple[DateColumn, ...] = ()
+    tidies_categories: bool = False
+    """Whether odd spaces and letters count as plain ones, and NA and the like as missing."""
     key: tuple[str, ...] = ()
     group: str | None = None
     """These identify a row and its group. Scoring needs them, and predicting does not."""
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The names of a row's numbers: the numeric columns, and then the parts of each date."""
+        parts = (f"{date.name} ({part})" for date in self.dates for part in DATE_PARTS)
+        return (*self.numeric, *parts)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns that the model reads."""
+        return (*self.numeric, *self.categorical, *(date.name for date in self.dates))

@@ -18,6 +18,9 @@ class DatasetRecord(Record):
     splits: dict[str, SplitRecord]
     columns: Columns | None = None
     """Of a table."""
+    value_range: tuple[float, float] | None = None
+    background: int = 255
+    """How its deep and transparent images become 8-bit RGB."""
 
     @property
     def shards(self) -> set[str]:
@@ -34,6 +37,8 @@ class JournalEntry(Record):
     shard: str
     files: str
     """Base64 of a row for each file that the shard holds."""
+    traits: str | None = None
+    """The same for those that are deep or transparent, or have pages. None if nobody looked."""
 
 
 class HoldoutEntry(Record):

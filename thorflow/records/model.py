@@ -37,6 +37,8 @@ class ImageInput(Record):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     fit: str = "crop"
+    value_range: tuple[float, float] | None = None
+    background: int = 255
 
 
 class StoredFile(Record):

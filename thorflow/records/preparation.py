@@ -8,6 +8,32 @@ class Skipped(Record):
     reason: str
 
 
+class FileCounts(Record):
+    """An archive that is read counts as the files in it."""
+
+    total: int
+    samples: int
+    """Images, or files that hold many samples."""
+    annotations: int
+    left_out: int
+    folders_left_out: int
+    """The files in these are not listed, so no other count has them."""
+
+    def __str__(self) -> str:
+        whole = f" Whole folders left out: {self.folders_left_out:,}." * bool(self.folders_left_out)
+        return (
+            f"{self.total:,} in all, {self.samples:,} with samples, {self.annotations:,} with "
+            f"annotations, {self.left_out:,} left out.{whole}"
+        )
+
+
+class ColumnSummary(Record):
+    name: str
+    kind: str
+    examples: tuple[str, ...]
+    missing: int
+
+
 class Preparation(Record):
     fingerprint: str
     val_fingerprint: str
@@ -22,6 +48,10 @@ class Preparation(Record):
     """How the source was read, in sentences."""
     unused: tuple[Skipped, ...] = ()
     """What else the source holds. Unlike a skipped file, it was not taken for a sample."""
+    mended: tuple[Skipped, ...] = ()
+    """The first of what is used, but not as it was written."""
+    files: FileCounts | None = None
+    columns: tuple[ColumnSummary, ...] = ()
     warnings: tuple[str, ...] = ()
     example_image: str
     """A validation image, to try a model on."""

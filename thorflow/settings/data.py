@@ -1,8 +1,8 @@
 """The `data` section: the source, and how its images become inputs."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from thorflow.settings.section import Positive, Section, Share
 from thorflow.settings.source import SourceSettings, Texts
@@ -21,6 +21,17 @@ class Preprocessing(Section):
     """Subtracted from RGB values on a scale of 0 to 1."""
     std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
     """Divides RGB values, after `mean` is subtracted."""
+    value_range: tuple[float, float] | None = None
+    """The values of 16-bit and float images that become black and white. By default they
+    [follow from the data](data.md#images)."""
+    background: int = Field(255, ge=0, le=255)
+    """The grey behind transparent parts. At 255, a darker one is taken if the data needs it."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.value_range and self.value_range[0] >= self.value_range[1]:
+            raise ValueError("value_range must have the lower value first")
+        return self
 
 
 class Augmentation(Section):
@@ -66,6 +77,8 @@ class TableSettings(Section):
     """Columns that the model does not use."""
     decimal_mark: Literal["point", "comma"] | None = None
     """For columns whose own numbers don't show it, as when all are like 1,250."""
+    date_order: Literal["day_first", "month_first"] | None = None
+    """For columns whose own dates don't show it, as when all are like 01/02/2024."""
 
 
 class DataSettings(SourceSettings):

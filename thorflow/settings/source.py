@@ -1,5 +1,6 @@
 """The part of the `data` section that says how a source is read."""
 
+import codecs
 from typing import Annotated
 
 import webencodings
@@ -19,8 +20,15 @@ READING = (
 """The settings that say where a source has its images, labels and splits."""
 
 
+def encoding_named(label: str) -> webencodings.Encoding | None:
+    """By its name on the web, or a DOS code page, in which Windows writes a zip's names."""
+    if label.lower() in ("cp437", "cp850", "cp852"):
+        return webencodings.Encoding(label, codecs.lookup(label))
+    return webencodings.lookup(label)
+
+
 def _known_encoding(label: str) -> str:
-    if webencodings.lookup(label) is None:
+    if encoding_named(label) is None:
         raise ValueError("it should be an encoding's name, such as windows-1252 or shift_jis")
     return label
 

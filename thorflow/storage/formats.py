@@ -42,8 +42,8 @@ from thorflow.storage.migrations import (
 Result = TypeVar("Result", bound=Record)
 
 DATASET = BundleFormat("dataset", DatasetRecord, only_new_fields, only_new_fields)
-LISTING = DocumentFormat("listing", ListingRecord, relative_by_layout)
-JOURNAL_ENTRY = DocumentFormat("source", JournalEntry)
+LISTING = DocumentFormat("listing", ListingRecord, relative_by_layout, only_new_fields)
+JOURNAL_ENTRY = DocumentFormat("source", JournalEntry, only_new_fields)
 HOLDOUT_ENTRY = DocumentFormat("holdout", HoldoutEntry)
 SIDES_BY_NAME = DocumentFormat("sides", SidesByName)
 KNOWN_IMAGES = DocumentFormat("known-images", KnownImages)

@@ -14,7 +14,7 @@ from thorflow.records.metric import Metric
 from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
 from thorflow.registry.gate.measure import Measure
-from thorflow.settings import DataSettings, Settings
+from thorflow.settings import DataSettings, Preprocessing, Settings
 from thorflow.settings.code import ARGUMENTS_OF
 from thorflow.settings.stored import functions_of
 from thorflow.workloads.planner import Planner
@@ -107,7 +107,9 @@ class Workload:
             if "outputs" in keywords:
                 raise InputError(f"{ARGUMENTS_OF[key]} may not hold outputs. Set model.outputs.")
 
-    def describe_dataset(self, dataset: PreparedDataset) -> tuple[list[Table], list[Thumbnail]]:
+    def describe_dataset(
+        self, dataset: PreparedDataset, inputs: Preprocessing
+    ) -> tuple[list[Table], list[Thumbnail]]:
         """Its part of a dataset's report."""
         return [], []
 

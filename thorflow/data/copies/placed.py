@@ -9,6 +9,7 @@ from thorflow.data.copies.detail import SIDE
 from thorflow.data.dataset import INDEX_COLUMNS, PreparedDataset, as_picture
 from thorflow.data.hashing import file_ids
 from thorflow.data.images import Encoded, UnreadableImage, decode_image
+from thorflow.data.pixel_mapping import EACH_ITS_OWN, PixelMapping
 from thorflow.storage.folder import Folder
 
 PLACED = np.dtype([("id", "<u8"), *((name, "<i4") for name in INDEX_COLUMNS[1:])])
@@ -21,7 +22,9 @@ def placed_images(dataset: PreparedDataset, split: str) -> np.ndarray:
     return np.asarray(np.rec.fromarrays(columns, dtype=PLACED))
 
 
-def small_pixels(store: Folder, shards: Sequence[str], image: np.void) -> np.ndarray | None:
+def small_pixels(
+    store: Folder, shards: Sequence[str], image: np.void, mapping: PixelMapping = EACH_ITS_OWN
+) -> np.ndarray | None:
     """No larger than it takes to compare them. None if they are gone."""
     _, shard, offset, length, height, width, raw = image.item()
     path = f"{store.path}/shards/{shards[shard]}"
@@ -31,7 +34,7 @@ def small_pixels(store: Folder, shards: Sequence[str], image: np.void) -> np.nda
             return None
         picture = as_picture(data, height, width, raw)
         if isinstance(picture, Encoded):
-            picture = decode_image(data, shrink=min(height, width) // SIDE)
+            picture = decode_image(data, mapping, shrink=min(height, width) // SIDE)
     except (FileNotFoundError, UnreadableImage):
         return None
     shape = np.multiply((height, width), min(1, SIDE / min(height, width)))

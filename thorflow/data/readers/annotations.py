@@ -3,10 +3,10 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from thorflow.data.readers.reader import Layout, Nodes, Reader
 from thorflow.data.sources.file_index import FileIndex
@@ -29,18 +29,32 @@ class Box(NamedTuple):
     kind: Kind = Kind.PLAIN
 
 
-@dataclass
+@dataclass(slots=True)
 class Annotation:
     image: FileNode
     file: FileNode | None
     """What it was read from. Its name may tell the split."""
-    boxes: list[Box] = field(default_factory=list)
+    boxes: Collection[Box] = ()
     in_shares: bool = False
     """Whether the corners are shares of the width and height."""
     size: tuple[float, float] | None = None
     """The recorded width and height."""
-    splits: set[str] = field(default_factory=set)
+    splits: tuple[str, ...] = ()
     """The names of the splits that a list, a column or a setting of the source puts it in."""
+    written: str = ""
+    """The image's path as the file has it."""
+    classes: frozenset[str] = frozenset()
+    """Those that the source gives an id each, so that none is another's misspelling."""
+    tags: tuple[str, ...] = ()
+    """Classes of the whole image."""
+
+
+def annotated(
+    tree: FileIndex, written: str, file: FileNode, where: str, **facts: Any
+) -> Iterator[Annotation]:
+    """One, or none if the image is missing."""
+    if image := tree.image(written, file, where):
+        yield Annotation(image, file, written=written, **facts)
 
 
 def number(value: object) -> float:
@@ -69,12 +83,12 @@ def is_true(value: object) -> bool:
 def box_reader(
     name: str,
     title: str,
-    is_present: Callable[[FileIndex], bool],
+    is_present: Callable[[FileIndex], object],
     read: Callable[[FileIndex], Iterator[Annotation]],
     doubt: int,
 ) -> Reader:
     def read_own(source: Source, folder: FileNode, files: Nodes) -> Layout | None:
-        tree = FileIndex(source, files)
+        tree = files if isinstance(files, FileIndex) else FileIndex(source, files)
         return Layout(title, read(tree)) if is_present(tree) else None
 
     return Reader("boxes", (name,), read_own, doubt)

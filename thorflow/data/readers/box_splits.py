@@ -1,14 +1,15 @@
 """Which images train and which validate, by lists, columns, and the names of files and folders."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from thorflow.data.ledger import counted, some
 from thorflow.data.readers.annotations import Annotation
-from thorflow.data.sources.file_index import FileIndex, stem_of
+from thorflow.data.sources.file_index import FileIndex, path_parts, stem_of
 from thorflow.data.sources.patterns import folded, name_matches, parts_of
 from thorflow.data.sources.samples import SPLIT_WORDS, split_named, words
-from thorflow.data.sources.text import filled, read_lines
+from thorflow.data.sources.text import filled, read_bytes, read_lines
+from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 _BOTH = "trainval"
@@ -30,6 +31,8 @@ def choose_splits(tree: FileIndex, annotations: Sequence[Annotation]) -> list[st
     }
     held_out = next((kind for kind in ("val", "test") if kind in present), None)
     is_val = [held_out in own for own in kinds]
+    if not (settings.train_split or settings.val_split):
+        is_val = _without_shared(tree, annotations, kinds, is_val)
     if present & {"train", _BOTH}:
         is_train = [bool(own & {"train", _BOTH}) for own in kinds]
     else:
@@ -48,11 +51,29 @@ def choose_splits(tree: FileIndex, annotations: Sequence[Annotation]) -> list[st
     counts = Counter(splits)
     if counts["val"] and (name := settings.val_split or held_out):
         source.ledger.decide(f"It validates on the {counted(counts['val'], 'image')} of {name}.")
-    if counts[""]:
-        example = annotations[splits.index("")].image
-        images = f"{counted(counts[''], 'image')}, such as {source.shown(example)}"
-        source.ledger.leave(source.location, f"{images}: in no split that is used")
     return splits
+
+
+def _without_shared(
+    tree: FileIndex, annotations: Sequence[Annotation], kinds: list[set[str]], is_val: list[bool]
+) -> list[bool]:
+    """Two lists with the same images are no split. Two that share some disagree."""
+    shared = [
+        each
+        for each, own, val in zip(annotations, kinds, is_val, strict=True)
+        if val and each.splits and "train" in own
+    ]
+    if shared and len(shared) == sum(is_val) == sum("train" in own for own in kinds):
+        tree.source.ledger.decide("Training and validation list the same images.")
+        return [False] * len(is_val)
+    if shared:
+        source = tree.source
+        raise InputError(
+            f"In {source.location}, {' and '.join(sorted(set(shared[0].splits)))} both have "
+            f"{source.shown(*(each.image for each in shared))}. Keep each in one, or choose with "
+            "data.val_split."
+        )
+    return is_val
 
 
 def _names(tree: FileIndex, annotation: Annotation) -> set[str]:
@@ -86,37 +107,36 @@ def _matching(tree: FileIndex, names: list[set[str]], pattern: str, key: str) ->
 
 
 def _add_lists(tree: FileIndex, annotations: Sequence[Annotation]) -> None:
-    """Such as VOC's ImageSets/Main/train.txt, or Darknet's train.txt."""
-    settings = tree.source.settings
-    named = {
-        stem_of(parts[-1])
-        for each in (settings.train_split, settings.val_split)
-        if (parts := parts_of(each or ""))
-    }
-    by_stem = defaultdict(list)
-    for annotation in annotations:
-        by_stem[stem_of(annotation.image.name)].append(annotation)
-    for file in tree.files(".txt"):
-        split = stem_of(file.name)
-        folders = tree.parts(file)[:-1]
-        if (
-            split not in {*SPLIT_WORDS, _BOTH, *named}
-            or _OTHER_TASKS & {*folders[-1:]}
-            or split in by_stem
-        ):
-            continue
-        missing = []
-        for line, text in filled(read_lines(tree.source, file)):
-            path = folded(text.strip('"'))
-            name = (parts_of(path) or [""])[-1]
-            found = by_stem.get(name) or by_stem.get(stem_of(name), [])
-            if len(found) > 1:
-                image = tree.image(path, file, f"{tree.source.url(file)}, line {line}")
-                found = [each for each in found if each.image == image]
-            for annotation in found:
-                annotation.splits.add(split)
-            missing += [] if found else [str(line)]
-        if missing:
-            tree.source.ledger.leave(
-                tree.source.url(file), f"no labelled image is named by line {some(missing)}"
-            )
+    source = tree.source
+    lists = tree.split_lists or _lists_by_name(tree)
+    by_image = {each.image: each for each in annotations} if lists else {}
+    for file, split in lists.items():
+        url = source.url(file)
+        source.used.add(file)
+        for line, text in filled(read_lines(source, file)):
+            image = tree.find(text.strip('"'), file, f"{url}, line {line}")
+            if image in by_image:
+                by_image[image].splits += (split,)
+            else:
+                source.ledger.leave_row(url, line, "it names no labelled image")
+
+
+def _lists_by_name(tree: FileIndex) -> dict[FileNode, str]:
+    """Such as VOC's ImageSets/Main/train.txt, Darknet's train.txt or autosplit_val.txt."""
+    source = tree.source
+    chosen = (source.settings.train_split, source.settings.val_split)
+    usual = {*SPLIT_WORDS, _BOTH, *(stem_of(path_parts(each)[-1]) for each in chosen if each)}
+    files = [
+        file
+        for file in tree.files(".txt")
+        if file not in source.used and not _OTHER_TASKS & {*tree.parts(file)[-2:-1]}
+    ]
+    lists = [file for file in files if stem_of(file.name) in usual] or [
+        file for file in files if split_named(file.name) and _names_images(tree, file)
+    ]
+    return {file: stem_of(file.name) for file in lists}
+
+
+def _names_images(tree: FileIndex, file: FileNode) -> bool:
+    top = read_bytes(tree.source, file)[:4096].decode(errors="ignore").splitlines()
+    return any(tree.named_like(path_parts(line)[-1]) for line in top)

@@ -19,7 +19,7 @@ _FILE = re.compile(
     re.IGNORECASE,
 )
 _LIST_OF_LABELS = re.compile(r"(.*[_.-])?labels?([_-]?list)?\.txt", re.IGNORECASE)
-_GAP = re.compile(r"NaN|nan|NULL|#?N/A|n/a|#(DIV/0|REF|VALUE|NUM|NULL)!|#NAME\?")
+_GAP = re.compile(r"NaN|nan|NULL|<NA>|\\N|#?N/A|n/a|#(DIV/0|REF|VALUE|NUM|NULL)!|#NAME\?")
 """What pandas, databases and spreadsheets write where there is no value."""
 _HEADINGS = {"name", "names", "class", "classes", "label", "labels", "class name", "class_name"}
 
@@ -39,7 +39,7 @@ class ClassNames:
             raise InputError(f"{where}: the label {label!r} holds a line break. Remove that.")
         if re.fullmatch(r"\[.*,.*\]", label):
             raise InputError(f"{where}: the image has the labels {label}, but may have only one.")
-        if _GAP.fullmatch(label) and label not in self.names:
+        if is_gap(label) and label not in self.names:
             return ""
         number = whole_number(unicodedata.normalize("NFKC", label))
         if self.names and label and (number is not None or label not in self._known):
@@ -65,6 +65,10 @@ class ClassNames:
     def named(self, name: str) -> str:
         """For a folder's or column's name, which is no label even if it is a number."""
         return class_name(" ".join(name.splitlines()))
+
+
+def is_gap(cell: str) -> bool:
+    return bool(_GAP.fullmatch(cell))
 
 
 def _is_digits(label: str) -> bool:
@@ -100,6 +104,10 @@ def find_class_names(
 
 def parse_class_names(lines: Iterator[str], url: str, ledger: Ledger) -> tuple[str, ...]:
     return _parse(lines, url, ledger)[0]
+
+
+def numbered_class_names(lines: Iterator[str], url: str, ledger: Ledger) -> dict[int, str]:
+    return dict(enumerate(*_parse(lines, url, ledger)))
 
 
 def _parse(lines: Iterator[str], url: str, ledger: Ledger) -> tuple[tuple[str, ...], int]:

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from thorflow.data.readers.annotations import Annotation, Box, box_reader, number
+from thorflow.data.readers.annotations import Annotation, Box, annotated, box_reader, number
 from thorflow.data.sources.file_index import FileIndex
 from thorflow.data.sources.source import folder_of
 from thorflow.data.sources.text import fields, filled, is_comment, read_lines, whole_number
@@ -28,15 +28,17 @@ def read(tree: FileIndex) -> Iterator[Annotation]:
     for regions in tree.label_files(_REGIONS):
         images = _beside(tree, regions, regions.name[: -len(_REGIONS)] + _IMAGES)
         classes = tree.source.named.get("classes_file") or [_beside(tree, regions, _CLASSES)]
-        boxes = _boxes(tree, regions, _names(tree, classes[0]))
+        names = _names(tree, classes[0])
+        declared = frozenset(names.values())
+        boxes = _boxes(tree, regions, names)
+        tree.source.used |= {regions, images, classes[0]}
         seen = set()
         for where, match in _lines(tree, images, _IMAGE_LINE, "id, path and 0"):
             if (key := int(match[1])) in seen:
                 raise InputError(f"{where}: the id {key} is given twice.")
             seen.add(key)
             own = boxes.pop(key, [])
-            if image := tree.image(match[2], images, where):
-                yield Annotation(image, images, own)
+            yield from annotated(tree, match[2], images, where, boxes=own, classes=declared)
         for key, own in boxes.items():
             tree.source.ledger.skip(own[0].where, f"{images.name} has no image with the id {key}")
 
@@ -88,4 +90,4 @@ def _boxes(tree: FileIndex, file: FileNode, names: dict[int, str]) -> dict[int, 
     return boxes
 
 
-READERS = (box_reader("cntk", "CNTK's map and ROI files", is_present, read, doubt=3),)
+READERS = (box_reader("cntk", "CNTK's map and ROI files", is_present, read, doubt=8),)

@@ -1,7 +1,5 @@
 """COCO: a JSON file for each split. Ids are compared as text, and classes go by their names."""
 
-import json
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,49 +7,33 @@ from thorflow.data.readers.annotations import (
     Annotation,
     Box,
     Kind,
+    annotated,
     box_reader,
     is_true,
     number,
     recorded_size,
 )
+from thorflow.data.readers.documents import in_format, read_json
+from thorflow.data.readers.shapes import NO_BOX, Corners, around, from_corner, turned
 from thorflow.data.sources.file_index import FileIndex
-from thorflow.data.sources.text import read_bytes, read_lines
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 
 
-def is_present(tree: FileIndex) -> bool:
-    # Without its zeros, the text of any UTF encoding can be searched.
-    texts = (read_bytes(tree.source, file).replace(b"\0", b"") for file in _files(tree))
-    return any(b'"annotations"' in text and b'"images"' in text for text in texts)
+def files_in(tree: FileIndex) -> list[FileNode]:
+    files = tree.documents(
+        ".json", lambda keys: keys & {"images", "file_name"} and keys & {"annotations", "image_id"}
+    )
+    return [file for file in files if tree.named or not file.name.startswith(_OTHER_TASKS)]
 
 
 def read(tree: FileIndex) -> Iterator[Annotation]:
-    for file in _files(tree):
-        url = tree.source.url(file)
-        try:
-            content = json.loads("".join(read_lines(tree.source, file)))
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{url} is not sound JSON: {error}. Mend it, or leave it out with data.exclude."
-            ) from error
-        if not (isinstance(content, dict) and {"images", "annotations"} <= content.keys()):
-            tree.source.ledger.leave(url, "it has no images and annotations")
-            continue
-        try:
+    for file in files_in(tree):
+        content = read_json(tree.source, file)
+        with in_format(tree.source.url(file), "COCO's"):
             yield from _read(tree, file, content)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"{url} is not in COCO's format: an entry lacks a field ({error})."
-            ) from error
-
-
-def _files(tree: FileIndex) -> list[FileNode]:
-    return [
-        f for f in tree.label_files(".json") if tree.named or not f.name.startswith(_OTHER_TASKS)
-    ]
 
 
 def _read(tree: FileIndex, file: FileNode, content: dict[str, Any]) -> Iterator[Annotation]:
@@ -68,18 +50,32 @@ def _read(tree: FileIndex, file: FileNode, content: dict[str, Any]) -> Iterator[
         if image not in boxes:
             tree.source.ledger.skip(where, f"there is no image with the id {image}")
             continue
-        given = each.get("bbox")
-        x, y, width, height = (
-            map(number, given) if isinstance(given, list) and len(given) == 4 else [math.nan] * 4
-        )
         kind = Kind.CROWD if is_true(each.get("iscrowd")) else Kind.PLAIN
         name = names.get(_id(each.get("category_id")), "")
-        boxes[image].append(Box(name, (x, y, x + width, y + height), where, kind))
+        boxes[image].append(Box(name, _corners(each), where, kind))
+    classes = frozenset(names.values())
     for key, each in images.items():
-        if node := tree.image(str(each["file_name"]), file, f"{url}, image {key}"):
-            yield Annotation(
-                node, file, boxes[key], size=recorded_size(each.get("width"), each.get("height"))
-            )
+        yield from annotated(
+            tree,
+            str(each["file_name"]),
+            file,
+            f"{url}, image {key}",
+            boxes=boxes.pop(key),
+            size=recorded_size(each.get("width"), each.get("height")),
+            classes=classes,
+        )
+
+
+def _corners(annotation: dict[str, Any]) -> Corners:
+    given = annotation.get("bbox")
+    if isinstance(given, list) and len(given) == 4:
+        attributes = annotation.get("attributes")
+        degrees = attributes.get("rotation") if isinstance(attributes, dict) else None  # CVAT's
+        return turned(from_corner(*map(number, given)), degrees)
+    if not given and isinstance(outlines := annotation.get("segmentation"), list):
+        numbers = [each for outline in outlines for each in outline]
+        return around(zip(numbers[::2], numbers[1::2], strict=False))
+    return NO_BOX
 
 
 def _by_id(entries: list[dict[str, Any]], url: str, what: str) -> dict[str, dict[str, Any]]:
@@ -94,4 +90,4 @@ def _id(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-READERS = (box_reader("coco", "COCO's JSON", is_present, read, doubt=1),)
+READERS = (box_reader("coco", "COCO's JSON", files_in, read, doubt=1),)

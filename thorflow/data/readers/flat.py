@@ -35,7 +35,7 @@ def labels_files(source: Source, split: str, near: Sequence[FileNode]) -> list[F
         file
         for file in near
         if may_be_table(file)
-        and file.name.lower().endswith((".txt", ".csv", ".tsv"))
+        and file.name.lower().endswith((".txt", ".csv", ".tsv", ".xlsx"))
         and "blacklist" not in file.name
         and (_split_of(source, file) == split or _is_for_any_split(file))
     ]

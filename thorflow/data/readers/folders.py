@@ -2,6 +2,7 @@
 
 import itertools
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 
 from thorflow.data.readers import mindrecord, parquet, webdataset
@@ -36,11 +37,18 @@ from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 # As Hugging Face and Roboflow call the table in a split's folder.
-_OWN_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv")
+_OWN_TABLES = (
+    "metadata.csv",
+    "metadata.jsonl",
+    "metadata.parquet",
+    "metadata.xlsx",
+    "_classes.csv",
+)
 _NO_IMAGES = (
     ".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".html", ".pdf",
     ".xlsx", ".mat", ".npy", ".xmp", ".aae", ".mov", ".mp4",
 )  # fmt: skip
+_NO_CLASS_YET = re.compile(r"(?i)_?(no[_ -]?labels?|unlabell?ed|to[_ -]?label|unsorted)")
 
 
 def _read_splits(source: Source, folder: FileNode, entries: Nodes) -> Layout | None:
@@ -196,6 +204,8 @@ def _by_class(
     for place in places:
         if place in shards:
             yield from webdataset.shard_samples(source, source.enter(place), split, classes)
+        elif _NO_CLASS_YET.fullmatch(stem(place)):
+            source.explained[place] = "its images are not labelled yet"
         else:
             yield from _of_class(source, place, source.enter(place), split)
     for node in source.children(folder):

@@ -22,14 +22,14 @@ from thorflow.data.sources.samples import (
     split_named,
     words,
 )
-from thorflow.data.sources.source import SAY_OUTRIGHT, Source, folder_of
+from thorflow.data.sources.source import EXCLUDED, SAY_OUTRIGHT, Source, folder_of
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
 ONE_SET = "one set of classes"
 _MOST_NAMED = 3
 """More that are unused for one reason are counted."""
-_DATA = (*SUFFIXES, ".json", ".mat", ".xlsx", ".xls", ".npy")
+_DATA = (*SUFFIXES, ".json", ".mat", ".xls", ".npy")
 _LABEL_WORDS = {"label", "labels", "classes", "annotations", "truth", "gt", "list", "split"}
 _COMPANIONS = {"mask", "masks", "label", "labels", "annotations", "gt"}
 
@@ -91,7 +91,9 @@ class Leftovers:
                 elif is_place(node):
                     source.ledger.leave(source.url(node), source.explained[node])
             elif source.is_excluded(node):
-                self._count(node, "left out by data.exclude")
+                self._count(node, EXCLUDED)
+            elif reason := source.why_hidden(node):
+                self._count(node, reason)
             elif node in source.explained:
                 source.ledger.leave(source.url(node), source.explained[node])
             elif is_place(node):

@@ -1,4 +1,4 @@
-"""The CSV, TSV and Parquet files whose rows are the samples, each with its split."""
+"""The CSV, TSV, .xlsx and Parquet files whose rows are the samples, each with its split."""
 
 import re
 
@@ -7,7 +7,7 @@ from thorflow.data.sources.samples import Sample, split_in
 from thorflow.data.sources.source import OTHER, Source
 from thorflow.data.sources.volumes import FileNode
 
-_TABLE = re.compile(r".+\.((csv|tsv|txt|data|test)(\.(gz|bz2|xz))?|parquet)", re.IGNORECASE)
+_TABLE = re.compile(r".+\.((csv|tsv|txt|data|test)(\.(gz|bz2|xz))?|parquet|xls[xm])", re.IGNORECASE)
 
 
 def _read(source: Source, folder: FileNode, entries: Nodes) -> Layout | None:

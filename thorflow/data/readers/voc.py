@@ -1,68 +1,61 @@
 """Pascal VOC: an XML file for each image. Coordinates are taken as they are written."""
 
-import posixpath
+import math
 from collections.abc import Iterator
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from thorflow.data.readers.annotations import (
     Annotation,
     Box,
     Kind,
+    annotated,
     box_reader,
     is_true,
     number,
     recorded_size,
 )
+from thorflow.data.readers.documents import read_xml, skipping
+from thorflow.data.readers.shapes import Corners, from_centre, turned
 from thorflow.data.sources.file_index import FileIndex
 from thorflow.data.sources.volumes import FileNode
 
-MOST_BYTES = 16 * 2**20
 
-
-def is_present(tree: FileIndex) -> bool:
-    return any(_parsed(tree, file)[0] is not None for file in tree.label_files(".xml")[:20])
+def files_in(tree: FileIndex) -> list[FileNode]:
+    return tree.documents(".xml", lambda tags: "annotation" in tags)
 
 
 def read(tree: FileIndex) -> Iterator[Annotation]:
-    for file in tree.label_files(".xml"):
+    for file in files_in(tree):
         url = tree.source.url(file)
-        root, problem = _parsed(tree, file)
-        if root is None:
-            tree.source.ledger.skip(url, problem)
-            continue
-        # Renaming both files leaves the name inside stale, so the file's own name comes first.
-        own = posixpath.splitext(file.name)[0]
-        written = (
-            own
-            if tree.has_image(file.name) or tree.has_image(own)
-            else root.findtext("filename", own).strip()
-        )
-        if image := tree.image(written, file, url):
-            boxes = [
-                _box(each, f"{url}, object {n}") for n, each in enumerate(root.iter("object"), 1)
-            ]
-            size = recorded_size(root.findtext("size/width"), root.findtext("size/height"))
-            yield Annotation(image, file, boxes, size=size)
+        root = None
+        with skipping(tree.source, file):
+            root = read_xml(tree.source, file)
+        if root is not None and root.tag == "annotation":
+            objects = enumerate(root.iter("object"), 1)
+            yield from annotated(
+                tree,
+                tree.name_for(file, root.findtext("filename", "")),
+                file,
+                url,
+                boxes=[_box(each, f"{url}, object {place}") for place, each in objects],
+                size=recorded_size(root.findtext("size/width"), root.findtext("size/height")),
+            )
+        elif root is not None:
+            tree.source.used.discard(file)
 
 
-def _parsed(tree: FileIndex, file: FileNode) -> tuple[ElementTree.Element | None, str]:
-    if file.size > MOST_BYTES:
-        return None, f"it is larger than the limit of {MOST_BYTES >> 20} MiB"
-    try:
-        root = ElementTree.fromstring(tree.source.read(file).strip(b" \t\r\n\x1a"))
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        return None, f"it is not sound XML: {error}"
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-    return (root, "") if root.tag == "annotation" else (None, "it is no VOC annotation")
-
-
-def _box(element: ElementTree.Element, where: str) -> Box:
-    corners = (
-        number(element.findtext(f"bndbox/{key}")) for key in ("xmin", "ymin", "xmax", "ymax")
-    )
+def _box(element: Element, where: str) -> Box:
     kind = Kind.DIFFICULT if is_true(element.findtext("difficult")) else Kind.PLAIN
-    return Box(element.findtext("name", ""), tuple(corners), where, kind)
+    return Box(element.findtext("name", ""), _corners(element), where, kind)
 
 
-READERS = (box_reader("voc", "Pascal VOC's XML", is_present, read, doubt=2),)
+def _corners(element: Element) -> Corners:
+    if (rotated := element.find("robndbox")) is not None:  # roLabelImg's
+        *box, radians = (number(rotated.findtext(key)) for key in ("cx", "cy", "w", "h", "angle"))
+        return turned(from_centre(*box), math.degrees(radians))
+    corners = (element.findtext(f"bndbox/{key}") for key in ("xmin", "ymin", "xmax", "ymax"))
+    degrees = element.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
+    return turned(tuple(map(number, corners)), degrees)
+
+
+READERS = (box_reader("voc", "Pascal VOC's XML", files_in, read, doubt=2),)

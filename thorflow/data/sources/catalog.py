@@ -16,8 +16,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, cast
 
-import webencodings
-
 from thorflow.data.sources import archives
 from thorflow.data.sources.volumes import (
     FOLDER,
@@ -30,6 +28,7 @@ from thorflow.data.sources.volumes import (
     is_junk,
 )
 from thorflow.errors import InputError
+from thorflow.settings.source import encoding_named
 from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.urls import locate
 
@@ -79,6 +78,9 @@ class Catalog:
             self.holders[len(self.volumes)] = holder
         self.volumes.append(volume)
         return len(self.volumes) - 1
+
+    def scratch_file(self) -> IO[bytes]:
+        return self._cleanup.enter_context(tempfile.TemporaryFile(dir=self.scratch))
 
     def url(self, node: FileNode) -> str:
         return self.volumes[node.volume].url(node.path)
@@ -168,7 +170,13 @@ class Catalog:
         if node not in self._entered:
             try:
                 self._entered[node] = FileNode(self._mount(node), "")
-            except (*DAMAGE, UnicodeError) as error:
+            except UnicodeError as error:
+                raise InputError(
+                    f"The names in {self.url(node)} are not {self.encoding.upper()} text. Set "
+                    "data.encoding, such as to gbk or shift_jis, or to cp850 for a zip from "
+                    "Windows in western Europe."
+                ) from error
+            except DAMAGE as error:
                 raise InputError(f"The archive {self.url(node)} is damaged: {error}.") from error
         return self._entered[node]
 
@@ -219,8 +227,8 @@ class Catalog:
     def _mount(self, node: FileNode) -> int:
         url = self.url(node)
         span = self.span(node)
-        codec = webencodings.lookup(self.encoding).codec_info.name
-        names = None if codec == "utf-8" else codec
+        encoding = encoding_named(self.encoding)
+        names = encoding and encoding.codec_info.name
         if node.name.lower().endswith(".zip"):
             file = self._cleanup.enter_context(self.whole(span).open())
             archive = zipfile.ZipFile(file, metadata_encoding=names)

@@ -2,33 +2,48 @@
 
 import itertools
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
 
+from thorflow.data.sources.by_products import is_derived, looks_like_mask
 from thorflow.data.sources.patterns import folded, parts_of
-from thorflow.data.sources.samples import is_image
-from thorflow.data.sources.source import Source
+from thorflow.data.sources.samples import IMAGE_SUFFIXES, is_image
+from thorflow.data.sources.source import Source, folder_of
+from thorflow.data.sources.text import read_bytes
 from thorflow.data.sources.volumes import FileNode
+from thorflow.errors import InputError
+
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
+"""Label Studio puts it before a file's name."""
+_KEY_OR_TAG = re.compile(rb'"\s*(\w{1,24})\s*"\s*:|<(?:\w+:)?(\w{1,24})')
+_SEARCHED_BYTES = 2**18
+_PROBES = 20
 
 
 def stem_of(name: str) -> str:
     return folded(posixpath.splitext(name)[0])
 
 
-class FileIndex:
+class FileIndex(Sequence[FileNode]):
     def __init__(self, source: Source, files: Sequence[FileNode]) -> None:
         self.source = source
+        self._files = files
         self.images = [node for node in files if is_image(node)]
-        self._others = [node for node in files if not is_image(node)]
+        self._others = [node for node in files if not (is_image(node) or node.is_folder)]
         self.named = [source.file] if source.file else source.named.get("labels_file", [])
+        self.split_lists: dict[FileNode, str] = {}
+        """Those that the source declares, each with its split."""
+        self._keys: dict[FileNode, frozenset[str]] = {}
 
-    @cached_property
-    def _by_stem(self) -> dict[str, list[FileNode]]:
-        found = defaultdict(list)
-        for image in self.images:
-            found[stem_of(image.name)].append(image)
-        return found
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._files[index]
 
     def files(self, *endings: str) -> list[FileNode]:
         return [node for node in self._others if node.name.lower().endswith(endings)]
@@ -39,43 +54,145 @@ class FileIndex:
             return [node for node in self.named if node.name.lower().endswith(endings)]
         return self.files(*endings)
 
+    def documents(self, ending: str, is_own: Callable[[frozenset[str]], object]) -> list[FileNode]:
+        """The JSON or XML files whose keys or tags `is_own` accepts. Of those that are named after
+        an image, the first few speak for all."""
+        files = self.label_files(ending)
+        sidecars = dict.fromkeys(file for file in files if self.named_like(_bare(file)))
+        probes = itertools.islice(sidecars, _PROBES)
+        has_sidecars = any(is_own(self._keys_in(file)) for file in probes)
+        return [
+            file
+            for file in files
+            if (has_sidecars if file in sidecars else is_own(self._keys_in(file)))
+        ]
+
     def parts(self, node: FileNode) -> list[str]:
         return list(map(folded, self.source.parts(node)))
 
-    def has_image(self, name: str) -> bool:
-        return stem_of(name) in self._by_stem
-
-    def image(self, written: str, file: FileNode, where: str) -> FileNode | None:
-        """For a path as a file gives it, which may be stale or lack its ending.
-
-        Of namesakes, that with the most of the path counts, and then the one nearest to the file.
-        """
-        *folders, name = [*map(folded, parts_of(written))] or [""]
-        found = self._by_stem.get(name) or self._by_stem.get(stem_of(name), [])
-        if len(found) == 1:
-            return found[0]
-        merits = [self._merit(image, folders, name, file) for image in found]
-        if not found or merits.count(max(merits)) > 1:
-            problem = f"could be {self.source.shown(*found)}" if found else "is not in the source"
-            self.source.ledger.skip(where, f"its image {written} {problem}")
-            return None
-        return found[merits.index(max(merits))]
-
-    def _merit(
-        self, image: FileNode, folders: list[str], name: str, file: FileNode
-    ) -> tuple[int, ...]:
-        *own, own_name = self.parts(image)
-        *beside, file_name = self.parts(file)
-        in_file_s_name = sum(folder in file_name or folder in beside for folder in own)
+    def named_like(self, name: str) -> list[FileNode]:
+        """The images that a name without folders may mean. It may lack its ending."""
+        name = folded(name)
+        stem, ending = posixpath.splitext(name)
         return (
-            _shared(own[::-1], folders[::-1]),
-            _shared(own, beside),
-            in_file_s_name,
-            own_name == name,
+            self._by_stem.get(name)
+            or (ending[1:].isalpha() and self._by_stem.get(stem))
+            or self._by_loose_name.get(_loose(name))
+            or self._by_loose_name.get(_loose(_UPLOAD_PREFIX.sub("", name)), [])
         )
 
+    def image(self, written: str, file: FileNode, where: str) -> FileNode | None:
+        """For a path or URL as `file` gives it, which may be stale. A missing one is noted."""
+        if (found := self.find(written, file, where)) is None:
+            self.source.ledger.skip(where, f"its image {written} is not in the source")
+        return found
 
-def _shared(ours: Sequence[str], theirs: Sequence[str]) -> int:
+    def find(self, written: str, file: FileNode, where: str) -> FileNode | None:
+        *folders, name = path_parts(written)
+        found = self.named_like(name)
+        if folders and folders[-1] in self._folders:  # Then it is not stale.
+            found = [image for image in found if folders[-1] in self.parts(image)[:-1]]
+        elif self._has_photos:
+            found = [
+                image
+                for image in found
+                if folder_of(image) == folder_of(file) or not is_derived(self.parts(image))
+            ]
+        return self.best(found, written, file, where)
+
+    def best(
+        self, found: Sequence[FileNode], written: str, file: FileNode, where: str
+    ) -> FileNode | None:
+        """Of namesakes, that with the most of the path, and then the one nearest to the file."""
+        if len(found) < 2:
+            return next(iter(found), None)
+        merits = [self._merit(image, written, file) for image in found]
+        best = [image for image, merit in zip(found, merits, strict=True) if merit == max(merits)]
+        if len(best) > 1:
+            raise InputError(
+                f"{where}: the image {written} could be {self.source.shown(*best)}. Leave the "
+                "wrong ones out with data.exclude."
+            )
+        return best[0]
+
+    def name_for(self, file: FileNode, inside: str) -> str:
+        """What a file for one image calls it. Renaming both leaves the name `inside` stale."""
+        own = _bare(file)
+        name = path_parts(inside)[-1]
+        return (
+            inside if name and (stem_of(name) == folded(own) or not self.named_like(own)) else own
+        )
+
+    def fit(self, image: FileNode, written: str) -> int:
+        """How many of the written folders are the image's own."""
+        return shared_start(self.parts(image)[-2::-1], path_parts(written)[-2::-1])
+
+    def _merit(self, image: FileNode, written: str, file: FileNode) -> tuple[int, ...]:
+        *own, own_name = self.parts(image)
+        *beside, file_name = self.parts(file)
+        return (
+            not self.source.is_excluded(image),
+            self.fit(image, written),
+            not looks_like_mask([*own, own_name]),
+            shared_start(own, beside),
+            sum(folder in file_name or folder in beside for folder in own),
+            own_name == path_parts(written)[-1],
+        )
+
+    def _keys_in(self, file: FileNode) -> frozenset[str]:
+        """Those near its start and end. Without its zeros, UTF-16 can be searched too."""
+        if file not in self._keys:
+            data = read_bytes(self.source, file)
+            ends = data[:_SEARCHED_BYTES] + data[_SEARCHED_BYTES:][-_SEARCHED_BYTES:]
+            found = _KEY_OR_TAG.findall(ends.replace(b"\0", b"").lower())
+            self._keys[file] = frozenset((key or tag).decode() for key, tag in found)
+        return self._keys[file]
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[FileNode]]:
+        return self._images_by(stem_of)
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, list[FileNode]]:
+        return self._images_by(_loose)
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {folded(folder_of(image).name) for image in self.images}
+
+    @cached_property
+    def _has_photos(self) -> bool:
+        return not all(is_derived(self.parts(image)) for image in self.images)
+
+    def _images_by(self, key: Callable[[str], str]) -> dict[str, list[FileNode]]:
+        found = defaultdict(list)
+        for image in self.images:
+            found[key(image.name)].append(image)
+        return found
+
+
+def path_parts(written: str) -> list[str]:
+    """Also of a signed URL, and of Label Studio's /data/local-files/?d=PATH."""
+    if "?d=" in written:
+        written = unquote(written.partition("?d=")[2])
+    elif "://" in written:
+        written = unquote(written.partition("?")[0])
+    return [*map(folded, parts_of(written.strip()))] or [""]
+
+
+def shared_start(ours: Sequence[str], theirs: Sequence[str]) -> int:
     """How many names they begin with alike."""
     pairs = zip(ours, theirs, strict=False)
     return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _bare(file: FileNode) -> str:
+    return posixpath.splitext(file.name)[0]
+
+
+def _loose(name: str) -> str:
+    """Tools escape a name's letters, replace its spaces, and drop both endings of 1.webp.png."""
+    name = folded(unquote(name))
+    while name.endswith(IMAGE_SUFFIXES):
+        name = name.rpartition(".")[0]
+    return re.sub("[ #]", "_", name)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from thorflow.data.delimited import Cells
-from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import IMAGE_SUFFIXES
+from thorflow.data.sources.source import Source
 from thorflow.data.sources.text import (
     fields,
     filled,
@@ -20,7 +20,7 @@ from thorflow.data.sources.text import (
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
-SHEETS = (".csv", ".tsv", ".parquet")
+SHEETS = (".csv", ".tsv", ".parquet", ".xlsx", ".xlsm")
 JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = (*SHEETS, *JSON_LINES, ".txt", ".list")
 _SAMPLE_RECORDS = 100
@@ -38,11 +38,11 @@ class Rows(Protocol):
     def top(self, count: int) -> list[Cells]: ...
 
 
-def read_rows(catalog: Catalog, node: FileNode) -> Rows:
+def read_rows(source: Source, node: FileNode) -> Rows:
     if node.name.lower().endswith(SHEETS):
-        return read_sheet(catalog, node)
+        return read_sheet(source, node)
     kind = JsonLines if node.name.lower().endswith(JSON_LINES) else Lines
-    return kind(catalog.url(node), lambda: read_lines(catalog, node))
+    return kind(source.url(node), lambda: read_lines(source, node))
 
 
 class Lines:

@@ -58,7 +58,10 @@ def split_named(name: str) -> str:
 
 def class_name(text: str) -> str:
     if printable(text) != text:
-        raise InputError(f"The name of the class folder {printable(text)} is not UTF-8.")
+        raise InputError(
+            f"The name of the class folder {printable(text)} is not UTF-8. Rename it, or for an "
+            "archive set data.encoding."
+        )
     # macOS spells accents in file names with separate characters.
     return unicodedata.normalize("NFC", text.rstrip("\0"))
 

@@ -1,21 +1,25 @@
 """A source's files as the settings see them: without what they exclude, and with what they name."""
 
 import contextlib
+import itertools
 import posixpath
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from thorflow.data.ledger import Ledger, some
 from thorflow.data.sources.archives import is_place, stem
+from thorflow.data.sources.by_products import A_TOOL_S_RUNS, RUN_FOLDERS
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.patterns import Patterns, name_matches, parts_of
 from thorflow.data.sources.samples import SPLIT_WORDS, is_image, split_named, words
-from thorflow.data.sources.volumes import FileNode
+from thorflow.data.sources.volumes import FOLDER, FileNode
 from thorflow.errors import InputError
 from thorflow.settings import SourceSettings
 
 OTHER = "other"
 """The split of what is called train or val, where a setting gives that part to something else."""
+EXCLUDED = "left out by data.exclude"
+NOT_INCLUDED = "left out by data.include"
 SAY_OUTRIGHT = (
     "Say what is what with data.train_split, data.val_split, data.labels_file and data.format, "
     "or leave things out with data.exclude."
@@ -66,16 +70,33 @@ class Source(Catalog):
 
     def children(self, folder: FileNode) -> Iterator[FileNode]:
         """Excluded images are still among them, as a list may label images by their order."""
-        nodes = super().children(folder)
-        if not self.settings.exclude:
-            return nodes
-        return (node for node in nodes if is_image(node) or not self.is_excluded(node))
+        return (node for node in super().children(folder) if not self.why_hidden(node))
+
+    def why_hidden(self, node: FileNode) -> str:
+        """Empty for what `children` gives."""
+        if node.size == FOLDER and node.name == "runs" and self._holds_runs(node):
+            return A_TOOL_S_RUNS
+        is_hidden = self.settings.exclude and not is_image(node) and self.is_excluded(node)
+        return EXCLUDED if is_hidden else ""
+
+    def _holds_runs(self, folder: FileNode) -> bool:
+        """A class may be called runs too. YOLOv5 writes runs/train/exp."""
+        inner = list(itertools.islice(super().children(folder), len(RUN_FOLDERS) + 3))
+        return not any(map(is_image, inner)) and any(
+            node.is_folder and (node.name in RUN_FOLDERS or self.child(node, "exp"))
+            for node in inner
+        )
 
     def is_excluded(self, node: FileNode) -> bool:
         return bool(self.settings.exclude) and self._exclude.match(self.parts(node))
 
     def is_included(self, node: FileNode) -> bool:
         return not self.settings.include or self._include.match(self.parts(node))
+
+    def leave(self, node: FileNode, reason: str) -> None:
+        """Those that are left out for one reason are counted together."""
+        noun = "folder" if node.is_folder else "image" if is_image(node) else "file"
+        self.ledger.count(noun, self.shown(node), reason)
 
     def count_samples(self, where: str) -> int:
         """Once they are listed in the table `samples`."""

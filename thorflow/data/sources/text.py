@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from thorflow.data.delimited import decoded_lines
 from thorflow.data.sheet import Sheet
 from thorflow.data.sources.catalog import Catalog
+from thorflow.data.sources.source import Source
 from thorflow.data.sources.volumes import FileNode
 from thorflow.errors import InputError
 
@@ -19,9 +20,12 @@ def read_lines(catalog: Catalog, node: FileNode) -> Iterator[str]:
     return decoded_lines(io.BytesIO(read_bytes(catalog, node)), catalog.url(node), catalog.encoding)
 
 
-def read_sheet(catalog: Catalog, node: FileNode) -> Sheet:
-    data = read_bytes(catalog, node)
-    return Sheet(catalog.url(node), lambda: io.BytesIO(data), catalog.encoding)
+def read_sheet(source: Source, node: FileNode) -> Sheet:
+    data = read_bytes(source, node)
+    sheet = Sheet(source.url(node), lambda: io.BytesIO(data), source.encoding)
+    if sheet.doubt:
+        source.ledger.warn(sheet.doubt)
+    return sheet
 
 
 def read_bytes(catalog: Catalog, node: FileNode) -> bytes:

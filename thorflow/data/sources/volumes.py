@@ -56,7 +56,7 @@ class Volume(Protocol):
 
 
 def is_junk(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _JUNK
+    return name.startswith((".", "~$")) or name.lower() in _JUNK
 
 
 class Files:

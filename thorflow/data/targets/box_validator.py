@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -11,7 +11,7 @@ from PIL import Image
 from thorflow.data.images import turn_of
 from thorflow.data.ledger import some
 from thorflow.data.readers.annotations import Annotation, Box
-from thorflow.data.sources.samples import class_name, loosely
+from thorflow.data.sources.samples import class_name, loosely, printable
 from thorflow.data.sources.source import Source
 from thorflow.errors import InputError
 from thorflow.records.preparation import Skipped
@@ -31,10 +31,8 @@ _FROM_THE_END = {
 
 
 class BoxValidator:
-    def __init__(self, source: Source, annotations: Iterable[Annotation]) -> None:
+    def __init__(self, source: Source, annotations: Sequence[Annotation]) -> None:
         self._source = source
-        self.notices: list[Skipped] = []
-        """Each box that was mended or left out, and each size that was wrong."""
         self.left_out: list[Skipped] = []
         self._spellings = self._commonest_spellings(annotations)
 
@@ -65,15 +63,14 @@ class BoxValidator:
                 self.leave_out(box, fault)
                 continue
             if (given != upright).any():
-                self._notice(box.where, "box mended: its corners were reversed")
+                self._notice(box.where, "its corners were reversed")
             if np.abs(upright - cut).max() > 1:
-                self._notice(box.where, "box mended: it reached past the image")
+                self._notice(box.where, "it reached past the image")
             kept[key] = sound
         return [kept[key] for key in sorted(kept)]
 
     def leave_out(self, box: Box, reason: str) -> None:
-        self._notice(box.where, f"box left out: {reason}")
-        self.left_out.append(self.notices[-1])
+        self.left_out.append(Skipped(path=printable(box.where), reason=f"box left out: {reason}"))
 
     def _in_pixels(
         self, annotation: Annotation, corners: np.ndarray, size: np.ndarray
@@ -112,17 +109,28 @@ class BoxValidator:
         return np.where(_FROM_THE_END[turn], size - swapped[:, ::-1], swapped)
 
     def _notice(self, where: str, reason: str) -> None:
-        self.notices.append(Skipped(path=where, reason=reason))
+        self._source.ledger.mended.append(Skipped(path=printable(where), reason=reason))
 
-    def _commonest_spellings(self, annotations: Iterable[Annotation]) -> dict[str, str]:
+    def _commonest_spellings(self, annotations: Sequence[Annotation]) -> dict[str, str]:
         counts = Counter(box.name for each in annotations for box in each.boxes)
+        distinct = _told_apart({each.classes for each in annotations})
         alike = defaultdict(list)
         for name in sorted(counts, key=lambda name: (-counts[name], name)):
-            alike[loosely(unicodedata.normalize("NFKC", _tidy(name))).rstrip(".")].append(name)
+            alike[_key(name), _tidy(name) if _key(name) in distinct else ""].append(name)
         spellings = {name: _tidy(names[0]) for names in alike.values() for name in names}
         if merged := [f"{old} is {new}" for old, new in spellings.items() if _tidy(old) != new]:
             self._source.ledger.decide(f"Some classes are spelled in several ways: {some(merged)}.")
         return spellings
+
+
+def _told_apart(lists: set[frozenset[str]]) -> set[str]:
+    """The keys of names such as K and k, to which a list of classes gives an id each."""
+    counts = (Counter(map(_key, set(map(_tidy, names)))) for names in lists)
+    return {key for each in counts for key, count in each.items() if count > 1}
+
+
+def _key(name: str) -> str:
+    return loosely(unicodedata.normalize("NFKC", _tidy(name))).rstrip(".")
 
 
 def _tidy(name: str) -> str:

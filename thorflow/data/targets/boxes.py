@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,11 @@ import numpy as np
 from thorflow.data.dataset import dataset_folder
 from thorflow.data.index import StoredImage
 from thorflow.data.ledger import counted, reasons
-from thorflow.data.readers.annotations import Annotation, Box, Kind
+from thorflow.data.readers.annotations import Box, Kind
 from thorflow.data.readers.box_splits import choose_splits
-from thorflow.data.readers.reader import Layout, Nodes, layouts
-from thorflow.data.sources.archives import is_archive, is_place
-from thorflow.data.sources.file_index import FileIndex
 from thorflow.data.sources.samples import Sample
-from thorflow.data.sources.source import folder_of
-from thorflow.data.sources.volumes import FileNode
+from thorflow.data.targets.box_listing import BoxListing
+from thorflow.data.targets.box_spool import SpooledBoxes
 from thorflow.data.targets.box_validator import BoxValidator
 from thorflow.data.targets.images import ImageTarget
 from thorflow.data.targets.target import Watcher, Written
@@ -39,15 +36,14 @@ class BoxTarget(ImageTarget):
         source.open()
         source.find_named(source.top, ["labels_file", "classes_file"])
         source.check_named(["labels_file", "classes_file"])
-        files = [
-            node for node in source.walk(source.top, self._enters) if not source.is_excluded(node)
-        ]
-        tree = FileIndex(source, files)
-        annotations = self._one_for_each_image(tree, self._layout(files).samples)
+        self._spool = source.scratch_file()
+        listing = BoxListing(source, self._spool)
+        annotations = listing.annotations()
         self._validator = validator = BoxValidator(source, annotations)
-        splits = choose_splits(tree, annotations)
+        splits = choose_splits(listing.tree, annotations)
         self._annotations = list(itertools.compress(annotations, splits))
-        names = [list(map(validator.name_of, each.boxes)) for each in self._annotations]
+        listing.account(*({each.image for each in own} for own in (annotations, self._annotations)))
+        names = [tuple(map(validator.name_of, each.boxes)) for each in self._annotations]
         counts = Counter(itertools.chain.from_iterable(names))
         # Holding an image out by its rarest class gives each class its share.
         rarest = (min(own, key=lambda name: (counts[name], name), default="") for own in names)
@@ -58,31 +54,33 @@ class BoxTarget(ImageTarget):
         """Those of the first split. Boxes of other classes are left out."""
         source = self.source
         validator = self._validator
-        self._boxes: dict[int, list[Box]] = {}
-        splits: dict[str, list[list[Box]]] = {split: [] for split in source.splits}
+        self._boxes: dict[int, Collection[Box]] = {}
+        shown: dict[str, set[str]] = {split: set() for split in source.splits}
         for image in images:
             boxes = validator.boxes(self._annotations[image.position], image.width, image.height)
-            self._boxes[image.position] = boxes
-            splits[image.split].append(boxes)
+            self._boxes[image.position] = SpooledBoxes(self._spool, boxes)
+            shown[image.split] |= {box.name for box in boxes if box.kind == Kind.PLAIN}
         total = sum(len(annotation.boxes) for annotation in self._annotations)
         if len(validator.left_out) > _MOST_BAD_BOXES * total:
             raise InputError(
                 f"{len(validator.left_out):,} of the {total:,} boxes in {source.location} can't be "
                 f"used: {reasons(validator.left_out)}."
             )
-        classes = _plain_names(splits[source.splits[0]])
-        for split, of_images in splits.items():
-            if not _plain_names(of_images) & classes:
+        classes = shown[source.splits[0]]
+        for split, names in shown.items():
+            if not names & classes:
+                count = source.count_samples(f"split = '{split}' AND problem = ''")
                 unused = reasons(source.ledger.unused)
                 raise InputError(
-                    f"{source.location} has {counted(len(of_images), f'{split} image')}, with no "
+                    f"{source.location} has {counted(count, f'{split} image')}, with no "
                     "box of a class to learn. Check data.train_split, data.val_split and "
                     "data.validation_share." + (f" Not used: {unused}." if unused else "")
                 )
-        for boxes in self._boxes.values():
-            for box in [box for box in boxes if box.name not in classes]:
-                validator.leave_out(box, f"no training image shows a {box.name}")
-                boxes.remove(box)
+        for position, spooled in self._boxes.items():
+            if unknown := [box for box in spooled if box.name not in classes]:
+                for box in unknown:
+                    validator.leave_out(box, f"no training image shows a {box.name}")
+                self._boxes[position] = [box for box in spooled if box.name in classes]
         return sorted(classes)
 
     def digest(self, position: int, class_name: str) -> bytes:
@@ -111,72 +109,14 @@ class BoxTarget(ImageTarget):
 
     def write(self, store: Folder, watcher: Watcher) -> Written:
         written = super().write(store, watcher)
-        if notices := self._validator.notices:
+        ledger = self.source.ledger
+        if notices := [*self._validator.left_out, *ledger.mended]:
             folder = dataset_folder(store, written.fingerprint)
             folder.write(NOTICES, json.dumps([n.model_dump() for n in notices], indent=1).encode())
-            self.source.ledger.warn(
+            ledger.warn(
                 f"Some boxes are mended or left out. {folder.url_of(NOTICES)} lists "
                 f"all {len(notices):,} notices."
             )
-        for notice in notices:
-            self.source.ledger.leave(notice.path, notice.reason)
+        for notice in self._validator.left_out:
+            ledger.leave(notice.path, notice.reason)
         return written
-
-    def _enters(self, node: FileNode) -> bool:
-        twin = is_archive(node) and self.source.child(folder_of(node), node.name.partition(".")[0])
-        if twin and twin.is_folder and not self.source.is_excluded(twin):
-            self.source.ledger.leave(self.source.url(node), "it is unpacked beside itself")
-            return False
-        return is_place(node)
-
-    def _layout(self, files: Nodes) -> Layout:
-        source = self.source
-        if not (found := list(layouts(source, self.name, source.top, files))):
-            named = "" if source.allows() else f" of data.format {source.settings.format}"
-            raise InputError(
-                f"{source.location} has no boxes{named}. Give the folder or archive that holds the "
-                "images and their annotations: VOC's XML, COCO's JSON, YOLO's text files, CNTK's "
-                "ROI files, or a CSV file with filename, class, xmin, ymin, xmax and ymax."
-            )
-        source.ledger.lead(f"Found boxes in {found[0].kind}.")
-        if others := " and ".join(layout.kind for layout in found[1:]):
-            source.ledger.warn(
-                f"It also has boxes in {others}, which are not used. data.format chooses."
-            )
-        return found[0]
-
-    def _one_for_each_image(
-        self, tree: FileIndex, annotations: Iterable[Annotation]
-    ) -> list[Annotation]:
-        source = self.source
-        by_image: dict[FileNode, Annotation] = {}
-        for annotation in annotations:
-            first = by_image.setdefault(annotation.image, annotation)
-            if first is not annotation:
-                self._merge(first, annotation)
-        if unlabelled := [image for image in tree.images if image not in by_image]:
-            images = f"{counted(len(unlabelled), 'image')}, such as {source.shown(unlabelled[0])}"
-            source.ledger.leave(source.location, f"{images}: no annotation, not even an empty one")
-        included = [each for each in by_image.values() if source.is_included(each.image)]
-        if excluded := len(by_image) - len(included):
-            source.ledger.leave(
-                source.location, f"{counted(excluded, 'image')}: left out by data.include"
-            )
-        return included
-
-    def _merge(self, first: Annotation, second: Annotation) -> None:
-        """A file may spell an image's path in two ways, or repeat what another file says."""
-        files = [each.file for each in (first, second) if each.file]
-        first.splits |= second.splits | {file.name for file in files}
-        ours, theirs = (sorted(str(box[:2]) for box in each.boxes) for each in (first, second))
-        if first.file == second.file:
-            first.boxes += second.boxes
-        elif ours != theirs:
-            raise InputError(
-                f"{self.source.shown(*files)} give {self.source.shown(first.image)} different "
-                "boxes. Choose with data.labels_file or data.exclude."
-            )
-
-
-def _plain_names(of_images: list[list[Box]]) -> set[str]:
-    return {box.name for boxes in of_images for box in boxes if box.kind == Kind.PLAIN}

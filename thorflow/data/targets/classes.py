@@ -12,19 +12,22 @@ from thorflow.data.readers.folders import samples_of
 from thorflow.data.readers.leftovers import ONE_SET, Leftovers
 from thorflow.data.readers.reader import Layout
 from thorflow.data.readers.webdataset import is_shard
+from thorflow.data.sources.by_products import A_MASK
 from thorflow.data.sources.catalog import to_node
 from thorflow.data.sources.samples import Sample, class_name, loosely
-from thorflow.data.sources.source import OTHER, SAY_OUTRIGHT
+from thorflow.data.sources.source import EXCLUDED, NOT_INCLUDED, OTHER, SAY_OUTRIGHT
 from thorflow.data.targets.images import ImageTarget
-from thorflow.data.targets.label_checks import refuse_two_labels, warn_of_masks, warn_of_odd_labels
+from thorflow.data.targets.label_checks import refuse_amounts, refuse_two_labels, warn_of_odd_labels
+from thorflow.data.targets.masks import MASK, refuse_other_tasks, set_masks_aside
 from thorflow.errors import InputError
 
 _EXCLUDED = "excluded"
 _UNMATCHED = "unmatched"
 _UNLABELLED = "unlabelled"
 _UNUSED = {
-    _EXCLUDED: "left out by data.exclude",
-    _UNMATCHED: "left out by data.include",
+    _EXCLUDED: EXCLUDED,
+    _UNMATCHED: NOT_INCLUDED,
+    MASK: A_MASK,
     _UNLABELLED: "the test split has no labels",
     OTHER: "in neither data.train_split nor data.val_split",
     "test": "a test split is kept unseen where there is a validation split",
@@ -46,11 +49,14 @@ class ClassTarget(ImageTarget):
     def settle(self) -> None:
         source = self.source
         source.check_named()
+        refuse_other_tasks(source)
+        set_masks_aside(source)
         self._settle_splits()
         refuse_two_labels(source)
-        warn_of_masks(source, source.count_samples("problem = ''"))
         self._match_spellings()
-        warn_of_odd_labels(source, list(self._classes(source.splits[0])))
+        classes = list(self._classes(source.splits[0]))
+        refuse_amounts(source, classes)
+        warn_of_odd_labels(source, classes)
 
     def check(self) -> None:
         super().check()

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from thorflow.data.census import count_image_files
 from thorflow.data.dataset import dataset_folder
 from thorflow.data.image_splits import check_group_names, create_samples, store_images
 from thorflow.data.images import decode_rgb
 from thorflow.data.index import StoredImage, write_dataset
 from thorflow.data.ledger import counted, reasons
+from thorflow.data.pixel_mapping import PixelMapping
 from thorflow.data.sharding import ORDER
 from thorflow.data.sources.catalog import to_node
 from thorflow.data.sources.samples import Sample, is_image, printable
@@ -81,9 +83,9 @@ class ImageTarget(Target):
                 f"Labels differ within {counted(stored.disputed, 'group')} of copies. "
                 "The dataset's report shows them."
             )
-        fingerprint, record = write_dataset(self, stored.journal, store)
-        example = self._example(dataset_folder(store, fingerprint))
-        return Written(fingerprint, record, stored.duplicates, example)
+        fingerprint, record = write_dataset(self, stored.journal, store, stored.mapping)
+        example = self._example(dataset_folder(store, fingerprint), record)
+        return Written(fingerprint, record, stored.duplicates, example, count_image_files(source))
 
     def _unusable(self) -> list[Skipped]:
         """Refuses more than `data.unusable_share` of them."""
@@ -116,7 +118,7 @@ class ImageTarget(Target):
                 )
         return skipped
 
-    def _example(self, dataset: Folder) -> str:
+    def _example(self, dataset: Folder, mapping: PixelMapping) -> str:
         source = self.source
         query = (
             "SELECT volume, path, size, stamp, offset FROM samples "
@@ -126,6 +128,6 @@ class ImageTarget(Target):
         if isinstance(source.volumes[node.volume], Files):
             return printable(source.url(node))
         png = io.BytesIO()
-        Image.fromarray(decode_rgb(source.read(node))).save(png, "PNG")
+        Image.fromarray(decode_rgb(source.read(node), mapping)).save(png, "PNG")
         dataset.write("example.png", png.getvalue())
         return dataset.url_of("example.png")

@@ -1,6 +1,5 @@
 """Mistakes that show only when all of a source's samples are listed."""
 
-import posixpath
 import re
 import unicodedata
 from collections import defaultdict
@@ -10,11 +9,8 @@ from thorflow.data.sources.catalog import to_node
 from thorflow.data.sources.source import Source
 from thorflow.errors import InputError
 
-_MASK = r"(masks?|seg|segmentations?|gt|ground_?truth)"
-_MASK_ENDING = re.compile(rf"[_ .-]{_MASK}$".encode())
-_PARALLEL_FOLDER = re.compile(rf"(^|/)({_MASK}|images|imgs?)(?=/)".encode())
-_LEAST_TWINS = 0.05
-"""The share of images with a namesake that is no longer chance."""
+_MOST_GRADES = 12
+_AMOUNT = re.compile(r"-?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 
 
 def refuse_two_labels(source: Source) -> None:
@@ -41,38 +37,17 @@ def refuse_two_labels(source: Source) -> None:
         source.ledger.warn(f"{counted(repeats, 'image')} listed twice or more will count as often.")
 
 
-def warn_of_masks(source: Source, total: int) -> None:
-    source.database.create_function("twin_key", 1, _twin_key, deterministic=True)
-    count, volume, first, second = source.database.execute(
-        "SELECT count(*), volume, min(first), second FROM ("
-        "SELECT volume, min(path) AS first, max(path) AS second FROM samples WHERE problem = '' "
-        "GROUP BY volume, twin_key(path) HAVING first != second)"
-    ).fetchone()
-    if count and 2 * count >= _LEAST_TWINS * total:
-        one, other = (source.shown(to_node((volume, path, 0))) for path in (first, second))
-        source.ledger.warn(
-            f"{counted(count, 'pair')} of images have one name, such as {one} and {other}. All are "
-            "used. If some are masks or copies, leave them out with data.exclude, as in: "
-            f"--set 'data.exclude=[\"{_pattern_for(one, other)}\"]'"
+def refuse_amounts(source: Source, classes: list[str]) -> None:
+    """Classes may be numbered, and a few grades may have halves."""
+    if len(classes) <= _MOST_GRADES or not all(map(_AMOUNT.fullmatch, classes)):
+        return
+    fractions = [name for name in classes if not name.isdecimal()]
+    if fractions or 2 * len(classes) > source.count_samples("problem = ''"):
+        raise InputError(
+            f"The labels of {source.location} are {len(classes):,} different amounts, such as "
+            f"{some(fractions or classes, 3)}. Predicting a number is regression, which Thorflow "
+            "does not do. Sort them into a few named ranges."
         )
-
-
-def _twin_key(path: bytes) -> bytes:
-    """The same for a photo and its mask. A file's numbered records each keep their own."""
-    if b"#" in path:
-        return path
-    stem = posixpath.splitext(path.lower())[0]
-    return _PARALLEL_FOLDER.sub(b"", _MASK_ENDING.sub(b"", stem))
-
-
-def _pattern_for(one: str, other: str) -> str:
-    """For whichever is more likely the mask."""
-    for path in (other, one):
-        if match := re.search(rf"(?i)[_ .-]{_MASK}\.\w+$", path):
-            return f"*{match[0]}"
-        if match := re.search(rf"(?i)(?:^|/){_MASK}/", path):
-            return match[1]
-    return "*" + posixpath.splitext(one if one.lower().endswith(".png") else other)[1]
 
 
 def warn_of_odd_labels(source: Source, classes: list[str]) -> None:

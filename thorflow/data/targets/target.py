@@ -12,6 +12,7 @@ from thorflow.data.sources.archives import is_archive
 from thorflow.data.sources.source import PLACES_NAMED, Source
 from thorflow.data.sources.volumes import FileNode
 from thorflow.records.dataset import DatasetRecord
+from thorflow.records.preparation import FileCounts
 from thorflow.storage.folder import Folder
 
 _MOST_WRAPPERS = 4
@@ -32,6 +33,7 @@ class Written(NamedTuple):
     duplicates: int
     example: str
     """The URL of an input to try a model on."""
+    files: FileCounts
 
 
 class Target(ABC):

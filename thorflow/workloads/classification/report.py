@@ -2,22 +2,25 @@
 
 import io
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.transforms import evaluation_pixels
+from thorflow.settings import Preprocessing
 from thorflow.workloads.report_parts import Thumbnail
 
 _SHOWN_IMAGES = 32
 _SIDE = 80
 
 
-def contact_sheet(dataset: PreparedDataset) -> list[Thumbnail]:
-    """The first images, since they share a shard. Those for training are in a random order."""
+def contact_sheet(dataset: PreparedDataset, inputs: Preprocessing) -> list[Thumbnail]:
+    """As the network sees them. They are the first, which share a shard and have a random order."""
+    inputs = dataset.preprocessing(inputs).model_copy(update={"size": _SIDE})
     split = dataset.split(next(iter(dataset.splits)))
     positions = sorted(range(min(len(split), _SHOWN_IMAGES)), key=lambda at: split.labels[at])
     thumbnails = []
     for position in positions:
-        image = ImageOps.pad(Image.fromarray(split.pixels(position)), (_SIDE, _SIDE), color="white")
+        image = Image.fromarray(evaluation_pixels(split.image(position), inputs))
         jpeg = io.BytesIO()
         image.save(jpeg, "JPEG", quality=85)
         thumbnails.append(Thumbnail(dataset.classes[split.labels[position]], jpeg.getvalue()))

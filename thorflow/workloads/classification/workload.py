@@ -5,7 +5,7 @@ from thorflow.errors import InputError
 from thorflow.models.family import family_of
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
-from thorflow.settings import Settings
+from thorflow.settings import Preprocessing, Settings
 from thorflow.workloads.class_report import class_balance, class_parts
 from thorflow.workloads.classes import (
     ECE,
@@ -70,8 +70,10 @@ class Classification(Workload):
                 f"in {model.name}."
             )
 
-    def describe_dataset(self, dataset: PreparedDataset) -> tuple[list[Table], list[Thumbnail]]:
-        return [class_balance(dataset)], contact_sheet(dataset)
+    def describe_dataset(
+        self, dataset: PreparedDataset, inputs: Preprocessing
+    ) -> tuple[list[Table], list[Thumbnail]]:
+        return [class_balance(dataset)], contact_sheet(dataset, inputs)
 
     def describe_evaluation(self, scores: Evaluation) -> list[Part]:
         return class_parts(scores, self.measure.unit)

@@ -39,7 +39,7 @@ def place(
     scale = design.scale_for(height, width)
     down, across = (max(1, round(side * scale)) for side in (height, width))
     if isinstance(picture, Encoded):
-        picture = decode_image(picture.data, int(1 / scale) if coarsely else 1)
+        picture = decode_image(picture.data, inputs, int(1 / scale) if coarsely else 1)
     image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
     pixels = np.asarray(image.resize((across, down), Image.Resampling.BILINEAR))
     pixels = np.flip(

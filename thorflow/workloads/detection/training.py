@@ -60,14 +60,16 @@ class Boxes(Objective):
     def __init__(self, settings: Settings, dataset: PreparedDataset) -> None:
         self._settings = settings
         self._design = design_for(settings, dataset)
-        self._examples = Examples(dataset, settings.data, self._design)
+        preprocessing = dataset.preprocessing(settings.data.preprocessing)
+        data = settings.data.model_copy(update={"preprocessing": preprocessing})
+        self._examples = Examples(dataset, data, self._design)
         self.samples = len(self._examples)
         self.has_steady_graphs = not settings.model.detector.stage_epochs
         self.model = ModelSpec(
             workload="detection",
             model=settings.model,
             classes=dataset.classes,
-            preprocessing=settings.data.preprocessing,
+            preprocessing=preprocessing,
             signature=self._design.model_dump(mode="json"),
         )
 

@@ -9,7 +9,7 @@ from thorflow.errors import InputError
 from thorflow.models.family import families
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import ModelSpec
-from thorflow.settings import DataSettings, Settings
+from thorflow.settings import DataSettings, Preprocessing, Settings
 from thorflow.settings.stored import changes, to_values
 from thorflow.workloads.detection import report
 from thorflow.workloads.detection.dataset import samples_of
@@ -37,6 +37,7 @@ class Detection(Workload):
     own_settings = (
         "model.detector", "data.augmentation.flip", "data.augmentation.vertical_flip",
         "data.preprocessing.size", "data.preprocessing.mean", "data.preprocessing.std",
+        "data.preprocessing.value_range", "data.preprocessing.background",
         "model.batch_norm_epsilon", "train.micro_batch", "train.frozen_stages", "cluster.sink_data",
     )  # fmt: skip
     predictions = BoxPredictions()
@@ -72,7 +73,9 @@ class Detection(Workload):
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         return samples_of(dataset, split)
 
-    def describe_dataset(self, dataset: PreparedDataset) -> tuple[list[Table], list[Thumbnail]]:
+    def describe_dataset(
+        self, dataset: PreparedDataset, inputs: Preprocessing
+    ) -> tuple[list[Table], list[Thumbnail]]:
         return [report.box_counts(dataset)], report.sample_pictures(dataset)
 
     def describe_evaluation(self, scores: Evaluation) -> list[Part]:

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from thorflow.data.images import Picture, check_file_size, decode_image, read_image
+from thorflow.data.pixel_mapping import PixelMapping
 from thorflow.data.sources.archives import is_archive, is_place
 from thorflow.data.sources.catalog import Catalog
 from thorflow.data.sources.samples import IMAGE_SUFFIXES, is_image
@@ -19,7 +20,7 @@ from thorflow.workloads.predicting.omissions import Omissions
 
 class FoundImage(NamedTuple):
     path: str
-    read: Callable[[], Picture]
+    read: Callable[[PixelMapping], Picture]
     """Raises InputError. Any thread may call it."""
 
 
@@ -88,17 +89,17 @@ class ImageFiles:
             return self._catalog.at(copy)
         return node if node and is_place(node) else None
 
-    def _read(self, node: FileNode, path: str) -> Picture:
+    def _read(self, node: FileNode, path: str, mapping: PixelMapping) -> Picture:
         try:
             check_file_size(node.size)
-            return decode_image(self._catalog.read(node))
+            return decode_image(self._catalog.read(node), mapping)
         except Exception as error:  # Each file system and kind of archive has its own.
             raise InputError(f"Can't read the image {path}: {_reason(error)}.") from error
 
 
-def _read_file(url: str) -> Picture:
+def _read_file(url: str, mapping: PixelMapping) -> Picture:
     try:
-        return read_image(url)
+        return read_image(url, mapping)
     except InputError:
         raise
     except Exception as error:  # Each file system has its own, as for a server's status 500.

@@ -73,13 +73,13 @@ class ImagePredictor(Predictor):
                 yield None, self._prepare_held(given, index)
 
     def _prepare_file(self, image: FoundImage) -> Any:
-        return self.prepare(image.read())
+        return self.prepare(image.read(self.model.preprocessing))
 
     def _prepare_held(self, given: Any, index: int) -> Future:
         """At once: a camera or a video may give the same object again, with other pixels."""
         prepared: Future = Future()
         try:
-            prepared.set_result(self.prepare(picture_of(given)))
+            prepared.set_result(self.prepare(picture_of(given, self.model.preprocessing)))
         except InputError as error:
             prepared.set_exception(InputError(f"Can't read the image at index {index}: {error}."))
         return prepared

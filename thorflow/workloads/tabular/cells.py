@@ -115,7 +115,7 @@ class FeatureTable:
 
     def _find_header(self, top: list[Cells]) -> Cells | None:
         columns = self._columns
-        needed = [*columns.numeric, *columns.categorical, *[columns.label] * self._labelled]
+        needed = [*columns.features, *[columns.label] * self._labelled]
         naming = [*columns.key, *filter(None, [columns.group])] if self._labelled else []
         for line, cells in top:
             names = list(map(folded, cells))

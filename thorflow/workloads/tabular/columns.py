@@ -1,4 +1,4 @@
-"""Recognises a table's header, its label and the kind of each column, from its first rows."""
+"""Recognises a table's header and its label, from its first rows."""
 
 import itertools
 from collections import Counter
@@ -13,14 +13,16 @@ from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum, whole_nu
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns, NumberForm
 from thorflow.settings import TableSettings
-from thorflow.workloads.tabular.numbers import MISSING, is_missing, parse
+from thorflow.workloads.tabular.dates import read_date
+from thorflow.workloads.tabular.numbers import GAPS, is_missing, parse
 
 SAMPLE_ROWS = 2000
 SHAPE_ROWS = 100
-_LABELS = ("label", "target", "class", "y", "click", "clicked", "outcome")
-_CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
+_SURE_LABELS = ("label", "target")
+_LABELS = (*_SURE_LABELS, "class", "y", "click", "clicked", "outcome")
+CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
 # A column with fewer numbers is categorical. With more, the other cells are mistakes.
-_NUMERIC_SHARE = 0.9
+NUMERIC_SHARE = 0.9
 
 
 class Shape(NamedTuple):
@@ -53,7 +55,7 @@ def class_of(cell: str) -> str:
 def recognise_columns(
     sheet: Sheet, settings: TableSettings, ledger: Ledger, group_by: str | None = None
 ) -> Columns:
-    """Its forms have only their units. The marks need all the rows."""
+    """The columns' kinds only serve to tell data from comments, until all the rows are read."""
     url = sheet.url
     if sheet.nested:
         ledger.warn(f"{url} has lists or records in {some(sheet.nested, 40)}. They are not used.")
@@ -71,22 +73,27 @@ def recognise_columns(
     if not features:
         raise InputError(f"{url} has no column to learn from, besides its label.")
     free = [name for name in features if name not in forced]
-    if names == _CRITEO:  # Its hexadecimal names can look like numbers, and a count can be rare.
+    if names == CRITEO:  # Its hexadecimal names can look like numbers, and a count can be rare.
         units = {name: "" for name in free if name.startswith("I")}
     else:
         units = {name: unit for name in free if (unit := _unit(by_name[name])) is not None}
-        for name in free:
-            if name not in units:
-                _warn_of_numbers(url, name, by_name[name], ledger)
     return Columns(
         names=names,
         label=label,
         numeric=tuple(units),
         categorical=tuple(name for name in features if name not in units),
         forms=tuple(NumberForm(unit=unit) for unit in units.values()),
+        tidies_categories=True,
         key=tuple(sorted(key, key=folded)),
         group=next(iter(group), None),
     )
+
+
+def absent_from(test: Sheet, train: Sheet) -> list[str]:
+    """The columns of `train` that `test` lacks. A competition's lacks just the label."""
+    ours, theirs = (_header_and_rows(sheet)[0] or [] for sheet in (train, test))
+    present = set(map(folded, theirs))
+    return [name for name in ours if theirs and name and folded(name) not in present]
 
 
 def _header_and_rows(sheet: Sheet) -> tuple[list[str] | None, list[list[str]]]:
@@ -147,7 +154,10 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
     for first, cells in zip(row, zip(*below, strict=True), strict=True):
         classes = set(map(class_of, cells))
         is_third = len(classes) == 2 and class_of(first) not in classes
-        if first and (is_third or (not parse(first) and _unit(cells) is not None)):
+        is_above_dates = not read_date(first) and all(map(read_date, cells[:TITLE_LINES]))
+        if first and (
+            is_third or is_above_dates or (not parse(first) and _unit(cells) is not None)
+        ):
             return True
     return False
 
@@ -165,8 +175,8 @@ def _names(
             width = min(width, sheet.width)
         if settings.columns:
             names = settings.columns
-        elif sheet.separator == "\t" and width <= len(_CRITEO) <= sheet.width:
-            names = _CRITEO
+        elif sheet.separator == "\t" and width <= len(CRITEO) <= sheet.width:
+            names = CRITEO
         else:
             names = tuple(f"column {place}" for place in range(1, width + 1))
         if not width <= len(names) <= sheet.width:
@@ -183,18 +193,18 @@ def _label(url: str, columns: dict[str, tuple[str, ...]], settings: TableSetting
     names = list(columns)
     if settings.label:
         return _named([settings.label], names, "table.label", url).pop()
-    if usual := [name for word in _LABELS for name in names if folded(name) == word]:
-        return usual[0]
     used = [name for name in names if any(columns[name])]
-    ends = [
-        n for n in {*used[:1], *used[-1:]} if len(set(map(class_of, columns[n])) - {*MISSING}) == 2
-    ]
-    if len(ends) != 1:
-        raise InputError(
-            f"Can't tell which column of {url} is the label. Set data.table.label to one with "
-            f"two classes: {some(names, 40)}."
-        )
-    return ends[0]
+    usual = [name for name in names if folded(name) in _LABELS]
+    binary = [name for name in used if len(set(map(class_of, columns[name])) - GAPS) == 2]
+    sure = [name for name in usual if folded(name) in _SURE_LABELS]
+    last = [name for name in used[-1:] if name in usual and name in binary]
+    candidates = sure or last or [*usual, *(n for n in binary if n in (used[0], used[-1]))]
+    if len(set(candidates)) == 1 and (sure or candidates[0] in binary):
+        return candidates[0]
+    raise InputError(
+        f"Can't tell which column of {url} is the label. Set data.table.label to one with two "
+        f"classes: {some(binary, 40) or f'none has, of {some(names, 40)}'}."
+    )
 
 
 def _named(wanted: Sequence[str], names: Sequence[str], setting: str, url: str) -> set[str]:
@@ -212,18 +222,4 @@ def _unit(cells: Sequence[str]) -> str | None:
     units = Counter(number.unit for number in numbers if number and (number.value or number.unit))
     unit = max(units, key=units.__getitem__, default="")
     fitting = sum(1 for n in numbers if n and (n.unit == unit or not (n.value or n.unit)))
-    return unit if numbers and fitting >= _NUMERIC_SHARE * len(numbers) else None
-
-
-def _warn_of_numbers(url: str, name: str, cells: Sequence[str], ledger: Ledger) -> None:
-    """Of a categorical column that may not be meant as one."""
-    numbers = {cell: parse(cell) for cell in cells if not is_missing(cell)}
-    if not numbers:
-        ledger.warn(f"{url}: {name} has no value in its first rows, and is read as categories.")
-    elif 2 * sum(map(bool, numbers.values())) > len(numbers):
-        by_unit = {number and number.unit: repr(cell) for cell, number in numbers.items()}
-        examples = " and ".join(list(by_unit.values())[:3])
-        ledger.warn(
-            f"{url}: {name} is read as categories, as it mixes values such as {examples}. "
-            "Write its numbers alike, or name it in data.table.categorical."
-        )
+    return unit if numbers and fitting >= NUMERIC_SHARE * len(numbers) else None

@@ -44,13 +44,13 @@ def features(
     """Values are hashed to rows, so one that training never saw finds an untrained row."""
     wanted = model.columns
     assert wanted is not None
-    numbers = records["numbers"][:, _places(wanted.numeric, stored.numeric)]
+    numbers = records["numbers"][:, _places(wanted.numbers, stored.numbers)]
     categories = records["categories"][:, _places(wanted.categorical, stored.categorical)]
     missing = np.isnan(numbers)
     standard = np.nan_to_num((numbers - np.array(wanted.mean)) / np.array(wanted.std))
     buckets = np.where(missing, 2**31, np.floor(standard / _BUCKET)).astype(np.int64) % 2**32
     values = np.concatenate([buckets.astype(np.uint64), categories], 1, dtype=np.uint64)
-    fields = np.array([code(folded(n)) for n in (*wanted.numeric, *wanted.categorical)], np.uint64)
+    fields = np.array([code(folded(n)) for n in (*wanted.numbers, *wanted.categorical)], np.uint64)
     ids = mixed(fields << np.uint64(32) | values) % np.uint64(model.model.wide_deep.rows)
     dense = [
         standard.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS),
@@ -64,7 +64,7 @@ def _places(wanted: tuple[str, ...], stored: tuple[str, ...]) -> list[int]:
     places = {folded(name): place for place, name in enumerate(stored)}
     if absent := [name for name in wanted if folded(name) not in places]:
         raise InputError(
-            f"The data lacks the model's {', '.join(absent)}, or has numbers there for categories "
-            "or the reverse. data.table.categorical makes a column a category."
+            f"The data lacks the model's {', '.join(absent)}, or reads such a column as another "
+            "kind. data.table.categorical makes a column a category."
         )
     return [places[folded(name)] for name in wanted]

@@ -19,7 +19,7 @@ def read_given(given: Sequence[dict[Any, Any]], columns: Columns) -> list[Row]:
     rows = [{folded(str(name).strip()): value for name, value in row.items()} for row in given]
     # A first column of numbers keeps a row from being left out as empty, a comment or a total.
     table = {"index of the given row": pa.array(range(len(rows)))}
-    for name in (*columns.numeric, *columns.categorical):
+    for name in columns.features:
         if any(folded(name) not in row for row in rows):
             raise InputError(f"A given row lacks {name}. For a missing value, give None.")
         table[name] = _column(name, [row[folded(name)] for row in rows], name in columns.numeric)

@@ -38,7 +38,7 @@ def row_samples(dataset: PreparedDataset, split: str) -> Samples:
 
 def row_ids(records: np.ndarray, columns: Columns) -> np.ndarray:
     """Published models hold these, so they must stay as they are."""
-    names = (*columns.numeric, *columns.categorical)
+    names = (*columns.numbers, *columns.categorical)
     fields = np.array([code(folded(name)) for name in names], np.uint64)
     return mixed(fields << np.uint64(32) | _values(records)).sum(1, dtype=np.uint64)
 

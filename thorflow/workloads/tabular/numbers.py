@@ -6,7 +6,12 @@ from typing import NamedTuple
 
 MISSING = ("", "?")
 OTHER_MARK = {".": ",", ",": "."}
-_NO_NUMBER = {*MISSING, "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+GAPS = {*MISSING, "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n"}
+"""In lower case, as programs write a missing value."""
+_NO_NUMBER = {
+    *GAPS, "none", "nil", "missing", "unknown", "n.a.", "-", "--", "–", "—", ".", "..",
+    "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?",
+}  # fmt: skip
 _SPELLINGS = str.maketrans("\xa0\u202f\u2009'’−", "     -")
 _CURRENCY = "[$€£¥₹]"
 # Other letters need a space before them: 4G and 12b are names.

@@ -1,8 +1,10 @@
 """A table's rows as a model needs them: numbers, and a checksum for each category."""
 
 import itertools
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,17 +19,19 @@ from thorflow.errors import InputError
 from thorflow.records.columns import Columns
 from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.columns import class_of
-from thorflow.workloads.tabular.numbers import MISSING
+from thorflow.workloads.tabular.dates import date_numbers
+from thorflow.workloads.tabular.numbers import GAPS, MISSING
 from thorflow.workloads.tabular.numeric_column import NumericColumn
 
 SHARD_ROWS = 32_768
+_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
 
 
 class Row(NamedTuple):
     line: int
     label: str
     numbers: list[float]
-    """Signed logarithms, or NaN."""
+    """Signed logarithms, then the parts of dates. NaN is missing."""
     categories: list[int]
     key: int = NO_NAME
     group: int = NO_NAME
@@ -39,7 +43,7 @@ def code(text: str) -> int:
 
 def record_type(columns: Columns) -> np.dtype:
     """How a row is stored."""
-    numbers = len(columns.numeric)
+    numbers = len(columns.numbers)
     categories = len(columns.categorical)
     return np.dtype(
         [("label", "<u4"), ("numbers", "<f4", (numbers,)), ("categories", "<u4", (categories,))]
@@ -59,6 +63,7 @@ def read_rows(
     table = FeatureTable(sheet, columns, labelled)
     numeric = {table.place(name): NumericColumn(table, columns, name) for name in columns.numeric}
     categorical = list(map(table.place, columns.categorical))
+    category = _tidy_category if columns.tidies_categories else _category
 
     def label(cell: str, line: int) -> str:
         if (name := class_of(cell)) in MISSING:
@@ -69,8 +74,13 @@ def read_rows(
         labels = [""] * len(lines)
         if labelled:
             labels = _converted(cells[table.place(columns.label)], lines, label)
-        numbers = [_converted(cells[at], lines, column.read) for at, column in numeric.items()]
-        categories = [_converted(cells[at], lines, _category) for at in categorical]
+        numbers: list[Sequence[float]] = [
+            _converted(cells[at], lines, column.read) for at, column in numeric.items()
+        ]
+        for date in columns.dates:
+            read = partial(date_numbers, sheet, date)
+            numbers += zip(*_converted(cells[table.place(date.name)], lines, read), strict=True)
+        categories = [_converted(cells[at], lines, category) for at in categorical]
         names = [
             _names([cells[table.place(name)] for name in each], lines)
             for each in (columns.key, [columns.group] if columns.group else [])
@@ -100,9 +110,15 @@ def _converted(cells: pa.Array, lines: np.ndarray, convert: Callable[[str, int],
     return np.array(values, object)[indices].tolist()
 
 
-def _by_row(columns: Sequence[list[Any]]) -> Iterator[list[Any]]:
+def _by_row(columns: Sequence[Sequence[Any]]) -> Iterator[list[Any]]:
     return map(list, zip(*columns, strict=True) if columns else itertools.repeat(()))
 
 
 def _category(cell: str, line: int) -> int:
     return code("" if cell in MISSING else folded(cell.removesuffix(".0")))
+
+
+def _tidy_category(cell: str, line: int) -> int:
+    visible = cell.translate(_INVISIBLE)
+    tidy = " ".join(unicodedata.normalize("NFKC", visible).split())
+    return _category("" if tidy.lower() in GAPS else tidy, line)

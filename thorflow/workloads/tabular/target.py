@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from thorflow.data.census import count_files
 from thorflow.data.dataset import PreparedDataset, dataset_folder
 from thorflow.data.holdout.choice import count_leaks, hold_out
 from thorflow.data.ledger import Ledger
@@ -17,7 +18,8 @@ from thorflow.data.samples import Samples
 from thorflow.data.shards import add_shard
 from thorflow.data.sheet import Sheet
 from thorflow.data.sources.catalog import Catalog
-from thorflow.data.sources.source import Source
+from thorflow.data.sources.patterns import folded
+from thorflow.data.sources.source import EXCLUDED, NOT_INCLUDED, Source
 from thorflow.data.sources.volumes import FileNode, Files
 from thorflow.data.targets.target import Target, Watcher, Written
 from thorflow.errors import InputError
@@ -27,9 +29,10 @@ from thorflow.settings import DataSettings
 from thorflow.storage.document import digest, sha256
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import DATASET
-from thorflow.workloads.tabular.columns import recognise_columns
+from thorflow.workloads.tabular.columns import absent_from, recognise_columns
 from thorflow.workloads.tabular.forms import describe, with_forms
 from thorflow.workloads.tabular.identity import row_samples
+from thorflow.workloads.tabular.kinds import with_kinds
 from thorflow.workloads.tabular.rows import SHARD_ROWS, read_rows, record_type
 from thorflow.workloads.tabular.splits import Rows
 
@@ -43,7 +46,7 @@ class _Split:
         self._store = store
         self._waiting = np.zeros(0, record_type(columns))
         self.shards: list[str] = []
-        self.moments = np.zeros((3, len(columns.numeric)))
+        self.moments = np.zeros((3, len(columns.numbers)))
 
     def add(self, records: np.ndarray) -> None:
         self._waiting = np.concatenate([self._waiting, records])
@@ -74,6 +77,7 @@ class RowTarget(Target):
         super().__init__(source)
         self._settings = settings
         self._model_columns = columns
+        self._label = settings.table.label or settings.label_column
         self._is_foreign = columns is not None and settings.source is None
 
     def options(self) -> Any:
@@ -96,11 +100,13 @@ class RowTarget(Target):
         training = [file for file in splits if splits[file] == "train"]
         if not (training or validation):
             training = [file for file in splits if not splits[file]]
+        if held_out == "test" and training and validation:
+            validation = [file for file in validation if self._has_labels(file, training[0])]
         if source.validation_only and validation:
             training = []
         elif not training:
             raise InputError(
-                f"{source.location} has no CSV, TSV or Parquet file to train on, such as train.csv."
+                f"{source.location} has no CSV, TSV, .xlsx or Parquet file to train on, such as train.csv."
             )
         self._files = dict.fromkeys(training, False) | dict.fromkeys(validation, True)
         """Whether each is for validation."""
@@ -111,6 +117,9 @@ class RowTarget(Target):
     def write(self, store: Folder, watcher: Watcher) -> Written:
         source = self.source
         sheets = {self._sheet(file): is_val for file, is_val in self._files.items()}
+        for sheet in sheets:
+            if sheet.doubt:
+                source.ledger.warn(sheet.doubt)
         columns = self._model_columns or self._recognise(list(sheets), watcher)
         rows = Rows(source.scratch, columns)
         classes = self._read_rows(sheets, columns, rows, watcher)
@@ -131,13 +140,26 @@ class RowTarget(Target):
         fingerprint, record = _write(store, columns, rows, samples, sides)
         duplicates = count_leaks(samples, is_val, "row", source.ledger)
         example = self._example(dataset_folder(store, fingerprint))
-        return Written(fingerprint, record, duplicates, example)
+        files = count_files(source, samples=len(self._files))
+        return Written(fingerprint, record, duplicates, example, files)
+
+    def _has_labels(self, test: FileNode, train: FileNode) -> bool:
+        """Where a competition's test table lacks one column, that is the label."""
+        absent = absent_from(self._sheet(test), self._sheet(train))
+        label = self._model_columns.label if self._model_columns else self._label
+        if len(absent) != 1 or folded(absent[0]) != folded(label or absent[0]):
+            return True
+        self._label = absent[0]
+        self.source.explained[test] = f"it has no labels, as it lacks the column {absent[0]}"
+        return False
 
     def _why_unused(self, file: FileNode, splits: dict[FileNode, str]) -> str:
+        if reason := self.source.explained.get(file):
+            return reason
         if self.source.is_excluded(file):
-            return "left out by data.exclude"
+            return EXCLUDED
         if file not in splits:
-            return "no table" if self.source.is_included(file) else "left out by data.include"
+            return "no table" if self.source.is_included(file) else NOT_INCLUDED
         return "its split is not read" if splits[file] else "its name has no split"
 
     def _sheet(self, file: FileNode) -> Sheet:
@@ -147,14 +169,17 @@ class RowTarget(Target):
         return Sheet(source.url(file), source.whole(source.span(file)).open, source.encoding)
 
     def _recognise(self, sheets: list[Sheet], watcher: Watcher) -> Columns:
-        table = self._settings.table
-        table = table.model_copy(update={"label": table.label or self._settings.label_column})
-        columns = recognise_columns(sheets[0], table, self.source.ledger, self._settings.group_by)
-        columns = with_forms(columns, sheets, table, self.source.ledger, watcher.check)
+        ledger = self.source.ledger
+        table = self._settings.table.model_copy(update={"label": self._label})
+        columns = recognise_columns(sheets[0], table, ledger, self._settings.group_by)
+        columns = with_kinds(columns, sheets, table, ledger, watcher.check)
+        columns = with_forms(columns, sheets, table, ledger, watcher.check)
         numeric = ", ".join(map(describe, columns.numeric, columns.forms)) or "none"
-        self.source.ledger.decide(
+        dates = ", ".join(date.name for date in columns.dates)
+        ledger.decide(
             f"The label is {columns.label}. Numeric: {numeric}. "
             f"Categorical: {', '.join(columns.categorical) or 'none'}."
+            + (f" Dates: {dates}." if dates else "")
         )
         return columns
 
@@ -211,14 +236,18 @@ def _write(
             samples=len(own),
             per_class=own.counts(),
             shards=tuple(split.shards),
-            fingerprint=digest([columns.numeric, columns.categorical, split.shards]),
+            fingerprint=digest([columns.numbers, columns.categorical, split.shards]),
         )
         if own.group_ids is not None:
             indices[f"{name}.00000.safetensors"] = safetensors.numpy.save(own.arrays())
         if name == "train":
             columns = _with_scales(columns, split.moments)
     record = DatasetRecord(classes=samples.classes, mean=None, splits=splits, columns=columns)
-    content = record.model_dump(exclude={"columns": {"key", "group"}})
+    # What these change shows in the shards.
+    unsaid = {"key", "group", "tidies_categories", *(() if columns.dates else ["dates"])}
+    content = record.model_dump(
+        exclude={"columns": unsaid, "value_range": True, "background": True}
+    )
     fingerprint = digest(content | {name: sha256(data) for name, data in indices.items()})
     DATASET.write(dataset_folder(store, fingerprint), indices, record)
     return fingerprint, record

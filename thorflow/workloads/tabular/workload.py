@@ -9,7 +9,7 @@ from thorflow.data.sources.source import Source
 from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import ModelSpec
-from thorflow.settings import DataSettings, Settings
+from thorflow.settings import DataSettings, Preprocessing, Settings
 from thorflow.workloads.class_report import class_balance, class_parts
 from thorflow.workloads.classes import ECE, MACRO_F1, MACRO_RECALL, TOP1
 from thorflow.workloads.report_parts import Part, Table, Thumbnail
@@ -46,18 +46,10 @@ class Tabular(Workload):
     ) -> Callable[[Source], RowTarget]:
         return partial(RowTarget, settings=settings, columns=model.columns if model else None)
 
-    def describe_dataset(self, dataset: PreparedDataset) -> tuple[list[Table], list[Thumbnail]]:
-        columns = dataset.columns
-        assert columns is not None
-        uses = {
-            **dict.fromkeys(columns.key, "Key"),
-            **dict.fromkeys(filter(None, [columns.group]), "Group"),
-            **dict.fromkeys(columns.numeric, "Number"),
-            **dict.fromkeys(columns.categorical, "Category"),
-            columns.label: "Label",
-        }
-        rows = [(name, uses.get(name, "Not used")) for name in columns.names]
-        return [class_balance(dataset), Table("Columns", ("Column", "Read as"), rows)], []
+    def describe_dataset(
+        self, dataset: PreparedDataset, inputs: Preprocessing
+    ) -> tuple[list[Table], list[Thumbnail]]:
+        return [class_balance(dataset)], []
 
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         return row_samples(dataset, split)
