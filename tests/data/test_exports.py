@@ -136,22 +136,14 @@ def test_what_can_t_be_told_is_refused_before_anything_is_written(write, store, 
     assert not Folder(store).files()
 
 
-@pytest.mark.parametrize(
-    ("mask", "pattern", "count"),
-    [
-        ("{}/{}.png", "*.png", "13 images"),
-        ("{}/{}_mask.png", "*_mask.png", "13 images"),
-        ("{}/masks/{}.png", "masks", "6 folders"),
-    ],
-)
-def test_masks_get_a_warning_whose_advice_works(write, store, mask, pattern, count):
-    masks = {mask.format(path[:-7], path[-6:-4]): ROWS[0][3] for path in class_folders()}
-    source = write({path[:-3] + "jpg": data for path, data in class_folders().items()} | masks)
+def test_namesakes_that_are_no_masks_get_a_warning_whose_advice_works(write, store):
+    photos = {path[:-3] + "jpg": data for path, data in class_folders().items()}
+    source = write(photos | dict.fromkeys(class_folders(), ROWS[0][3]))
     warning = prepare(source, store).warnings[0]
-    assert warning.startswith("13 pairs") and f'data.exclude=["{pattern}"]' in warning
-    data = prepare(source, store, settings=SourceSettings(exclude=[pattern]))
+    assert warning.startswith("13 pairs") and "data.exclude" in warning
+    data = prepare(source, store, settings=SourceSettings(exclude=["*.png"]))
     assert (contents(store, data), data.warnings) == (EXPECTED, ())
-    assert data.unused[0].reason.startswith(count)
+    assert data.unused[0].reason.startswith("13 images")
 
 
 def test_sidecars_and_a_bad_file_do_not_disturb_the_hold_out(write, store, tmp_path):

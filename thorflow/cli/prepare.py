@@ -16,7 +16,7 @@ def prepare(source: str, store: str, assignments: list[str], terminal: Terminal)
     report = partial(terminal.show_progress, "Preparing")
     settings = load_settings(None, parse_assignments(assignments))
     workload = workload_of(settings)
-    data = workload.prepare(source, store, settings.data, Watcher(report))
+    data = workload.prepare(source, store, settings.data, Watcher(report, only_looks=True))
     url, _ = report_dataset(
         workload, store, data, absolute_source(source), settings.data.preprocessing
     )

@@ -17,7 +17,8 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.group_names import GroupNames
 from thorflow.data.groups import NO_NAME, group_ids
 from thorflow.data.hashing import file_id
-from thorflow.data.holdout.choice import count_leaks, hold_out
+from thorflow.data.holdout.choice import TooFewGroups, count_leaks, hold_out
+from thorflow.data.holdout.dealing import NEW, deal
 from thorflow.data.holdout.memory import sides_by_name
 from thorflow.data.journal import KEY_BYTES, PLACE, Journal
 from thorflow.data.ledger import counted
@@ -177,9 +178,18 @@ def _hold_out(
     source: Source, store: Folder, samples: Samples, rows: np.ndarray, links: np.ndarray
 ) -> np.ndarray:
     former = sides_by_name(store, source.location, source.settings, rows["name_digest"])
-    is_val = hold_out(
-        samples, store, source.settings, source.ledger, "image", _ids_in, links, former
-    )
+    settings = source.settings
+    try:
+        is_val = hold_out(samples, store, settings, source.ledger, "image", _ids_in, links, former)
+    except TooFewGroups as error:
+        # Only a dataset has a report, in which its owner can see the copies.
+        singly = Samples(samples.ids, samples.labels, samples.classes)
+        sides = np.full(len(samples), NEW)
+        is_val = deal(singly, sides, settings.validation_share, settings.split_seed).is_val
+        if settings.group_by or not is_val.any():
+            raise
+        source.ledger.refusal = str(error)
+        source.ledger.warn(f"{error} No run will train on it.")
     held = zip(rows["rowid"][is_val].tolist())
     source.database.executemany("UPDATE samples SET split = 'val' WHERE rowid = ?", held)
     return is_val

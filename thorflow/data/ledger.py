@@ -26,6 +26,8 @@ class Ledger:
         self._examples: dict[tuple[str, str], str] = {}
         self.mended: list[Skipped] = []
         """What is used, but not as it was written."""
+        self.refusal = ""
+        """Why the dataset may be looked at, but not trained on."""
         self.columns: list[ColumnSummary] = []
         self.skipped: list[Skipped] = []
         """What was taken for a sample or an annotation, and can't be used."""

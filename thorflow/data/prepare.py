@@ -11,7 +11,7 @@ from thorflow.data.sharding import FORBIDDEN, MISSING
 from thorflow.data.sources.source import Source
 from thorflow.data.targets.classes import ClassTarget
 from thorflow.data.targets.target import Target, Watcher, Written
-from thorflow.errors import CorruptError
+from thorflow.errors import CorruptError, InputError
 from thorflow.records.dataset import ListingRecord
 from thorflow.records.preparation import Preparation
 from thorflow.settings import SourceSettings
@@ -59,6 +59,8 @@ def prepare(
             consulted = tuple((*place, seen) for place, seen in source.consulted.items())
             seen = ListingRecord(preparation=data, consulted=consulted)
             LISTING.write(root / "listings", record, seen)
+    if data.refusal and not watcher.only_looks:
+        raise InputError(f"{data.refusal} `thorflow prepare` makes a report that shows the copies.")
     _log_news(data, said)
     if data.files:
         log.info("Files: %s", data.files)
@@ -102,6 +104,7 @@ def _summary(written: Written, ledger: Ledger) -> Preparation:
         files=written.files,
         columns=tuple(ledger.columns),
         warnings=ledger.warnings,
+        refusal=ledger.refusal,
         example_image=written.example,
     )
 

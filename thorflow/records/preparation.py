@@ -53,5 +53,7 @@ class Preparation(Record):
     files: FileCounts | None = None
     columns: tuple[ColumnSummary, ...] = ()
     warnings: tuple[str, ...] = ()
+    refusal: str = ""
+    """Why it may be looked at, but not trained on."""
     example_image: str
     """A validation image, to try a model on."""

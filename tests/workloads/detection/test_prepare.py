@@ -9,36 +9,10 @@ from tests.data.sides import save
 from tests.photos import made_up_photo
 from tests.workloads.detection.sources import WRITERS, put, scenes, write_voc, xml
 from thorflow.data.dataset import PreparedDataset
-from thorflow.data.prepare import prepare
-from thorflow.data.targets.boxes import BoxTarget
 from thorflow.errors import InputError
-from thorflow.settings import SourceSettings
-from thorflow.workloads.detection.dataset import objects_of, samples_of
+from thorflow.workloads.detection.dataset import samples_of
 
 MADE = scenes()
-
-
-@pytest.fixture
-def prepared(tmp_path):
-    def run(source="source", **settings):
-        return prepare(
-            f"{tmp_path}/{source}",
-            f"{tmp_path}/store",
-            BoxTarget,
-            settings=SourceSettings(**settings),
-        )
-
-    return run
-
-
-@pytest.fixture
-def rows(tmp_path):
-    def of(data, split="train"):
-        objects = objects_of(PreparedDataset(f"{tmp_path}/store", data.fingerprint), split)
-        pairs = zip(objects.labels, objects.rows.tolist(), strict=True)
-        return sorted((data.classes[label], *row) for label, row in pairs)
-
-    return of
 
 
 @pytest.fixture
@@ -119,7 +93,10 @@ def test_bad_boxes_are_mended_or_left_out_and_listed(tmp_path, prepared, rows):
     data = prepared()
     assert [row[1:5] for row in rows(data) if row[0] == "odd"] == [(0, 5, 80, 30), (10, 20, 50, 40)]
     causes = ["reversed", "past the image", "no area", "outside", "no four numbers", "repeats"]
-    for number, (notice, cause) in enumerate(zip(data.unused, causes, strict=True), 1):
+    assert len(data.mended) == 2
+    for number, (notice, cause) in enumerate(
+        zip(data.mended + data.unused, causes, strict=True), 1
+    ):
         assert notice.path.endswith(f"t00.xml, object {number}") and cause in notice.reason
 
 
@@ -161,7 +138,7 @@ def test_another_recorded_size_is_reported(tmp_path, prepared, rows, size, corne
     put(tmp_path / "source/Annotations/t00.xml", xml([("spot", 10, 10, 40, 40)], size))
     data = prepared()
     assert rows(data)[-1] == ("spot", *corners, 0)
-    assert "it is 80 × 60, but its annotation says {} × {}".format(*size) in data.unused[0].reason
+    assert "it is 80 × 60, but its annotation says {} × {}".format(*size) in data.mended[0].reason
 
 
 def test_without_a_split_each_image_keeps_its_side(tmp_path, prepared, rows):

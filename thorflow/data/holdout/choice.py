@@ -12,6 +12,10 @@ from thorflow.settings import SourceSettings
 from thorflow.storage.folder import Folder
 
 
+class TooFewGroups(InputError):
+    """No class has a second one."""
+
+
 def hold_out(
     samples: Samples,
     store: Folder,
@@ -49,7 +53,7 @@ def hold_out(
         gone = side_of_groups(copies, np.pad(sides, (0, links.size), constant_values=NEW))
         ids = np.concatenate([with_copies[gone != NEW], samples.groups])
         if not is_val.any():
-            raise InputError(
+            raise TooFewGroups(
                 f"{ledger.source} has too few {noun}s to hold any out for validation. A class "
                 "needs two that are not copies, nor in one group."
             )

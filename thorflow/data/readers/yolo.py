@@ -198,12 +198,12 @@ def _corners(values: list[float], keypoints: int, where: str) -> tuple[float, ..
     if len(values) < 6:
         return NO_BOX
     # A keypoint's third number is 0, 1 or 2, for whether it is visible.
-    if len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2}:
-        if len(values) % 2 or max(values) > _MOST_SHARE:
-            raise InputError(
-                f"{where} seems to have keypoints. Give their kpt_shape in data.yaml, such as "
-                f"[{(len(values) - 4) // 3}, 3]."
-            )
+    has_flags = len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2}
+    if has_flags and (len(values) % 2 or max(values) > _MOST_SHARE):
+        raise InputError(
+            f"{where} seems to have keypoints. Give their kpt_shape in data.yaml, such as "
+            f"[{(len(values) - 4) // 3}, 3]."
+        )
     return NO_BOX if len(values) % 2 else around(zip(values[::2], values[1::2], strict=True))
 
 

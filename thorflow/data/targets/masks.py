@@ -40,8 +40,8 @@ def refuse_other_tasks(source: Source) -> None:
     if masks := list(filter(is_image, beside)):
         raise InputError(SEGMENTATION.format(source.location, source.shown(masks[0])))
     raise InputError(
-        f"{source.location} has a file of labels for each image, such as {source.shown(beside[0])}"
-        ". For boxes, use the recipe faster-rcnn, or set workload to detection."
+        f"{source.location} has files of annotations, such as {source.shown(beside[0])}. "
+        "For boxes, use the recipe faster-rcnn, or set workload to detection."
     )
 
 
@@ -51,7 +51,8 @@ def set_masks_aside(source: Source) -> None:
     database.create_function("twin_key", 1, _twin_key, deterministic=True)
     database.execute(
         "CREATE TABLE twins AS SELECT group_concat(rowid) AS rows FROM samples WHERE line = '' "
-        "AND split IN ('', 'train', 'val', 'test') GROUP BY volume, twin_key(path) HAVING count(*) > 1"
+        "AND split IN ('', 'train', 'val', 'test') "
+        "GROUP BY volume, twin_key(path) HAVING count(*) > 1"
     )
     verdicts: list[bool] = []
     alike = 0

@@ -25,6 +25,8 @@ class Watcher:
     progress: Callable[[int, int], None] = lambda done, total: None
     check: Callable[[], None] = lambda: None
     """For work whose total is unknown."""
+    only_looks: bool = False
+    """It takes a dataset that nobody may train on, for its report."""
 
 
 class Written(NamedTuple):

@@ -75,7 +75,7 @@ def _moment(year: int, month: int, day: int, time: str | None) -> datetime | Non
 def _time(text: str) -> datetime:
     """A zone's name would be looked up on this machine, so only an offset counts."""
     return parser.parse(
-        text.upper(), datetime(2000, 1, 1), tzinfos=lambda name, offset: offset or 0
+        text.upper(), default=datetime(2000, 1, 1), tzinfos=lambda name, offset: offset or 0
     )
 
 

@@ -69,6 +69,7 @@ def _first_of_each_kind(cells: pa.Array) -> Iterator[tuple[tuple[str, bool], int
     for mark in OTHER_MARK:
         has_mark = pc.match_substring(cells, mark)
         if has_mark.true_count:
+            has_mark = pc.and_(has_mark, pc.match_substring_regex(cells, "[0-9]"))
             ambiguous = pc.match_substring_regex(cells, _AMBIGUOUS)
             for is_ambiguous, both in ((False, pc.and_not), (True, pc.and_)):
                 if (index := pc.index(both(has_mark, ambiguous), True).as_py()) >= 0:

@@ -13,7 +13,7 @@ from thorflow.data.census import count_files
 from thorflow.data.dataset import PreparedDataset, dataset_folder
 from thorflow.data.holdout.choice import count_leaks, hold_out
 from thorflow.data.ledger import Ledger
-from thorflow.data.readers.reader import layouts
+from thorflow.data.readers.reader import Layout, layouts
 from thorflow.data.samples import Samples
 from thorflow.data.shards import add_shard
 from thorflow.data.sheet import Sheet
@@ -87,6 +87,7 @@ class RowTarget(Target):
     def read(self) -> None:
         source = self.source
         source.open()
+        layout: Layout | None
         if source.file:  # Nothing beside it counts, so its folder is not listed.
             layout = next(layouts(source, self.name, source.top, ()))
             folder = source.top
@@ -106,7 +107,8 @@ class RowTarget(Target):
             training = []
         elif not training:
             raise InputError(
-                f"{source.location} has no CSV, TSV, .xlsx or Parquet file to train on, such as train.csv."
+                f"{source.location} has no CSV, TSV, .xlsx or Parquet file to train on, such as "
+                "train.csv."
             )
         self._files = dict.fromkeys(training, False) | dict.fromkeys(validation, True)
         """Whether each is for validation."""
