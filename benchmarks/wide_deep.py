@@ -78,7 +78,7 @@ def main() -> None:
                 "--json",
             ]
             output = subprocess.check_output([*command, *(f"--set={each}" for each in changes)])
-            print(f"AUC on {ranks} rank(s): {json.loads(output)['auc']:.4f}", flush=True)
+            print(f"AUC on {ranks} rank(s): {json.loads(output)['metrics']['auc']:.4f}", flush=True)
 
 
 if __name__ == "__main__":

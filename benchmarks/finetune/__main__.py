@@ -33,7 +33,7 @@ def whole_command(source: Path, seed: int) -> Json:
         began = time.perf_counter()
         command = [THORFLOW, "run", "finetune", *settings, "--json"]
         result = json.loads(subprocess.check_output(command, env=cold))
-        return {"top1": result["top1"], "seconds": round(time.perf_counter() - began, 1)}
+        return {"top1": result["metrics"]["top1"], "seconds": round(time.perf_counter() - began, 1)}
 
 
 def race(name: str, source: Path, python: str, work: Path) -> None:

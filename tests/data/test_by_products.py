@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from tests.data.layouts import zipped
+from tests.photos import made_up_photo
 from tests.support import encode
 from tests.workloads.detection.exports import as_csv, save_workbook
+from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
 from thorflow.data.targets.target import Watcher
 from thorflow.errors import InputError
@@ -33,10 +35,17 @@ def masks(pattern):
     return dict.fromkeys(photos(pattern), encode(np.eye(16, dtype=np.uint8)))
 
 
+def labelled(store, data):
+    sides = map(PreparedDataset(store, data.fingerprint).samples, ("train", "val"))
+    return {
+        (n, data.classes[c]) for side in sides for n, c in zip(side.ids, side.labels, strict=True)
+    }
+
+
 @pytest.fixture
 def clean(write, tmp_path):
     source = write(photos("{label}/{name}"), str(tmp_path / "clean"))
-    return prepare(source, str(tmp_path / "other store"))
+    return labelled(other := str(tmp_path / "other store"), prepare(source, other))
 
 
 @pytest.mark.parametrize(
@@ -59,7 +68,7 @@ def test_a_class_may_be_called_mask_or_runs(write, store):
 @pytest.mark.parametrize("folder", ["runs/classify/train", "no_label", "Unlabeled"])
 def test_a_tool_s_folders_are_no_classes(write, store, clean, folder):
     data = prepare(write(photos("{label}/{name}") | {f"{folder}/1.png": photo("1")}), store)
-    assert data.fingerprint == clean.fingerprint
+    assert labelled(store, data) == clean
     assert folder.split("/")[0] in data.unused[0].path
 
 
@@ -92,7 +101,7 @@ def test_a_workbook_s_labels_outrank_the_folders(write, store, clean):
     save_workbook(Path(source, "labels.xlsx"), [["Our parts"], [], ["File", "Label"], *rows])
     write({"~$labels.xlsx": "Excel's lock", "notes.md": "Parts"})
     data = prepare(source, store)
-    assert data.fingerprint == clean.fingerprint
+    assert labelled(store, data) == clean
     assert (data.files.annotations, data.files.left_out, data.files.total) == (1, 1, 10)
 
 
@@ -123,7 +132,7 @@ CHOSEN = [(1, 1, label, f"/data/upload/1/0a1b2c3d-{name}") for name, label in LA
 )
 def test_a_tool_s_tags_are_classes(write, store, clean, labels):
     data = prepare(write(photos("{name}") | {"new.png": photo("new")} | labels), store)
-    assert data.fingerprint == clean.fingerprint
+    assert labelled(store, data) == clean
     assert (data.files.annotations, data.files.left_out) == (len(labels), 1)
 
 
@@ -150,8 +159,8 @@ def test_a_zip_s_names_are_utf_8_unless_the_setting_says(write, store, names, en
 
 
 def test_a_source_of_nothing_but_copies_gets_a_report_and_no_run(write, store):
-    flat = [np.full((16, 16, 3), 100 * (n % 2) + n // 2 % 2, np.uint8) for n in range(4)]
-    source = write({f"{'ab'[n % 2]}/{n}.png": encode(pixels) for n, pixels in enumerate(flat)})
+    copies = [made_up_photo(n % 2).resize((120 + n, 90)) for n in range(4)]
+    source = write({f"{'ab'[n % 2]}/{n}.png": encode(copy) for n, copy in enumerate(copies)})
     data = prepare(source, store, watcher=Watcher(only_looks=True))
     assert data.duplicates == data.val_samples == 2
     with pytest.raises(InputError, match="too few images to hold any out"):

@@ -64,7 +64,7 @@ def test_it_trains_on_two_ranks_resumes_is_gated_reports_and_predicts(
     assert errors[first.kept.step] == min(errors.values()) == pytest.approx(first.metrics["mae"])
     assert f"{first.kept.epoch:g}, which had the best" in Path(first.report_url).read_text()
     assert "Continuing from the checkpoint" in caplog.text
-    assert first.promoted and first.metrics["mae"] < 0.05 and first.metrics["top1"] is None
+    assert first.promoted and first.metrics["mae"] < 0.05 and "top1" not in first.metrics
 
     worse = train("light.yaml", epochs=1.5, device=device())
     assert worse.metrics["mae"] > first.metrics["mae"] and not worse.promoted

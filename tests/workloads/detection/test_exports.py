@@ -224,7 +224,8 @@ def voc(inside):
 
 def video():
     boxes = [
-        f'<box frame="{n}" outside="{int(n == 4)}" xtl="{20 - 9 * (n == 4)}" ytl="15" xbr="60" ybr="45"/>'
+        f'<box frame="{n}" outside="{int(n == 4)}" xtl="{20 - 9 * (n == 4)}" '
+        'ytl="15" xbr="60" ybr="45"/>'
         for n in range(5)
     ]
     text = f'<annotations><track label="bolt">{"".join(boxes)}</track></annotations>'

@@ -141,8 +141,10 @@ def test_a_competition_s_test_table_shows_the_label_and_is_left_out(tmp_path):
 
 
 def test_a_workbook_is_read_as_its_csv_would_be(tmp_path):
-    rows = [[int(age), town, float(spent) + 0.125 if spent else None, bought, moment]
-            for (age, town, spent, bought), moment in zip(people(60), MOMENTS, strict=True)]  # fmt: skip
+    rows = [
+        [int(age), town, float(spent) + 0.125 if spent else None, bought, moment]
+        for (age, town, spent, bought), moment in zip(people(60), MOMENTS, strict=True)
+    ]
     header = [*HEADER, "joined"]
     expected = prepared(tmp_path, as_csv([header, *rows]), label="bought")[0]
     save_workbook(tmp_path / "t.xlsx", [["Customers"], [], header, *rows], Notes=[["Ask Sales"]])

@@ -101,7 +101,7 @@ def test_the_flow_gates_on_auc_and_the_model_labels_a_csv(source, tmp_path, pref
     assert first.promoted and first.metrics["auc"] > 0.8
     worse = train_flow("wide-deep", overrides=SMALL, epochs=0.06, **places)
     assert not worse.promoted and "AUC is" in worse.promotion_reason
-    assert evaluate("wide-deep@champion", **places).auc == first.metrics["auc"]
+    assert evaluate("wide-deep@champion", **places).metrics["auc"] == first.metrics["auc"]
 
     # Without the label, in another order, and with a town that it has never seen.
     rows = list(people(200, 1, ("Lyon", "Oslo", "Unseen")))
