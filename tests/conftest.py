@@ -24,18 +24,21 @@ LONG = {
     "ascend": "first_use lean_step operators",
     "cli": "convert doctor end_to_end main stopping",
     "cluster": "kubernetes launch out_of_memory ssh",
-    "flows": "deployments faults finetune gate_outcomes leaks nights one_score",
+    "flows": "deployments faults finetune gate_outcomes leaks nights one_score request",
     "layers": "kernels residual",
     "models": "flow on_a_rank own_family resnet",
     "operations": "serve",
-    "optim": "muon thor",
+    "optim": "documented_script muon thor",
     "recipes": "defaults",
     "registry": "healing noise stateful versions",
     "released": "2c43c16 bc00c2d",
+    "report": "dataset",
+    "storage": "single_writer",
+    "tasks": "credentials stage",
     "training": "jobs large_batch modern_resume ranks step strategies",
     "workloads": "installed_workload threshold training wide_deep",
 }
-"""By folder, the files that the quick tier leaves out. Each takes over ten seconds."""
+"""By folder, the files that the quick tier leaves out: they are slow, or start Prefect."""
 
 
 @pytest.hookimpl(tryfirst=True)
