@@ -28,16 +28,20 @@ from thorflow.settings import SourceSettings
 CLASSES, BATCH, STEPS, ROUNDS = 100, 32, 24, 3
 STORED_SIDE = 256
 _TIMED = """
-import json, resource, sys, time
+import json, os, resource, sys, time
 from thorflow.data.prepare import prepare
+options = []
+if os.path.exists(f"{sys.argv[1]}/0/0.json"):
+    from thorflow.data.targets.boxes import BoxTarget
+    options = [BoxTarget]
 began = time.perf_counter()
-prepare(*sys.argv[1:])
+prepare(*sys.argv[1:], *options)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 print(json.dumps({"seconds": time.perf_counter() - began, "peak_mib": peak}))
 """
 
 
-def write_images(root: Path, numbers: range) -> None:
+def write_images(root: Path, numbers: range, boxes: int) -> None:
     """Made-up 32 px JPEG files, without a split. One in a hundred is a cropped copy."""
     random = np.random.default_rng(numbers.start)
     for label in range(CLASSES):
@@ -52,7 +56,13 @@ def write_images(root: Path, numbers: range) -> None:
                 for n in (4, 12)
             )
             image = Image.blend(coarse, fine, 0.3).convert("RGB")
-        image.save(root / str(number // 100 % CLASSES) / f"{number}.jpg")
+        image.save(file := root / str(number // 100 % CLASSES) / f"{number}.jpg")
+        if boxes:  # as LabelMe writes them
+            shapes = [
+                {"label": "ab"[n % 2], "points": [[n / 2, 1], [30, 30]], "shape_type": "rectangle"}
+                for n in range(boxes)
+            ]
+            file.with_suffix(".json").write_text(json.dumps({"shapes": shapes}))
 
 
 def timed_preparation(source: Path, store: Path, checkout: Path) -> dict[str, float]:
@@ -62,7 +72,9 @@ def timed_preparation(source: Path, store: Path, checkout: Path) -> dict[str, fl
     )
 
 
-def growth(counts: list[int], against: Path | None, images: Path | None) -> dict[str, object]:
+def growth(
+    counts: list[int], against: Path | None, images: Path | None, boxes: int
+) -> dict[str, object]:
     """Each size is prepared, left unchanged, and given a thousandth more."""
     checkouts = {"ours": Path(__file__).parents[1]} | ({"theirs": against} if against else {})
     results: dict[str, dict] = {}
@@ -74,7 +86,7 @@ def growth(counts: list[int], against: Path | None, images: Path | None) -> dict
                 steps["night"] = range(count, count + count // 1000)
             for step, added in steps.items():
                 if added:
-                    write_images(source, added)
+                    write_images(source, added, boxes)
                 timed = {
                     name: timed_preparation(source, Path(work, name), checkout)
                     for name, checkout in checkouts.items()
@@ -162,13 +174,14 @@ def main() -> None:
     sizes = measures.add_parser("growth")
     sizes.add_argument("--counts", type=int, nargs="+", default=[60_000, 600_000])
     sizes.add_argument("--against", type=Path, help="another checkout, which takes turns with this")
+    sizes.add_argument("--boxes", type=int, default=0, help="in each image, in place of a class")
     sizes.add_argument("--images", type=Path, help="a source to use in place of made-up ones")
     measures.add_parser("decoding").add_argument(
         "images", type=Path, help="a folder of ImageNet's .JPEG files"
     )
     arguments = parser.parse_args()
     if arguments.measure == "growth":
-        result = growth(arguments.counts, arguments.against, arguments.images)
+        result = growth(arguments.counts, arguments.against, arguments.images, arguments.boxes)
     else:
         result = decoding(arguments.images)
     print(json.dumps(result, indent=1))
