@@ -143,7 +143,8 @@ def test_one_rank_scores_the_published_model_as_two_did(trained):
     evaluation = command(trained.folder, THORFLOW, *arguments)
     assert evaluation.returncode == 0, evaluation.stderr
     scores = json.loads(evaluation.stdout)
-    assert all(scores[key] == trained.result[key] for key in ["top1", "top5", "val_samples"])
+    assert scores["val_samples"] == trained.result["val_samples"]
+    assert all(scores["metrics"][k] == trained.result["metrics"][k] for k in ["top1", "top5"])
 
 
 def test_the_classic_flags_can_ask_for_an_evaluation_alone(trained):

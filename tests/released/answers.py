@@ -8,8 +8,9 @@ def assert_holds(now, before, where=""):
     if isinstance(before, dict):
         for key, value in before.items():
             if key in SCORES and key not in now:  # They have moved into `metrics`.
-                absent = value if key == "top5" and "auc" in now["metrics"] else None
-                assert_holds(now["metrics"].get(key, absent), value, f"{where}.metrics.{key}")
+                metrics = now.get("metrics", now)
+                absent = value if key == "top5" and "auc" in metrics else None
+                assert_holds(metrics.get(key, absent), value, f"{where}.metrics.{key}")
             else:
                 assert_holds(now[key], value, f"{where}.{key}")
     elif isinstance(before, list):

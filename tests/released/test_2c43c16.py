@@ -66,7 +66,10 @@ def id_of(file):
     ],
 )
 def test_a_source_keeps_its_sides_less_the_leaks(command, released, notes, folder, workload, line):
-    trained_on, held_out = sides(folder, workload, released[line])
+    before = released[line]
+    if workload == "detection":  # 0.1.0 kept other sides for a path as typed, which no run used.
+        before = resolve_model("boxes@1", STORE).record.dataset.model_dump()
+    trained_on, held_out = sides(folder, workload, before)
     pairs = [set(map(id_of, pair)) for pair in notes["copies"]]
     leaks = {each for pair in pairs if pair & trained_on for each in pair & held_out}
     assert bool(leaks) == (workload == "classification")

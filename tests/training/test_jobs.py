@@ -137,7 +137,7 @@ def test_evaluation_counts_each_image_once_on_any_number_of_ranks(dataset, train
         mistakes = examination.scores.mistakes
         assert [each.probability for each in mistakes] == pytest.approx(surest, rel=1e-3)
         assert {each.position for each in mistakes} <= set(wrong)
-        assert result.loss == pytest.approx(loss, rel=1e-3)
+        assert result.metrics["loss"] == pytest.approx(loss, rel=1e-3)
         assert [(s.samples, s.correct) for s in result.per_class.values()] == [
             (23, count) for count in correct
         ]

@@ -7,7 +7,7 @@ import safetensors.numpy
 from mindspore import Tensor, nn
 
 from thorflow.layers.choice import choose_layers
-from thorflow.models.faster_rcnn.network import initialize
+from thorflow.models.image_network import initialize
 from thorflow.optim.thor import Thor
 from thorflow.settings import LossScaleSettings, ThorOptions
 from thorflow.training.loss import SmoothedCrossEntropy

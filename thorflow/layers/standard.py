@@ -112,6 +112,8 @@ class Norm(nn.Cell):
         self.relu = relu
         self.epsilon = epsilon
         self.frozen = False
+        self.passes_gradients = False
+        """Though it is frozen, layers before it learn."""
         self.weight = Parameter(np.ones(channels, np.float32))
         self.bias = Parameter(np.zeros(channels, np.float32))
         self.running_mean = Parameter(np.zeros(channels, np.float32), requires_grad=False)

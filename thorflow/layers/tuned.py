@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import mindspore as ms
 import numpy as np
-from mindspore import Parameter, Tensor, nn
+from mindspore import Parameter, Tensor, nn, ops
 
 from thorflow.layers.fused import FusedBlocks
 from thorflow.layers.kernels import operators
@@ -68,6 +68,11 @@ class TunedNorm(Norm):
         self.from_running = operators.normalize_inference()
 
     def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        if self.passes_gradients and self.training:  # `from_running` has no gradient.
+            scale = self.weight * ops.rsqrt(self.running_var + self.epsilon)
+            y = (x - self.running_mean) * scale + self.bias
+            y = y if shortcut is None else y + shortcut
+            return ops.relu(y) if self.relu else y
         flags = self.with_shortcut
         if shortcut is None:
             shortcut = self.no_shortcut

@@ -50,19 +50,25 @@ class TraceRule:
         self.freeze_below = freeze_below
         self.traces = np.full(len(sizes), np.nan)
         self.frozen = np.zeros(len(sizes), bool)
+        self.since_inversion = np.array(True)
+        """False in a run whose checkpoints compare tr(F) with that of the last refresh."""
 
     def live(self) -> list[int]:
         return [int(layer) for layer in np.flatnonzero(~self.frozen)]
 
     def should_invert(self, layer: int, trace: float, damping: float) -> bool:
         before = float(self.traces[layer])
-        now = trace + damping * self.sizes[layer]
+        added = damping * self.sizes[layer]
+        now = trace + added
+        if not self.since_inversion:
+            before += added
+            self.traces[layer] = trace
         # Both thresholds at 0 mean no rule.
         inverts = bool(np.isnan(before)) or self.invert_above == self.freeze_below == 0
         if not inverts:
             change = abs(now - before)
             self.frozen[layer] = change < self.freeze_below * before
             inverts = change > self.invert_above * before
-        if inverts:
+        if inverts and self.since_inversion:
             self.traces[layer] = now
         return inverts

@@ -190,6 +190,7 @@ class Precondition(Link):
             "next_refresh": self.clock.next_step,
             "interval": self.clock.interval,
             "refreshes": self.clock.refreshes,
+            "since_inversion": self.curvature.rule.since_inversion,
         }
         return [
             *parameter_variables(self.preconditioner.get_parameters(), Role.PROGRESS),

@@ -7,6 +7,8 @@ these must still describe the old versions.
 import re
 from typing import Any
 
+import numpy as np
+
 from thorflow.storage.relocation import STORE, without_store
 
 Json = dict[str, Any]
@@ -53,6 +55,11 @@ def stage_from_2(content: Json) -> Json:
 def checkpoint_from_1(content: Json) -> Json:
     """Version 1 had {} where it did not describe its model."""
     return content | {"model": _with_workload(content["model"]) if content["model"] else None}
+
+
+def checkpoint_state_from_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had THOR's traces from the last refresh, and did not say so."""
+    return {"thor.since_inversion": np.array(False)} | state
 
 
 def relative_by_layout(content: Json) -> Json:

@@ -12,6 +12,7 @@ from thorflow.records.model import Code, ModelSpec
 from thorflow.registry.best import Best
 from thorflow.registry.checkpoints import MOST_FAILURES_IN_A_ROW, Checkpoint, Checkpoints
 from thorflow.registry.curves import Curves
+from thorflow.storage.migrations import checkpoint_state_from_1
 from thorflow.storage.provenance import this_code
 from thorflow.training.step import TrainStep
 
@@ -91,7 +92,7 @@ def resume(step: TrainStep, checkpoints: Checkpoints) -> Checkpoint | None:
         at_most = float(found.min())
     if checkpoint is None:
         return None
-    step.restore(checkpoint.state)
+    step.restore(checkpoint_state_from_1(checkpoint.state))
     log.info("Continuing from the checkpoint of step %d", checkpoint.step)
     if own is not None:
         for variable in _own_variables(step):

@@ -1,6 +1,9 @@
 """A report's parts on classes: the confusion matrix, and each one's precision and recall."""
 
+from collections.abc import Callable
+
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.samples import Samples
 from thorflow.records.evaluation import Confusion, Evaluation, Group
 from thorflow.workloads.report_parts import SHOWN_CLASSES, Matrix, Part, Table
 
@@ -48,8 +51,13 @@ def _shares(group: Group) -> list[str]:
     return [f"{metrics[n]:.1%}" if n in metrics else "none" for n in ("top1", "precision", "f1")]
 
 
-def class_balance(dataset: PreparedDataset) -> Table:
-    counts = [split["per_class"] for split in dataset.splits.values()]
+def class_balance(
+    dataset: PreparedDataset,
+    samples: Callable[[PreparedDataset, str], Samples] = PreparedDataset.samples,
+) -> Table:
+    """The first release stored no counts for a table, so its `samples` are counted."""
+    splits = dataset.record.splits
+    counts = [splits[name].per_class or samples(dataset, name).counts() for name in splits]
     names = sorted(dataset.classes, key=lambda name: -counts[0][name])
     rows = [
         (

@@ -50,6 +50,7 @@ class Backbone(nn.Cell):
         network.freeze(frozen_stages)
         for _, cell in network.cells_and_names():
             if isinstance(cell, Norm):
+                cell.passes_gradients = not cell.frozen
                 cell.frozen = True
                 cell.weight.requires_grad = cell.bias.requires_grad = False
         network.fuse(layers, keeps_stages=True)

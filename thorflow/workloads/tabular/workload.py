@@ -49,7 +49,7 @@ class Tabular(Workload):
     def describe_dataset(
         self, dataset: PreparedDataset, inputs: Preprocessing
     ) -> tuple[list[Table], list[Thumbnail]]:
-        return [class_balance(dataset)], []
+        return [class_balance(dataset, row_samples)], []
 
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         return row_samples(dataset, split)
