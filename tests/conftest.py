@@ -134,3 +134,10 @@ def mindspore_here(pytestconfig):
     if device == "CPU":
         prefer_fast_cpu_paths()
         divide_cpu_threads(1, standard_operators=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def mindspore_first(request):
+    """It can't be set up once any test has run an operator."""
+    if any("mindspore_here" in item.fixturenames for item in request.session.items):
+        request.getfixturevalue("mindspore_here")
