@@ -88,9 +88,14 @@ def test_a_tool_s_folders_are_no_classes(write, store, clean, folder):
             },
             "regression",
         ),
+        (
+            photos("{name}")
+            | {"labels.csv": as_csv([("file", "label"), *LABELS.items()]) + "p9.png,ｎｕｔ."},
+            "line 10: the class ｎｕｔ. was spelled nut before",
+        ),
     ],
 )
-def test_another_task_is_refused_by_its_name(write, store, files, message):
+def test_another_task_or_a_misspelt_class_is_refused_by_name(write, store, files, message):
     with pytest.raises(InputError, match=message):
         prepare(write(files), store)
 

@@ -23,7 +23,7 @@ class Workbook(NamedTuple):
     text: bytes
     width: int
     sheets: tuple[str, ...]
-    """The visible ones that hold anything. The first is read."""
+    """The visible ones that hold anything. The first holds most, and is read."""
 
 
 @functools.lru_cache(maxsize=2)  # Readers try a file several times.
@@ -35,16 +35,22 @@ def read_workbook(data: bytes, url: str, most_columns: int) -> Workbook:
         with warnings.catch_warnings(action="ignore"):  # of the styles that it passes over
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            filled = [sheet for sheet in visible if any(_rows(sheet, url, most_columns))]
-            rows = _rows(filled[0], url, most_columns) if filled else ()
-            lines = [(len(cells), _line(cells)) for cells in rows]
+            texts = {sheet.title: _as_csv(_rows(sheet, url, most_columns)) for sheet in visible}
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise InputError(f"{url} is damaged, or no .xlsx workbook: {error}") from error
+    # A cover or a page of notes may come before the data.
+    names = sorted((name for name in texts if texts[name][1]), key=lambda n: -len(texts[n][0]))
+    return Workbook(*texts[names[0]], tuple(names)) if names else Workbook(b"", 0, ())
+
+
+def _as_csv(rows: Iterator[list[str]]) -> tuple[bytes, int]:
+    """With its width."""
+    lines = [(len(cells), _line(cells)) for cells in rows]
     width = max((size for size, _ in lines), default=0)
     text = "".join(f"{line}{',' * (width - size) if size else ''}\n" for size, line in lines)
-    return Workbook(text.encode(), width, tuple(sheet.title for sheet in filled))
+    return text.encode(), width
 
 
 def _check_size(data: bytes, url: str) -> None:

@@ -86,7 +86,7 @@ def test_a_model_reads_given_dates_and_refuses_a_doubtful_one(tmp_path):
     [
         (["02134", "10001", "94110"] * 20, "Category"),
         (["1.2.10", "1.3.11"] * 20, "Category"),
-        (["0", "0.5", "10"] * 20, "Number"),
+        (["0", "0.5", "10", "８１．２５"] * 20, "Number"),
         ([*range(2500), *(f"A{n}" for n in range(500))], "Category"),
         ([*[""] * 2500, *range(100)], "Number"),
         ([*range(2500), "007"], "Category"),
@@ -147,10 +147,10 @@ def test_a_workbook_is_read_as_its_csv_would_be(tmp_path):
     ]
     header = [*HEADER, "joined"]
     expected = prepared(tmp_path, as_csv([header, *rows]), label="bought")[0]
-    save_workbook(tmp_path / "t.xlsx", [["Customers"], [], header, *rows], Notes=[["Ask Sales"]])
+    save_workbook(tmp_path / "t.xlsx", [["Ask Sales"]], Data=[["Customers"], [], header, *rows])
     data = prepared(tmp_path, None, "t.xlsx", label="bought")[0]
     assert data.fingerprint == expected.fingerprint
-    assert data.warnings == (f"Of {tmp_path}/t.xlsx, only the sheet Sheet is read, not Notes.",)
+    assert data.warnings == (f"Of {tmp_path}/t.xlsx, only the sheet Data is read, not Sheet.",)
     (tmp_path / "t.xlsx").write_text("age,town\n")
     with pytest.raises(InputError, match=r"t\.xlsx is damaged"):
         prepared(tmp_path, None, "t.xlsx")

@@ -1,5 +1,6 @@
 """Label Studio's JSON, JSON-MIN and CSV. Its coordinates are percentages of the image's size."""
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from thorflow.data.sources.volumes import FileNode
 Json = dict[str, Any]
 _FLAT = {"annotation_id", "annotator"}
 """In JSON-MIN and CSV, which have an entry for each annotation."""
+_HEADER_BYTES = 4096
 _LABELS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
 _CHOICES = ("choice", "choices", "label", "class")
 
@@ -33,8 +35,8 @@ def files_in(tree: FileIndex) -> list[FileNode]:
         return "original_width" in keys or keys >= {"result", "data"} or keys >= _FLAT
 
     def has_own_header(file: FileNode) -> bool:
-        header = read_bytes(tree.source, file).partition(b"\n")[0]
-        return all(key.encode() in header for key in _FLAT)
+        start = read_bytes(tree.source, file)[:_HEADER_BYTES].replace(b"\0", b"").lower()
+        return all(key.encode() in start for key in _FLAT)
 
     tables = filter(has_own_header, tree.label_files(".csv", ".tsv"))
     return [*tree.documents(".json", is_own), *tables]
@@ -77,7 +79,10 @@ def _entries(tree: FileIndex, file: FileNode) -> list[Json]:
         content = read_json(tree.source, file)
         return content if isinstance(content, list) else [content]
     tree.source.used.add(file)
-    header, *rows = (cells for _, cells in read_sheet(tree.source, file).rows() if any(cells))
+    filled = (cells for _, cells in read_sheet(tree.source, file).rows() if any(cells))
+    header, *rows = itertools.dropwhile(
+        lambda cells: not set(map(str.lower, cells)) >= _FLAT, filled
+    )
     return [
         {
             name.lower(): json.loads(cell) if cell.startswith(("[{", '{"')) else cell

@@ -13,7 +13,14 @@ from thorflow.data.sheet import place_in
 from thorflow.data.sources.archives import is_place, stem
 from thorflow.data.sources.paths import Paths
 from thorflow.data.sources.rows import SHEETS, SUFFIXES, read_rows
-from thorflow.data.sources.samples import IMAGE_SUFFIXES, SPLIT_WORDS, Sample, split_named, words
+from thorflow.data.sources.samples import (
+    IMAGE_SUFFIXES,
+    SPLIT_WORDS,
+    Sample,
+    spelling_key,
+    split_named,
+    words,
+)
 from thorflow.data.sources.source import Source, folder_of
 from thorflow.data.sources.text import is_comment, is_sum
 from thorflow.data.sources.volumes import FileNode
@@ -91,7 +98,7 @@ class Tables:
             own = split if columns.split is None else self._split(cells[columns.split], where)
             label = columns.label_in(cells, where)
             label = classes.of(label, where) if columns.label is not None else classes.named(label)
-            if (other := spellings.setdefault(label.casefold(), label)) != label:
+            if (other := spellings.setdefault(spelling_key(label), label)) != label:
                 raise InputError(
                     f"{where}: the class {label} was spelled {other} before. Use one spelling."
                 )

@@ -71,5 +71,10 @@ def printable(path: str) -> str:
     return path.encode(errors="backslashreplace").decode()
 
 
+def spelling_key(name: str) -> str:
+    """The same for names that differ only by a slip in typing."""
+    return unicodedata.normalize("NFKC", name).casefold().strip(" .,;")
+
+
 def loosely(name: str) -> str:
     return re.sub(r"[ _-]+", " ", name.casefold())

@@ -1,7 +1,6 @@
 """From an annotation as it was written to sound boxes on the upright image."""
 
 import math
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -11,7 +10,7 @@ from PIL import Image
 from thorflow.data.images import turn_of
 from thorflow.data.ledger import some
 from thorflow.data.readers.annotations import Annotation, Box
-from thorflow.data.sources.samples import class_name, loosely, printable
+from thorflow.data.sources.samples import class_name, loosely, printable, spelling_key
 from thorflow.data.sources.source import Source
 from thorflow.errors import InputError
 from thorflow.records.preparation import Skipped
@@ -130,7 +129,7 @@ def _told_apart(lists: set[frozenset[str]]) -> set[str]:
 
 
 def _key(name: str) -> str:
-    return loosely(unicodedata.normalize("NFKC", _tidy(name))).rstrip(".")
+    return loosely(spelling_key(_tidy(name)))
 
 
 def _tidy(name: str) -> str:

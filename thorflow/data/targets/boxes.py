@@ -50,6 +50,14 @@ class BoxTarget(ImageTarget):
         images = (annotation.image for annotation in self._annotations)
         return map(Sample, filter(None, splits), images, rarest)
 
+    def check(self) -> None:
+        super().check()
+        if not self.source.count_samples("problem = ''"):
+            raise InputError(
+                f"No annotation in {self.source.location} names an image that can be used. "
+                f"Not used: {reasons(self.source.ledger.unused) or 'nothing'}."
+            )
+
     def classes(self, images: Iterator[StoredImage]) -> Sequence[str]:
         """Those of the first split. Boxes of other classes are left out."""
         source = self.source

@@ -1,11 +1,11 @@
 """Mistakes that show only when all of a source's samples are listed."""
 
 import re
-import unicodedata
 from collections import defaultdict
 
 from thorflow.data.ledger import counted, some
 from thorflow.data.sources.catalog import to_node
+from thorflow.data.sources.samples import spelling_key
 from thorflow.data.sources.source import Source
 from thorflow.errors import InputError
 
@@ -63,7 +63,7 @@ def warn_of_odd_labels(source: Source, classes: list[str]) -> None:
         )
     spellings = defaultdict(list)
     for name in classes:
-        spellings[unicodedata.normalize("NFKC", name).casefold().strip(" .,;")].append(name)
+        spellings[spelling_key(name)].append(name)
     if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
         source.ledger.warn(
             f"These look like one name, but are separate classes: {some(alike)}. "

@@ -12,7 +12,7 @@ _NO_NUMBER = {
     *GAPS, "none", "nil", "missing", "unknown", "n.a.", "-", "--", "–", "—", ".", "..",
     "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?",
 }  # fmt: skip
-_SPELLINGS = str.maketrans("\xa0\u202f\u2009'’−", "     -")
+_SPELLINGS = str.maketrans("\xa0\u202f\u2009'’−０１２３４５６７８９．，－", "     -0123456789.,-")
 _CURRENCY = "[$€£¥₹]"
 # Other letters need a space before them: 4G and 12b are names.
 _ATTACHED_UNIT = f"{_CURRENCY}|%|°[CF]?|[kcm]m|[km]g|ml|ms|lbs?|[kKMGT]B"
