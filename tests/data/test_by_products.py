@@ -58,11 +58,9 @@ def test_masks_beside_their_photos_are_left_out(write, store, pattern):
 
 
 def test_a_class_may_be_called_mask_or_runs(write, store):
-    files = {
-        f"{c}/{n}.png": photo(f"{c}{n}") for c in ("mask", "no_mask", "runs") for n in range(4)
-    }
+    files = {f"{c}/{n}.png": photo(f"{c}{n}") for c in ("mask", "photo", "runs") for n in range(4)}
     data = prepare(write(files), store)
-    assert (data.classes, data.files.samples) == (("mask", "no_mask", "runs"), 12)
+    assert (data.classes, data.files.samples) == (("mask", "photo", "runs"), 12)
 
 
 @pytest.mark.parametrize("folder", ["runs/classify/train", "no_label", "Unlabeled"])

@@ -141,6 +141,17 @@ def test_a_label_file_finds_its_image_under_another_spelling(source, found, imag
     assert found() == BOTH | {("bolt", 0, 0, 40, 30)}
 
 
+@pytest.mark.parametrize("labels", ["labels/clip{}/{}.txt", "clip{}/Annotations/{}.xml"])
+def test_each_of_many_clips_frames_of_one_name_gets_its_own_boxes(source, prepared, rows, labels):
+    images = "images/clip{}/{}.png" if "txt" in labels else "clip{}/JPEGImages/{}.png"
+    for clip in range(12):
+        text = f"{clip} {SHARES}" if "txt" in labels else xml([(clip, *BOX)])
+        for frame in range(2):
+            source({images.format(clip, frame): None, labels.format(clip, frame): text})
+    data = prepared()
+    assert (data.train_samples, data.val_samples, len(set(rows(data)))) == (12, 12, 12)
+
+
 def test_makesense_s_labels_lie_in_a_folder_of_any_name(source, found):
     source(yolo(labels="labels_my-project_2024/p{}.txt") | {"labels.txt": "bolt\nnut"})
     assert found() == BOTH

@@ -91,4 +91,5 @@ def nearest(tree: FileIndex, files: Iterable[FileNode], node: FileNode) -> list[
         return shared, shared == len(folders)
 
     ranked = {file: closeness(file) for file in files}
-    return [file for file, rank in ranked.items() if rank == max(ranked.values())]
+    best = max(ranked.values(), default=None)
+    return [file for file, rank in ranked.items() if rank == best]

@@ -1,5 +1,6 @@
 """Takes an image's class from the tags in an annotation tool's export."""
 
+import copy
 from collections.abc import Callable, Iterator
 
 from thorflow.data.readers.annotations import Annotation
@@ -23,9 +24,11 @@ def tag_reader(
     def read_own(source: Source, folder: FileNode, entries: Nodes) -> Layout | None:
         if not is_present(FileIndex(source, entries[:_MOST_SEARCHED])):
             return None
+        before = copy.deepcopy(source.ledger), set(source.used)
         tree = FileIndex(source, list(source.walk(folder)))
         samples = [sample for each in read(tree) for sample in _samples(tree, each)]
-        if not samples:
+        if not samples:  # It has only boxes, so another reader must give the classes.
+            source.ledger, source.used = before
             return None
         source.named |= {"label_column": []}
         return Layout(title, samples)

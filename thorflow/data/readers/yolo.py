@@ -69,7 +69,7 @@ def _by_folder(nodes: list[FileNode]) -> list[list[FileNode]]:
 
 
 def _namesakes(tree: FileIndex, file: FileNode) -> list[FileNode]:
-    return tree.named_like(file.name[: -len(".txt")])
+    return tree.near(file.name[: -len(".txt")], tree.parts(file)[:-1])
 
 
 def _in_usual_place(tree: FileIndex, file: FileNode) -> list[FileNode]:

@@ -22,6 +22,7 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 _KEY_OR_TAG = re.compile(rb'"\s*(\w{1,24})\s*"\s*:|<(?:\w+:)?(\w{1,24})')
 _SEARCHED_BYTES = 2**18
 _PROBES = 20
+_FEW = 8
 
 
 def stem_of(name: str) -> str:
@@ -37,6 +38,7 @@ class FileIndex(Sequence[FileNode]):
         self.named = [source.file] if source.file else source.named.get("labels_file", [])
         self.split_lists: dict[FileNode, str] = {}
         """Those that the source declares, each with its split."""
+        self._namesakes: dict[tuple[FileNode, int], dict[str, list[FileNode]]] = {}
         self._keys: dict[FileNode, frozenset[str]] = {}
 
     def __len__(self) -> int:
@@ -81,6 +83,21 @@ class FileIndex(Sequence[FileNode]):
             or self._by_loose_name.get(_loose(_UPLOAD_PREFIX.sub("", name)), [])
         )
 
+    def near(self, name: str, folders: Sequence[str]) -> list[FileNode]:
+        """As `named_like`. But a thousand clips may each have a frame of that name, and then it
+        gives only those in one of these folders, if few are."""
+        found = self.named_like(name)
+        if len(found) <= _FEW:
+            return found
+        if (key := (found[0], len(found))) not in self._namesakes:
+            self._namesakes[key] = by_folder = defaultdict(list)
+            for image in found:
+                for folder in set(self.parts(image)[:-1]):
+                    by_folder[folder].append(image)
+        inside = (self._namesakes[key].get(folder, []) for folder in folders)
+        few = [image for images in inside if len(images) <= _FEW for image in images]
+        return list(dict.fromkeys(few)) or found
+
     def image(self, written: str, file: FileNode, where: str) -> FileNode | None:
         """For a path or URL as `file` gives it, which may be stale. A missing one is noted."""
         if (found := self.find(written, file, where)) is None:
@@ -89,7 +106,7 @@ class FileIndex(Sequence[FileNode]):
 
     def find(self, written: str, file: FileNode, where: str) -> FileNode | None:
         *folders, name = path_parts(written)
-        found = self.named_like(name)
+        found = self.near(name, folders[-1:] or self.parts(file)[:-1])
         if folders and folders[-1] in self._folders:  # Then it is not stale.
             found = [image for image in found if folders[-1] in self.parts(image)[:-1]]
         elif self._has_photos:
@@ -107,7 +124,8 @@ class FileIndex(Sequence[FileNode]):
         if len(found) < 2:
             return next(iter(found), None)
         merits = [self._merit(image, written, file) for image in found]
-        best = [image for image, merit in zip(found, merits, strict=True) if merit == max(merits)]
+        most = max(merits)
+        best = [image for image, merit in zip(found, merits, strict=True) if merit == most]
         if len(best) > 1:
             raise InputError(
                 f"{where}: the image {written} could be {self.source.shown(*best)}. Leave the "

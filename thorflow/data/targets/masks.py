@@ -58,8 +58,11 @@ def set_masks_aside(source: Source) -> None:
     alike = 0
     example = ""
     for (rows,) in database.execute("SELECT rows FROM twins"):
-        found = database.execute(f"SELECT rowid, {_NODE} FROM samples WHERE rowid IN ({rows})")
-        twins = {node: row for row, *place in found if is_image(node := to_node(tuple(place)))}
+        query = f"SELECT rowid, class, {_NODE} FROM samples WHERE rowid IN ({rows})"
+        found = database.execute(query).fetchall()
+        if len({row[1] for row in found} - {""}) > 1:  # Classes may be called mask and photo.
+            continue
+        twins = {node: row for row, _, *place in found if is_image(node := to_node(tuple(place)))}
         masks = [node for node in twins if _has_mask_s_name(source, node)]
         if not masks and (masks := [node for node in twins if node.name.lower().endswith(".png")]):
             if len(verdicts) < _PROBES and len(masks) < len(twins):
