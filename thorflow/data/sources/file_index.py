@@ -90,7 +90,7 @@ class FileIndex(Sequence[FileNode]):
         if len(found) <= _FEW:
             return found
         if (key := (found[0], len(found))) not in self._namesakes:
-            self._namesakes[key] = by_folder = defaultdict(list)
+            by_folder = self._namesakes.setdefault(key, defaultdict(list))
             for image in found:
                 for folder in set(self.parts(image)[:-1]):
                     by_folder[folder].append(image)
