@@ -104,5 +104,18 @@ def test_a_run_stopped_mid_epoch_ends_as_the_one_that_was_not(command, notes, na
     assert distance(ours, theirs) < 0.1 * distance(checkpoint.state, theirs)
 
 
+def test_its_models_are_exported_and_pruned(command):
+    for name in ("photos", "mine", "boxes"):
+        assert command(f"models export {name}@champion {name}.onnx")["format"] == "onnx"
+        assert command(f"models prune {name} --keep-versions 1 --keep-runs 1")["versions"] == []
+    assert "damaged" not in {each["kind"] for each in command("store check")["problems"]}
+
+
+def test_an_unchanged_source_gives_the_dataset_that_its_run_had(command):
+    line = "prepare scenes --set workload=detection --set data.validation_share=0.2"
+    before = resolve_model("boxes@1", STORE).record.dataset
+    assert command(line)["fingerprint"] == before.fingerprint
+
+
 def distance(weights, others):
     return math.hypot(*(np.linalg.norm(weights[name] - others[name]) for name in others))
