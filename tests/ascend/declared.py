@@ -17,6 +17,26 @@ _NODE = re.compile(
 _TENSOR = re.compile(r"Tensor\[(\w+)\]\]?, \(([^()]*)\)")
 _TYPES = {"Float32", "Float16", "BFloat16", "Int32", "Int64", "UInt8", "Bool"}
 _MOST_AXES = 8  # of an aclnn tensor
+# The floats that each operator may be given. One that is missing fails, until someone has looked
+# it up. An operator that Thorflow needs only in float32 is held to that, whatever else it takes.
+_TAKEN_BY = {
+    "Float32 Float16 BFloat16": """
+        Add AddN Argmax BatchMatMul BiasAdd BiasAddGrad Cast Concat Conv2D Conv2DBackpropFilter
+        Conv2DBackpropInput Divs Erf Exp Gather MatMul Mul Muls Neg Pad PowTensorScalar RealDiv
+        ReduceMean ReLU ReluGrad Reshape SplitWithSize Stack StridedSlice StridedSliceGrad SumExt
+        Tile Transpose""",
+    "Float32 Float16": """
+        BatchNorm BatchNormGrad ExpandDims MaxPool MaxPoolGrad Slice Squeeze UnsortedSegmentSum
+        Unstack""",
+    "Float32": """
+        Abs Adam AddScalar AllReduce ApplyMomentum Assign ClampScalar Div EqScalar Equal FillV2
+        Floor Greater GreaterEqual IsFinite LayerNorm LayerNormGrad Less LessEqual Log Log1p
+        LogSoftmax LogSoftmaxGrad MaskedFillScalar Maximum Minimum NMSWithMask OneHot Pow Reciprocal
+        ReduceMax ReduceMin Rsqrt RsqrtGrad Select Sign Softmax SoftmaxBackward Split Sqrt Square
+        Sub TensorMove TopK""",
+    "": "LogicalAnd LogicalNot NotEqual",
+}
+_FLOATS = {name: set(kinds.split()) for kinds, names in _TAKEN_BY.items() for name in names.split()}
 _PRODUCTS = re.compile("Conv2D|MatMul")
 
 
@@ -72,4 +92,8 @@ def _fault(name, takes, gives):
         return f"operands of {kinds}"
     if name == "BatchNorm" and (kinds[0] == "BFloat16" or set(kinds[1:]) != {"Float32"}):
         return f"inputs of {kinds}"
+    if name not in _FLOATS:
+        return "no rule for its types"
+    if others := {kind for kind in kinds if "Float" in kind} - _FLOATS[name]:
+        return f"it does not take {others.pop()}"
     return None

@@ -6,6 +6,9 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor
 
+from tests.models.small_families import shrink
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.order import SampleOrder
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.standard import Layers
 from thorflow.models.families.resnet import network as resnet
@@ -15,12 +18,14 @@ from thorflow.models.faster_rcnn.network import FasterRcnn
 from thorflow.optim import newton_schulz
 from thorflow.optim.schedules import RunLength
 from thorflow.settings import Settings
+from thorflow.training.feeding import as_tensors
 from thorflow.workloads.classification import networks
 from thorflow.workloads.classification.balance import emphasis
 from thorflow.workloads.classification.training import build_step
 from thorflow.workloads.detection import training as detection
+from thorflow.workloads.tabular.training import Rows
 
-IMAGES, LABELS = np.ones((2, 16, 16, 3), np.uint8), np.arange(2, dtype=np.int32)
+IMAGES, LABELS = np.ones((2, 32, 32, 3), np.uint8), np.arange(2, dtype=np.int32)
 
 
 def compile_steps(job):
@@ -29,6 +34,7 @@ def compile_steps(job):
         resnet.DESIGNS[name] = resnet.Architecture(
             resnet.BasicBlock, (1, 1, 1), design.for_small_images
         )
+    shrink()
     # The CPU would refuse bfloat16 before MindSpore has inferred a type.
     networks.choose_layers = lambda _, precision, norm: Layers(getattr(ms, precision), norm)
     for content in job["settings"]:
@@ -67,3 +73,11 @@ def compile_detector(job):
     ms.jit(FasterRcnn("resnet18", design, 2, Layers()).set_train(False))(
         Tensor(floats((1, 32, 32, 3)))
     )
+
+
+def compile_table(job):
+    settings = Settings.model_validate(job["settings"])
+    rows = Rows(settings, PreparedDataset(settings.store, job["fingerprint"]))
+    order = SampleOrder(rows.samples, settings.train.batch_size, seed=1)
+    (batch,) = as_tensors(rows.batches(order, range(1)))
+    rows.build(RunLength(10, 10))(*batch)

@@ -11,7 +11,7 @@ import pytest
 import thorflow
 from tests.ascend.declared import faults_of, is_declared, operators_of
 from thorflow.recipes.load import load_settings
-from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.catalog import prepare_for_training, workload_of
 
 RECIPES = sorted(
     file.stem for file in (Path(thorflow.__file__).parent / "deployments/recipes").glob("*.yaml")
@@ -20,14 +20,14 @@ RECIPES = sorted(
 EAGER = {"AllGather", "AlltoAll", "Broadcast", "InplaceCopy"}
 
 
-def on_a_device(recipe, precision):
+def on_a_device(recipe, precision, *further):
     changes = {
         "cluster": {"gradient_fusion.split": [], "second_order_fusion.split": []},
         "cluster.decoding_processes": 1,
         "optimizer.thor.inversion": "products",
         "train.precision": precision,
     }
-    return load_settings(recipe, changes)
+    return load_settings(recipe, changes, *further)
 
 
 def options_of(settings):
@@ -74,10 +74,46 @@ def test_the_detector_suits_ascend(tmp_path):
     assert faults_of(used) == []
 
 
+@pytest.mark.cpu_only
+def test_convnext_and_the_transformers_suit_ascend(tmp_path):
+    settings = [
+        on_a_device("imagenet-fast", precision, {"model.name": name, "train.frozen_stages": 3})
+        for name, precision in (
+            ("convnext_tiny", "float16"),
+            ("vit_small_patch14_dinov2", "bfloat16"),
+        )
+    ]
+    job = {"settings": [each.model_dump() for each in settings]}
+    used = operators_of("tests.ascend.graphs:compile_steps", job, 1, tmp_path)
+    assert {name for name, *_ in used} >= {"LayerNorm", "LayerNormGrad", "Erf", "Softmax"}
+    assert faults_of(used) == []
+
+
+@pytest.mark.cpu_only
+def test_wide_and_deep_suits_ascend(tmp_path):
+    rows = (f"{n % 7},{'abc'[n % 3]},{n * n},{'yes' if n % 2 else 'no'}" for n in range(200))
+    (tmp_path / "rows.csv").write_text("\n".join(["size,kind,area,label", *rows]))
+    changes = {
+        "store": str(tmp_path / "store"),
+        "data.source": str(tmp_path / "rows.csv"),
+        "train": {"precision": "float16", "batch_size": 8, "epochs": 1},
+    }
+    settings = load_settings("wide-deep", changes)
+    job = {
+        "settings": settings.model_dump(),
+        "fingerprint": prepare_for_training(settings).fingerprint,
+    }
+    used = operators_of("tests.ascend.graphs:compile_table", job, 1, tmp_path / "graphs")
+    assert any(name == "MatMul" and takes[0][0] == "Float16" for name, takes, _ in used)
+    assert faults_of(used) == []
+
+
 @pytest.mark.parametrize(
     "operator",
     [
         ("Add", (("Float64", "2"),), ()),
+        ("MaxPool", (("BFloat16", "2, 2, 2, 2"),), ()),
+        ("Tan", (("Float32", "2"),), ()),
         ("Add", (), (("Float32", "-1, 4"),)),
         ("MatMul", (("Float16", "2, 2"), ("Float32", "2, 2")), ()),
         ("BatchNorm", (("BFloat16", "2, 2, 2, 2"), ("Float32", "2")), ()),

@@ -28,11 +28,17 @@ def test_ascend_comes_first_with_as_many_ranks_as_divide_the_batch(device_files,
     assert plan_cluster(ClusterSettings(), 256).ranks == 2
 
 
-@pytest.mark.parametrize(("libraries", "device"), [((), "GPU"), (("libabsent.so",), "CPU")])
-def test_a_gpu_counts_only_with_its_libraries(device_files, monkeypatch, libraries, device):
+@pytest.mark.parametrize(
+    ("absent", "device"),
+    [("none", "GPU"), ("libnvrtc.so.11.1", "GPU"), ("libnvrtc", "CPU"), ("libcusolver", "CPU")],
+)
+def test_a_gpu_counts_only_with_its_libraries(device_files, monkeypatch, absent, device):
     (device_files / "nvidia0").touch()
-    monkeypatch.setattr(devices, "_CUDA_LIBRARIES", libraries)
+    monkeypatch.setattr(devices, "_loads", lambda name: not name.startswith(absent))
     assert plan_cluster(ClusterSettings()).device == device
+    if device == "CPU":
+        with pytest.raises(InputError, match=f"it lacks {absent}"):
+            plan_cluster(ClusterSettings(device="GPU"))
 
 
 @pytest.mark.parametrize(

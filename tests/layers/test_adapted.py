@@ -45,9 +45,30 @@ class Mixed(nn.Cell):
         return self.slow_norm(self.depthwise(self.lopsided(x)))
 
 
-def seeded():
+class Tokens(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Dense(130, 32, has_bias=False, activation="tanh")
+        self.norm = nn.LayerNorm((32,))
+        self.attention = nn.MultiheadAttention(32, 2, batch_first=True)
+        self.across_images = nn.MultiheadAttention(32, 1)
+        self.mask = Tensor(np.eye(3, dtype=bool))
+        self.mlp = nn.SequentialCell(nn.Dense(32, 144), nn.GELU(), nn.Dense(144, 32))
+        self.exact = nn.GELU(approximate=False)
+        self.relu = nn.ReLU()
+        self.small = nn.Dense(32, 32)
+
+    def construct(self, images):
+        x = self.norm(self.embed(images.reshape(4, 3, 130)))
+        attended, weights = self.attention(x, x * 2, x)
+        x = x + attended * weights[:, :, :1] + self.attention(x, x, x, attn_mask=self.mask)[0]
+        x = self.exact(self.mlp(x + self.across_images(x, x, x, need_weights=False)[0]))
+        return self.small(self.relu(x).mean(1)).reshape(4, 16, 1, 2)
+
+
+def seeded(kind=Mixed):
     ms.set_seed(1)
-    network = Mixed()
+    network = kind()
     network.init_parameters_data()
     return network.set_train()
 
@@ -82,13 +103,27 @@ def test_names_gradients_and_statistics_stay_and_only_safe_tensors_are_packed():
         "point": (False, False),
         "masked": (False, False),
         "borrowed": (False, False),
+        "depthwise": (False, False),
         "unused": (False, False),
     }
-    tuned, standard = results_of(network), results_of(seeded())
+    # Batch norm cancels these, so they are only rounding.
+    assert_same(network, seeded(), but=["d first.bias"])
+
+
+def test_dense_layers_norms_activations_and_attention_give_the_same():
+    tune(network := seeded(Tokens), seeded(Tokens), [SHAPE], bfloat16=False)
+    adapted = {name for name, cell in network.cells_and_names() if hasattr(cell, "tuned")}
+    assert adapted == {
+        "embed", "norm", "attention", "across_images", "mlp.0", "mlp.1", "mlp.2", "exact", "relu",
+    }  # fmt: skip
+    assert_same(network, seeded(Tokens))
+
+
+def assert_same(network, twin, but=()):
+    tuned, standard = results_of(network), results_of(twin)
     assert list(tuned) == list(standard)
-    del standard["d first.bias"]  # Batch norm cancels it, so it is only rounding.
-    for name, expected in standard.items():
-        if expected.any():
-            assert_close(tuned[name], expected, 2e-3)
+    for name in standard.keys() - but:
+        if standard[name].any():
+            assert_close(tuned[name], standard[name], 2e-3)
         else:
             assert not tuned[name].any()

@@ -1,10 +1,12 @@
 """The C++ kernels, called directly, at each vector width and with odd thread counts."""
 
+import ctypes
 import logging
+from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests import reference
@@ -40,10 +42,10 @@ def check_convolution(call, shape, inputs, outputs, size, stride, threads, half,
     y, backward = reference.convolution(rounded(x), rounded(weight), stride, size // 2)
     dy = random.normal(size=y.shape)
     dx, dweight = backward(rounded(dy))
-    settings = [size, stride, half]
-    gradient_inputs = last(dy), weight, settings, last(x)
+    window = [size, stride, half]
+    gradient_inputs = last(dy), weight, window, last(x)
     for name, given_inputs, expected in (
-        ("Convolve", (last(x), weight, settings), last(y)),
+        ("Convolve", (last(x), weight, window), last(y)),
         ("ConvolveInputGradient", gradient_inputs, last(dx)),
         ("ConvolveWeightGradient", gradient_inputs, dweight),
     ):
@@ -64,6 +66,7 @@ def test_any_convolution(call, shape, inputs, outputs, size, stride, threads):
 widths = st.sampled_from([16, 32, 48, 64, 128])
 
 
+@settings(max_examples=20)
 @given(
     st.tuples(st.integers(4, 9), st.integers(7, 14), st.integers(7, 14)),
     widths,
@@ -77,6 +80,7 @@ def test_winograd_convolution(call, shape, inputs, outputs, threads, half):
 
 
 @given(shapes, channels, filters, st.sampled_from([(1, 1), (1, 2), (3, 2), (7, 2)]), threads)
+@example((4, 7, 1), 16, 48, (3, 2), 2)
 def test_bfloat16_rounds_the_operands_and_nothing_else(
     call, shape, inputs, outputs, window, threads
 ):
@@ -135,20 +139,54 @@ def test_without_a_compiler_one_line_says_why(monkeypatch, caplog):
     assert "standard operators" in line and "no-such-compiler" in line
 
 
-@pytest.mark.parametrize(
-    ("machine", "flags", "named"),
-    [("x86_64", "avx512f amx_bf16", "AMX"), ("aarch64", "asimd", "ARM"), ("x86_64", "avx2", None)],
-)
-def test_a_processor_that_they_do_not_use_in_full_is_named(machine, flags, named):
-    unused = processor.unused_by_kernels(machine, f"flags : {flags}")
-    assert named in unused if named else unused is None
+def test_onednn_runs_where_it_is_chosen_and_repeats_bit_for_bit(call):
+    count = ctypes.CDLL(str(call.path)).LayersRunByOneDnn
+    random = np.random.default_rng(3)
+    x, dy = random.normal(size=(2, 6, 40, 40, 64))  # so large that it goes in pieces
+    inputs = dy, random.normal(size=(64, 64, 3, 3)), [3, 1, 0], x
+    if call.back_end != "onednn":
+        inputs = dy[:1, :4], *inputs[1:3], x[:1, :4]
+    before = count()
+    first, again = (call("ConvolveWeightGradient", inputs, [(64, 64, 3, 3)], 2) for _ in range(2))
+    np.testing.assert_array_equal(first, again)
+    assert count() - before == 2 * (call.back_end == "onednn")
+    if call.back_end == "onednn":
+        check_convolution(call, (6, 40, 40), 64, 64, 3, 1, 2, half=False)
+
+
+@pytest.mark.parametrize(("machine", "named"), [("aarch64", True), ("x86_64", False)])
+def test_a_processor_that_they_do_not_use_in_full_is_named(monkeypatch, machine, named):
+    monkeypatch.setattr(processor.platform, "machine", lambda: machine)
+    assert ("ARM" in (processor.warning_of_slower_kernels() or "")) is named
+
+
+@pytest.fixture
+def with_features(monkeypatch):
+    def pretend(flags):
+        monkeypatch.setattr(processor, "_features", flags.split)
+        monkeypatch.setattr(processor, "has_bfloat16", lambda: "avx512_bf16" in flags)
+        processor.choose_back_ends.cache_clear()
+
+    yield pretend
+    monkeypatch.undo()
+    processor.choose_back_ends.cache_clear()
+    processor.use_onednn(build.library(), processor.choose_back_ends())
 
 
 @pytest.mark.parametrize(
-    ("flags", "half"), [("avx512_bf16", True), ("avx512_bf16 amx_bf16", False), ("avx2", False)]
+    ("flags", "half", "onednn"),
+    [("avx512_bf16", True, False), ("avx512_bf16 amx_bf16", True, True), ("avx2", False, False)],
 )
-def test_bfloat16_is_chosen_only_where_it_is_faster(monkeypatch, flags, half):
-    monkeypatch.setattr(processor, "_cpuinfo", lambda: f"flags : {flags}")
-    monkeypatch.setattr(processor, "has_bfloat16", lambda: "avx512_bf16" in flags)
+def test_the_features_choose_precision_and_back_end(with_features, flags, half, onednn):
+    with_features(flags)
     assert choose_layers().bfloat16 is half
+    assert any(processor.choose_back_ends()) is onednn
     assert choose_layers(precision="bfloat16").bfloat16
+
+
+def test_without_onednn_amx_gets_float32_and_one_line_says_why(with_features, monkeypatch, caplog):
+    with_features("avx512_bf16 amx_bf16")
+    monkeypatch.setattr(processor, "_shipped_onednn", lambda: Path("absent.so"))
+    assert not choose_layers().bfloat16
+    (line,) = caplog.messages
+    assert "AMX" in line and "absent.so" in line

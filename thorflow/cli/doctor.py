@@ -16,10 +16,10 @@ from thorflow.cluster.nodes.machine import this_machine
 from thorflow.cluster.nodes.rank_table import RankTable, Server, check_rank_table
 from thorflow.cluster.nodes.roster import greet
 from thorflow.cluster.plan import ClusterPlan
-from thorflow.doctor.finding import Finding, trying
+from thorflow.doctor.finding import Finding, judge, trying
 from thorflow.doctor.setup import check_cache, check_cluster, check_recipe, check_store
 from thorflow.doctor.training import check_training
-from thorflow.errors import InputError
+from thorflow.errors import InputError, ThorflowError
 from thorflow.recipes.automatic import settle_network
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
@@ -38,9 +38,14 @@ def doctor(
 ) -> Result:
     given_store = {"store": store} if store else {}
     settings = load_settings(recipe, parse_assignments(assignments), given_store)
-    settings = settle_network(settings)
     findings = []
-    for finding in _findings(settings, train):
+    try:
+        settings = settle_network(settings)
+        checks = _findings(settings, train)
+    except ThorflowError as error:
+        remedy = "The other checks need the network. Mend that, or set train.start_from."
+        checks = iter([judge("First weights", False, str(error), remedy)])
+    for finding in checks:
         remedy = f"\n{'':8}{finding.remedy}" if finding.remedy else ""
         log.info("%-7s %s: %s%s", finding.outcome, finding.name, finding.detail, remedy)
         findings.append(finding.model_dump())

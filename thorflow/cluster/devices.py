@@ -15,7 +15,12 @@ _ACCELERATORS: dict[Device, tuple[str, str]] = {
     "GPU": ("nvidia[0-9]*", "CUDA_VISIBLE_DEVICES"),
 }
 # MindSpore's GPU plug-ins link against these, and are of no use without them.
-_CUDA_LIBRARIES = ("libcudart.so.11.0", "libcudnn.so.8")
+_CUDA_LIBRARIES = (
+    "libcuda.so.1", "libcudart.so.11.0", "libcudnn.so.8", "libcublas.so.11", "libcusolver.so.11",
+    "libcufft.so.10", "libcusparse.so.11", "libcurand.so.10",
+)  # fmt: skip
+# That for CUDA 11.1 needs the first, and that for 11.6 the second.
+_CUDA_COMPILERS = ("libnvrtc.so.11.1", "libnvrtc.so.11.2")
 
 
 def choose_device(wanted: str) -> Device:
@@ -24,7 +29,11 @@ def choose_device(wanted: str) -> Device:
             return device
     if wanted in ("auto", "CPU"):
         return "CPU"
-    needs = " with the CUDA 11 and cuDNN 8 that MindSpore needs" if wanted == "GPU" else ""
+    needs = ""
+    if wanted == "GPU" and (missing := missing_cuda_libraries()):
+        needs = (
+            f" with the CUDA 11 and cuDNN 8 that MindSpore needs (it lacks {', '.join(missing)})"
+        )
     raise InputError(
         f"cluster.device is {wanted}, but this machine shows no {wanted} device{needs}. "
         "Set cluster.device to auto or CPU."
@@ -37,13 +46,20 @@ def count_devices(device: Device) -> int:
     if variable in os.environ:
         visible = set(os.environ[variable].split(",")) - {"", "-1"}
         count = min(count, len(visible))
-    if count and device == "GPU":
-        try:
-            for library in _CUDA_LIBRARIES:
-                ctypes.CDLL(library)
-        except OSError:
-            return 0
-    return count
+    return 0 if count and device == "GPU" and missing_cuda_libraries() else count
+
+
+def missing_cuda_libraries() -> list[str]:
+    missing = [name for name in _CUDA_LIBRARIES if not _loads(name)]
+    return missing if any(map(_loads, _CUDA_COMPILERS)) else [*missing, _CUDA_COMPILERS[-1]]
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True
 
 
 def chosen_device_id(device: Device) -> int | None:

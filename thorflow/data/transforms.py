@@ -35,7 +35,7 @@ def evaluation_batch(images: Iterable[Picture], settings: Input) -> np.ndarray:
 def evaluation_pixels(image: Picture, settings: Input) -> np.ndarray:
     if isinstance(image, Encoded):
         image = decode_image(image.data, settings)
-    return np.asarray(_resized(image, _centre(image, settings), settings.size))
+    return np.asarray(_resized(image, _centre(image, settings), settings))
 
 
 def training_batch(
@@ -124,7 +124,7 @@ def _part(image: Picture, box: Box, settings: Input, decoder: str) -> Picture:
         pixels = jpeg.resized_part(image, box, size)
         if pixels is not None:
             return pixels
-    return _resized(*_coarsest(image, box, settings), size)
+    return _resized(*_coarsest(image, box, settings), settings)
 
 
 def _coarsest(image: Picture, box: Box, settings: Input) -> tuple[Picture, Box]:
@@ -140,10 +140,13 @@ def _coarsest(image: Picture, box: Box, settings: Input) -> tuple[Picture, Box]:
     return small, (left * across, top * down, right, bottom)
 
 
-def _resized(image: Picture, box: Box, size: int) -> Picture:
+def _resized(image: Picture, box: Box, settings: Input) -> Picture:
+    size = settings.size
     if shape_of(image) == (size, size) and box == (0, 0, size, size):
         return image
-    return _pillow(image).resize((size, size), Image.Resampling.BILINEAR, box)
+    return _pillow(image).resize(
+        (size, size), Image.Resampling[settings.interpolation.upper()], box
+    )
 
 
 def _jittered(image: Image.Image, factors: np.ndarray) -> Image.Image:

@@ -10,6 +10,7 @@ import math
 from mindspore import Parameter, Tensor, nn, ops
 
 from thorflow.layers.tuned import CHANNEL_MULTIPLE, TunedConv, TunedNorm
+from thorflow.layers.tuned_tokens import DEPTHWISE_SIZES, TunedDepthwise, take_over
 
 
 class Adapted(nn.Cell):
@@ -44,12 +45,14 @@ def fits_a_kernel(cell: nn.Cell) -> bool:
         is_centred = size == 1 or stride == 1
     else:
         is_centred = cell.padding in (size // 2, (size // 2,) * 4)
+    is_depthwise = cell.group == cell.in_channels == cell.out_channels
     return bool(
         is_centred
+        and (cell.group == 1 or (is_depthwise and stride == 1 and size in DEPTHWISE_SIZES))
         and size % 2 == 1
         and cell.out_channels % CHANNEL_MULTIPLE == 0
         and (cell.kernel_size, cell.stride[-2:]) == ((size, size), (stride, stride))
-        and (cell.group, set(cell.dilation)) == (1, {1})
+        and set(cell.dilation) == {1}
     )
 
 
@@ -59,7 +62,11 @@ def main_parameter(cell: nn.Cell) -> Parameter:
 
 def adapt(cell: nn.Cell, packed_input: bool, packed_output: bool, bfloat16: bool) -> None:
     tuned: nn.Cell
-    if isinstance(cell, nn.Conv2d):
+    cell.adds_bias = False
+    if isinstance(cell, nn.Conv2d) and cell.group > 1:
+        tuned = take_over(TunedDepthwise(cell.group, cell.kernel_size[0]), cell.weight, cell.bias)
+    elif isinstance(cell, nn.Conv2d):
+        cell.adds_bias = cell.has_bias
         size = cell.kernel_size[0]
         stride = cell.stride[-1]
         tuned = TunedConv(cell.in_channels, cell.out_channels, size, stride, bfloat16)
@@ -70,7 +77,6 @@ def adapt(cell: nn.Cell, packed_input: bool, packed_output: bool, bfloat16: bool
         tuned.bias = cell.beta
         tuned.running_mean = cell.moving_mean
         tuned.running_var = cell.moving_variance
-    cell.adds_bias = isinstance(cell, nn.Conv2d) and cell.has_bias
     cell.packed_input = packed_input
     cell.packed_output = packed_output
     # An assignment would rename the parameters.

@@ -7,8 +7,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
+from thorflow.layers import tokens
 from thorflow.parallel.collectives import world
 from thorflow.tensors.primitives import assign, cast, unstack
+
+_WITH_BIAS: dict[str, Any] = {"has_bias": True, "weight_init": "zeros", "bias_init": "zeros"}
 
 
 class Unit(NamedTuple):
@@ -68,6 +71,37 @@ class Layers:
     def dense(self, inputs: int, outputs: int, bias: bool = True) -> nn.Cell:
         return Dense(inputs, outputs, weight_init="zeros", bias_init="zeros", has_bias=bias)
 
+    def patches(self, inputs: int, outputs: int, size: int) -> nn.Cell:
+        """A convolution with a bias, whose even size is also its stride."""
+        return Conv(inputs, outputs, size, size, "valid", **_WITH_BIAS)
+
+    def depthwise(self, channels: int, size: int) -> nn.Cell:
+        return Conv(channels, channels, size, 1, "pad", size // 2, group=channels, **_WITH_BIAS)
+
+    def to_tokens(self) -> nn.Cell:
+        """Puts the channels last, which all of the following need."""
+        return tokens.Permute(0, 2, 3, 1)
+
+    def from_tokens(self) -> nn.Cell:
+        return tokens.Permute(0, 3, 1, 2)
+
+    def linear(self, inputs: int, outputs: int) -> nn.Cell:
+        return tokens.Linear(inputs, outputs)
+
+    def layer_norm(self, channels: int, epsilon: float) -> nn.Cell:
+        return tokens.LayerNorm(channels, epsilon)
+
+    def perceptron(self, channels: int, hidden: int) -> nn.Cell:
+        """Two linear layers, `fc1` and `fc2`, with GELU between."""
+        first = self.linear(channels, hidden)
+        return tokens.Perceptron(first, tokens.Gelu(), self.linear(hidden, channels))
+
+    def attention(self, channels: int, heads: int) -> nn.Cell:
+        return tokens.Attention(heads)
+
+    def scaled_sum(self, channels: int) -> nn.Cell:
+        return tokens.ScaledSum()
+
     def fuse(self, blocks: Sequence[Residual], first: bool) -> nn.Cell | None:
         """A faster cell that does the same, if there is one. `first` needs no input gradient."""
         return None
@@ -93,7 +127,8 @@ class Conv(nn.Conv2d):
     """Keeps float32 weights, and computes in its input's type."""
 
     def construct(self, x: Tensor) -> Tensor:
-        return self.conv2d(x, cast(self.weight, x.dtype))
+        y = self.conv2d(x, cast(self.weight, x.dtype))
+        return self.bias_add(y, cast(self.bias, x.dtype)) if self.has_bias else y
 
 
 class Dense(nn.Dense):
@@ -206,6 +241,8 @@ class MaxPool(nn.Cell):
         self.pool = nn.MaxPool2d(3, 2, "valid")
 
     def construct(self, x: Tensor) -> Tensor:
+        if x.dtype == ms.bfloat16:  # Ascend pools only float16 and float32.
+            return cast(self.pool(self.pad(cast(x, ms.float32))), x.dtype)
         return self.pool(self.pad(x))
 
 

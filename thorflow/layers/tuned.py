@@ -6,8 +6,10 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
+from thorflow.layers import tuned_tokens
 from thorflow.layers.fused import FusedBlocks
 from thorflow.layers.kernels import operators
+from thorflow.layers.kernels.processor import choose_back_ends
 from thorflow.layers.standard import Layers, Norm, Residual
 from thorflow.tensors.primitives import assign
 
@@ -20,13 +22,13 @@ class TunedLayers(Layers):
     def __init__(self, bfloat16: bool = False) -> None:
         super().__init__()
         self.bfloat16 = bfloat16
+        choose_back_ends()
 
     def entry(self) -> nn.Cell:
         return nn.Identity()
 
     def conv(self, inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Cell:
-        if outputs % CHANNEL_MULTIPLE or size % 2 == 0:
-            raise ValueError("Tuned layers need an odd size and a multiple of 16 channels")
+        _require(size % 2 == 1, "an odd size", outputs)
         return TunedConv(inputs, outputs, size, stride, self.bfloat16)
 
     def local_norm(self, channels: int, relu: bool) -> nn.Cell:
@@ -41,8 +43,52 @@ class TunedLayers(Layers):
     def mix_rows(self) -> nn.Cell:
         return TunedMixRows()
 
+    def patches(self, inputs: int, outputs: int, size: int) -> nn.Cell:
+        _require(size % 2 == 0, "an even size", outputs)
+        return tuned_tokens.TunedLinear(inputs, outputs, self.bfloat16, size)
+
+    def depthwise(self, channels: int, size: int) -> nn.Cell:
+        _require(size in tuned_tokens.DEPTHWISE_SIZES, "a size of 3, 5 or 7", channels)
+        return tuned_tokens.TunedDepthwise(channels, size)
+
+    def to_tokens(self) -> nn.Cell:
+        return nn.Identity()
+
+    def from_tokens(self) -> nn.Cell:
+        return nn.Identity()
+
+    def linear(self, inputs: int, outputs: int) -> nn.Cell:
+        if outputs % CHANNEL_MULTIPLE:
+            return super().linear(inputs, outputs)
+        return tuned_tokens.TunedLinear(inputs, outputs, self.bfloat16)
+
+    def layer_norm(self, channels: int, epsilon: float) -> nn.Cell:
+        if channels % CHANNEL_MULTIPLE:
+            return super().layer_norm(channels, epsilon)
+        return tuned_tokens.TunedLayerNorm(channels, epsilon)
+
+    def perceptron(self, channels: int, hidden: int) -> nn.Cell:
+        if channels % CHANNEL_MULTIPLE or hidden % CHANNEL_MULTIPLE:
+            return super().perceptron(channels, hidden)
+        return tuned_tokens.TunedPerceptron(channels, hidden, self.bfloat16)
+
+    def attention(self, channels: int, heads: int) -> nn.Cell:
+        if channels % (heads * CHANNEL_MULTIPLE):
+            return super().attention(channels, heads)
+        return tuned_tokens.TunedAttention(heads, self.bfloat16)
+
+    def scaled_sum(self, channels: int) -> nn.Cell:
+        if channels % CHANNEL_MULTIPLE:
+            return super().scaled_sum(channels)
+        return tuned_tokens.TunedScaledSum()
+
     def fuse(self, blocks: Sequence[Residual], first: bool) -> nn.Cell | None:
         return None if self.synchronized else FusedBlocks(blocks, self.bfloat16, first)
+
+
+def _require(fits: bool, size: str, channels: int) -> None:
+    if channels % CHANNEL_MULTIPLE or not fits:
+        raise ValueError(f"This tuned layer needs {size} and a multiple of 16 channels")
 
 
 class TunedConv(nn.Cell):

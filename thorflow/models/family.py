@@ -21,7 +21,9 @@ class Family(ABC):
     costs: Mapping[str, float]
     """By each network's name, the multiply-adds for a pixel of its input."""
     backbones: tuple[str, ...] = ()
-    """The networks whose last three stages have strides of 8, 16 and 32, as a detector needs."""
+    """The networks whose `pyramid` suits a detector."""
+    least_size = 1
+    """Of an image, in pixels."""
     head = "fc"
     """The name of the last layer."""
 

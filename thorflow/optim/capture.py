@@ -16,9 +16,11 @@ from mindspore import Parameter, Tensor, mint, nn, ops
 
 from thorflow.layers.fused import FusedBlocks, Pass
 from thorflow.layers.tuned import TunedConv
+from thorflow.layers.tuned_tokens import TunedDepthwise, TunedLinear, TunedPerceptron
 from thorflow.optim.moments import (
     Blocks,
     ChannelMoments,
+    DepthwiseMoments,
     NoMoments,
     PatchMoments,
     TunedMoments,
@@ -26,6 +28,7 @@ from thorflow.optim.moments import (
 )
 from thorflow.optim.places import Array
 
+TUNED = (TunedConv, TunedLinear, TunedDepthwise)
 DENSE = (nn.Dense, mint.nn.Linear)
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 TRANSPOSED = (nn.Conv1dTranspose, nn.Conv2dTranspose, nn.Conv3dTranspose)
@@ -105,7 +108,7 @@ class Layer:
     one_sided: bool
     """Only A is wanted. G is then the number 1, which costs nothing."""
     probes: tuple[Parameter, ...]
-    captures: list[Capture | Pass]
+    captures: list[Capture | Pass | TunedPerceptron]
     """More than one where layers share the weight, or a fused operator stands in for them."""
 
     @property
@@ -159,6 +162,9 @@ def attach(
             probing = cell.tap({key: layer.probes for key, layer in inside.items()}, patches)
             for layer in inside.values():
                 layer.captures.append(probing)
+        if isinstance(cell, TunedPerceptron):
+            for key in layers.keys() & {id(cell.fc1.weight), id(cell.fc2.weight)}:
+                layers[key].captures.append(cell)
     return list(layers.values())
 
 
@@ -167,7 +173,7 @@ def _known_layers(network: nn.Cell, only: Collection[str] | None) -> list[nn.Cel
     return [
         cell
         for _, cell in network.cells_and_names()
-        if isinstance(cell, (TunedConv, *DENSE, *CONVOLUTIONS, *TRANSPOSED))
+        if isinstance(cell, (*TUNED, *DENSE, *CONVOLUTIONS, *TRANSPOSED))
         and id(cell.weight) in own
         and getattr(cell, "data_format", None) != "NHWC"
     ]
@@ -189,8 +195,11 @@ def _tap(cell: nn.Cell, layer: Layer, patches: int | None) -> None:
     g = layer.g
     columns: nn.Cell
     rows: nn.Cell
-    if isinstance(cell, TunedConv):
-        columns = TunedMoments(a, cell.size, cell.stride, patches)
+    if isinstance(cell, TunedDepthwise):
+        columns = DepthwiseMoments(a, cell.size, patches)
+        rows = TunedMoments(g, 1, 1, None)
+    elif isinstance(cell, TunedConv | TunedLinear):
+        columns = TunedMoments(a, cell.size, cell.stride, patches if cell.weight.ndim > 2 else None)
         rows = TunedMoments(g, 1, 1, None)
     elif isinstance(cell, DENSE):
         columns = VectorMoments(a)

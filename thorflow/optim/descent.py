@@ -7,7 +7,9 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from thorflow.layers.kernels import operators
 from thorflow.optim.chain import Group, Link, Passed
+from thorflow.optim.flat_velocity import flat_velocity, velocity_variables
 from thorflow.optim.rules import Momentum
+from thorflow.parallel.state import Variable
 from thorflow.tensors.flat_buffer import FlatBuffer, Picker, Tensors
 
 
@@ -39,7 +41,7 @@ class Descent(Link):
 
     def init(self, group: Group) -> Group:
         self.weights = ParameterTuple(group.weights)
-        self.velocities = self.weights.clone("velocity", "zeros")
+        self.velocities = self.weights.clone("velocity", "zeros") if group.tuned else ()
         decays = [self.intake * decay for decay in group.decays()]
         self.by_weight = Tensor([*decays, *group.rate_factors()], ms.float32)
         self.kernel = operators.descend() if group.tuned else None
@@ -55,7 +57,13 @@ class Descent(Link):
         return group._replace(weights=())
 
     def momenta(self) -> list[Parameter]:
-        return list(self.velocities)
+        return [*self.velocities, *(each for group in self.groups for each in group.velocities)]
+
+    def variables(self) -> list[Variable]:
+        if not (self.groups and self.rule.nesterov):
+            return super().variables()
+        parts = ((group.velocities[0], group.weights) for group in self.groups)
+        return [variable for part in parts for variable in velocity_variables(*part)]
 
     def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Passed:
         taken = finite.to(ms.float32)
@@ -68,7 +76,7 @@ class Descent(Link):
         # A skipped step has a rate of 0 and a momentum of 1, which change nothing.
         momentum = self.momentum.masked_fill(~finite, 1.0)
         for group in self.groups:
-            group(self.weights, self.velocities, directions, scale, taken * rate, momentum, finite)
+            group(directions, scale, taken * rate, momentum, finite)
         return (), scale, finite
 
 
@@ -83,9 +91,14 @@ class _Alike(nn.Cell):
         factor: float,
         rule: Momentum,
     ) -> None:
-        super().__init__()
+        super().__init__(auto_prefix=False)
         self.pick = Picker(places)
-        self.layout = FlatBuffer([weights[place].shape for place in places])
+        self.weights = ParameterTuple(weights[place] for place in places)
+        self.layout = FlatBuffer([weight.shape for weight in self.weights])
+        if rule.nesterov:
+            self.velocities = ParameterTuple([flat_velocity(self.weights)])
+        else:
+            self.velocities = self.weights.clone("velocity", "zeros")
         self.decay = Tensor(decay, ms.float32)
         self.factor = factor
         self.rule = rule
@@ -95,26 +108,24 @@ class _Alike(nn.Cell):
 
     def construct(
         self,
-        weights: Tensors,
-        velocities: Tensors,
         directions: Tensors,
         scale: Tensor,
         rate: Tensor,
         momentum: Tensor,
         finite: Tensor,
     ) -> Tensors:
-        weights = self.pick(weights)
-        velocities = self.pick(velocities)
+        weights = self.weights
+        velocities = self.velocities
         if self.factor != 1:
             rate = rate * self.factor
         weight = self.layout.pack(weights)
         gradient = self.layout.pack(self.pick(directions)) * scale + weight * self.decay
         gradient = gradient.masked_fill(~finite, 0.0)
         if self.rule.nesterov:  # ApplyMomentum's own option does nothing on CPU.
-            old = self.layout.pack(velocities)
+            old = velocities[0]
             moved, slots = self.rule.update(weight, (old,), gradient, rate, None)
             velocity = ops.select(finite, slots[0], old)
-            values = self.layout.unpack(velocity) + self.layout.unpack(moved)
+            values = (velocity, *self.layout.unpack(moved))
             return self.each(self.assign, velocities + weights, values)
         count = len(weights)
         gradients = self.layout.unpack(gradient)

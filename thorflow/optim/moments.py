@@ -124,7 +124,7 @@ class PatchMoments(VectorMoments):
 
 @ops.constexpr
 def _kernel_settings(shape: tuple[int, ...], size: int, stride: int, patches: int | None) -> Tensor:
-    positions = math.ceil(shape[1] / stride) * math.ceil(shape[2] / stride)
+    positions = math.prod(operators.strided(list(shape), stride, size)[1:])
     return operators.integers(size, stride, sampled_images(shape[0], positions, patches))
 
 
@@ -141,3 +141,16 @@ class TunedMoments(nn.Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         return self.kernel(x, _kernel_settings(self.shape(x), self.size, self.stride, self.patches))
+
+
+class DepthwiseMoments(TunedMoments):
+    """Each channel counts as a further image, as a group does in `PatchMoments`."""
+
+    def __init__(self, blocks: Blocks, size: int, patches: int | None) -> None:
+        super().__init__(blocks, size, 1, None)
+        self.of_all_channels = patches
+
+    def construct(self, x: Tensor) -> Tensor:
+        images, height, width, _ = x.shape
+        x = x[: sampled_images(images, height * width, self.of_all_channels)]
+        return super().construct(x.transpose(0, 3, 1, 2).reshape(-1, height, width, 1))

@@ -1,7 +1,5 @@
 """Muon's step (Jordan et al., 2024): along the nearest orthogonal matrix to the momentum."""
 
-import itertools
-import math
 from collections.abc import Callable, Sequence
 
 import mindspore as ms
@@ -11,10 +9,12 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 from thorflow.layers.kernels import operators
 from thorflow.optim.capture import hidden_weights
 from thorflow.optim.chain import Group, Link, Passed
-from thorflow.optim.precondition import times_blocks_transposed
+from thorflow.optim.flat_velocity import flat_velocity, velocity_variables
+from thorflow.optim.tiles import Tiles, indices
+from thorflow.parallel.state import Variable
 from thorflow.settings import MuonOptions
-from thorflow.tensors.flat_buffer import Tensors
-from thorflow.tensors.primitives import assign, unstack
+from thorflow.tensors.flat_buffer import FlatBuffer, Tensors
+from thorflow.tensors.primitives import assign
 
 ITERATIONS = 5
 # Jordan's coefficients. They are steep at 0, and leave singular values between 0.7 and 1.2.
@@ -24,6 +24,7 @@ QUINTIC = 2.0315
 LEAST_ROW = 0.05
 """Weights whose rows are shorter than this step as if they were this long, and may grow."""
 _TINY = 1e-30
+_TILE_WIDTH = 128
 
 
 class OrthogonalDescent(Link):
@@ -33,7 +34,7 @@ class OrthogonalDescent(Link):
 
     With N for a slab's Nesterov momentum, its direction is (N·A⁻¹·Nᵀ)^(−1/2) · N·A⁻¹, where A is I
     unless `whitening` gives it. The step has `rate · trust_ratio` times the slab's length, and
-    the slab is then scaled back to that length. Neighbouring weights of one shape share products.
+    the slab is then scaled back to that length.
     """
 
     def __init__(self, options: MuonOptions, whitening: Callable[[], Tensors] = tuple) -> None:
@@ -54,16 +55,28 @@ class OrthogonalDescent(Link):
     def init(self, group: Group) -> Group:
         own, others = group.split(self.count)
         self.weights = ParameterTuple(own.weights)
-        self.velocities = self.weights.clone("velocity", "zeros")
+        self.is_flat = bool(self.count) and not group.tuned
+        if self.is_flat:
+            self.velocities = ParameterTuple([flat_velocity(own.weights)])
+        else:
+            self.velocities = self.weights.clone("velocity", "zeros")
         self.a_inverses = ParameterTuple(self.whitening())
         self.factors = Tensor(own.rate_factors() or [1], ms.float32)
         self.kernel = operators.orthogonal_descend() if group.tuned and self.count else None
-        runs = [len(list(run)) for _, run in itertools.groupby(w.shape for w in own.weights)]
-        self.groups = tuple(itertools.pairwise(itertools.accumulate(runs, initial=0)))
+        if self.is_flat:
+            shapes = [weight.shape for weight in own.weights]
+            self.layout = FlatBuffer(shapes)
+            width = max((each.shape[1] for each in self.a_inverses), default=_TILE_WIDTH)
+            self.tiled = _TiledStep(shapes, self.rows, width, own.rate_factors())
         return others
 
     def momenta(self) -> list[Parameter]:
         return list(self.velocities)
+
+    def variables(self) -> list[Variable]:
+        if self.is_flat:
+            return velocity_variables(self.velocities[0], self.weights)
+        return super().variables()
 
     def construct(self, directions: Tensors, scale: Tensor, rate: Tensor, finite: Tensor) -> Passed:
         others = directions[self.count :]
@@ -74,69 +87,82 @@ class OrthogonalDescent(Link):
             )
             tensors = self.weights + self.velocities + directions[: self.count] + self.a_inverses
             return others, scale, self.kernel(settings, self.factors, *tensors).reshape(()) > 0
-        for start, stop in self.groups:
-            weights = ops.stack(self.weights[start:stop])
-            old = ops.stack(self.velocities[start:stop])
-            gradient = ops.stack(directions[start:stop]) * scale
-            velocities = old * self.momentum + gradient
-            pushed = (gradient + velocities * self.momentum).reshape(stop - start, old.shape[1], -1)
-            whitened = pushed
-            if self.a_inverses:
-                blocks = ops.concat(self.a_inverses[start:stop])
-                whitened = times_blocks_transposed(pushed, blocks).transpose(0, 2, 1)
-            lengths = length * self.factors[start:stop]
-            moved = _step(weights, pushed, whitened, lengths, min(self.rows, old.shape[1]))
-            kept = ops.select(finite, velocities, old)
-            self.each(assign, self.velocities[start:stop], unstack(kept))
-            self.each(assign, self.weights[start:stop], unstack(ops.select(finite, moved, weights)))
+        if self.is_flat:
+            old = self.velocities[0]
+            gradient = self.layout.pack(directions[: self.count]) * scale
+            velocity = old * self.momentum + gradient
+            pushed = self.layout.unpack(gradient + velocity * self.momentum)
+            moved = self.tiled(self.weights, pushed, self.a_inverses, length, finite)
+            assign(self.velocities[0], ops.select(finite, velocity, old))
+            self.each(assign, self.weights, moved)
         return others, scale, finite
 
 
-def _step(weights: Tensor, pushed: Tensor, whitened: Tensor, lengths: Tensor, rows: int) -> Tensor:
-    """For a stack of layers."""
-    layers, outputs, columns = pushed.shape
-    slabs = _slabs(weights.reshape(pushed.shape), rows)
-    whitened = _slabs(whitened, rows)
-    gram = ops.matmul(_slabs(pushed, rows), whitened.transpose(0, 1, 3, 2))
-    identity = _identity(rows)
-    trace = (gram * identity).sum((2, 3), keepdims=True)
-    direction = ops.matmul(_inverse_root(gram / ops.maximum(trace, _TINY), identity), whitened)
-    before = _length(slabs)
-    least = _least_lengths(outputs, rows)
-    step = lengths.reshape(-1, 1, 1, 1) * ops.maximum(before, least) / _length(direction)
-    moved = slabs - direction * step.masked_fill(trace <= _TINY, 0.0)
-    moved = moved * (before / _length(moved)).masked_fill(before < least, 1.0)
-    return moved.reshape(layers, -1, columns)[:, :outputs].reshape(weights.shape)
+class _TiledStep(nn.Cell):
+    """In standard operators, on all slabs at once: an accelerator waits for each one's launch."""
+
+    def __init__(
+        self, shapes: Sequence[tuple[int, ...]], rows: int, width: int, factors: Sequence[float]
+    ) -> None:
+        super().__init__()
+        height = min(rows, max(shape[0] for shape in shapes))
+        self.tiles = tiles = Tiles(shapes, height, width)
+        self.slabs = indices(tiles.slabs)
+        self.blocks = indices(tiles.blocks)
+        self.is_inside = Tensor(tiles.is_inside[:, :, None], ms.float32)
+        slabs, first_tiles = np.unique(tiles.slabs, return_index=True)
+        # A product, since a segment sum's order is not fixed, and ranks would drift apart.
+        self.members = Tensor(slabs[:, None] == tiles.slabs, ms.float32)
+        least = LEAST_ROW * np.sqrt(tiles.is_inside[first_tiles].sum(1))
+        self.least = Tensor(least.reshape(-1, 1, 1), ms.float32)
+        self.factors = Tensor(
+            np.take(factors, tiles.owners[first_tiles]).reshape(-1, 1, 1), ms.float32
+        )
+        self.identity = Tensor(np.eye(height), ms.float32)
+        self.times_transposed = ops.BatchMatMul(transpose_b=True)
+        self.product = ops.MatMul()
+        self.each = ops.HyperMap()
+
+    def construct(
+        self, weights: Tensors, pushes: Tensors, a_inverses: Tensors, length: Tensor, finite: Tensor
+    ) -> Tensors:
+        old = self.tiles.pack(weights) * self.is_inside
+        whitened = pushed = self.tiles.pack(pushes) * self.is_inside
+        if a_inverses:
+            blocks = ops.concat(self.each(self._widened, a_inverses))
+            whitened = ops.bmm(pushed, ops.gather(blocks, self.blocks, 0))
+        gram = self._by_slab(self.times_transposed(pushed, whitened))
+        trace = (gram * self.identity).sum((1, 2), keepdims=True)
+        root = _inverse_root(gram / ops.maximum(trace, _TINY), self.identity)
+        direction = ops.bmm(self._by_tile(root), whitened)
+        before = self._length(old)
+        step = length * self.factors * ops.maximum(before, self.least) / self._length(direction)
+        moved = old - direction * self._by_tile(step.masked_fill(trace <= _TINY, 0.0))
+        back = (before / self._length(moved)).masked_fill(before < self.least, 1.0)
+        return self.tiles.unpack(ops.select(finite, moved * self._by_tile(back), old), weights)
+
+    def _widened(self, blocks: Tensor) -> Tensor:
+        padding = self.tiles.width - blocks.shape[1]
+        return ops.Pad(((0, 0), (0, padding), (0, padding)))(blocks) if padding else blocks
+
+    def _by_slab(self, values: Tensor) -> Tensor:
+        sums = self.product(self.members, values.reshape(values.shape[0], -1))
+        return sums.reshape(-1, values.shape[1], values.shape[2])
+
+    def _by_tile(self, values: Tensor) -> Tensor:
+        return ops.gather(values, self.slabs, 0)
+
+    def _length(self, tiles: Tensor) -> Tensor:
+        squares = self._by_slab(ops.square(tiles).sum((1, 2), keepdims=True))
+        return ops.maximum(ops.sqrt(squares), _TINY)
 
 
 def _inverse_root(gram: Tensor, identity: Tensor) -> Tensor:
     """Newton–Schulz steps on X, carried out on the much smaller X·Xᵀ."""
     root = identity
+    linear = identity * LINEAR
     for iteration in range(ITERATIONS):
-        factor = identity * LINEAR + gram * CUBIC + ops.matmul(gram, gram) * QUINTIC
-        root = ops.matmul(factor, root) if iteration else factor
-        gram = ops.matmul(ops.matmul(factor, gram), factor)
+        factor = linear + gram * CUBIC + ops.bmm(gram, gram) * QUINTIC
+        root = ops.bmm(factor, root) if iteration else factor
+        gram = ops.bmm(ops.bmm(factor, gram), factor)
     return root
-
-
-def _slabs(matrices: Tensor, rows: int) -> Tensor:
-    layers, outputs, columns = matrices.shape
-    if outputs % rows:
-        zeros = ops.zeros((layers, -outputs % rows, columns), matrices.dtype)
-        matrices = ops.concat((matrices, zeros), 1)
-    return matrices.reshape(layers, -1, rows, columns)
-
-
-def _length(slabs: Tensor) -> Tensor:
-    return ops.maximum(ops.sqrt(ops.square(slabs).sum((2, 3), keepdims=True)), _TINY)
-
-
-@ops.constexpr
-def _identity(rows: int) -> Tensor:
-    return Tensor(np.eye(rows, dtype=np.float32))
-
-
-@ops.constexpr
-def _least_lengths(outputs: int, rows: int) -> Tensor:
-    counts = [min(rows, outputs - first) for first in range(0, outputs, rows)]
-    return Tensor([[[LEAST_ROW * math.sqrt(count)]] for count in counts], ms.float32)

@@ -34,6 +34,7 @@ def settle_network(settings: Settings) -> Settings:
     values: dict[str, Any] = {
         "data.preprocessing.mean": list(inputs.mean),
         "data.preprocessing.std": list(inputs.std),
+        "data.preprocessing.interpolation": inputs.interpolation,
         # The whole photo, since a crop could cut out the one detail that matters.
         "data.preprocessing.fit": own.preprocessing.fit if own else "squash",
         "data.preprocessing.crop_share": own.preprocessing.crop_share if own else 1,

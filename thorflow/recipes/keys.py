@@ -28,7 +28,7 @@ ARGUMENT_KEYS = set(ARGUMENTS_OF.values())
 """They hold a function's keywords, whose types no setting declares."""
 
 AUTO = "auto"
-NORMALIZATION = ("data.preprocessing.mean", "data.preprocessing.std")
+NORMALIZATION = tuple(f"data.preprocessing.{key}" for key in ("mean", "std", "interpolation"))
 FROM_PARENT = (
     "model.name",
     *NORMALIZATION,

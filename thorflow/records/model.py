@@ -37,6 +37,7 @@ class ImageInput(Record):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     fit: str = "crop"
+    interpolation: str = "bilinear"
     value_range: tuple[float, float] | None = None
     background: int = 255
 

@@ -17,6 +17,8 @@ class Preprocessing(Section):
     """Share of the shorter side that the central crop keeps."""
     fit: Literal["crop", "squash"] = "crop"
     """`crop` cuts out a square. `squash` takes `crop_share` of each side, and makes it square."""
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    """How an image is resized."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     """Subtracted from RGB values on a scale of 0 to 1."""
     std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)

@@ -57,7 +57,7 @@ class DetectorSettings(Section):
 
 class ModelSettings(Section):
     name: str = "resnet50"
-    """`resnet18`, 34, 50, 101 or 152; for small images `resnet20`, 32, 56 or 110; `wide_deep`; or
+    """A [ResNet, ConvNeXt or vision transformer](models.md#networks); `wide_deep`; or
     your own network as FILE.py:FUNCTION or MODULE:FUNCTION."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
     """Keywords for your own network's function, which also gets `outputs`."""

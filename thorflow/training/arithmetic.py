@@ -4,7 +4,11 @@ import logging
 
 import mindspore as ms
 
-from thorflow.layers.kernels.processor import prefers_bfloat16, warning_of_slower_kernels
+from thorflow.layers.kernels.processor import (
+    choose_back_ends,
+    prefers_bfloat16,
+    warning_of_slower_kernels,
+)
 from thorflow.parallel.collectives import world
 from thorflow.settings import Settings
 from thorflow.training.step import TrainStep
@@ -18,6 +22,8 @@ def describe_arithmetic(settings: Settings, step: TrainStep) -> str:
     if precision == "auto":
         precision = "bfloat16" if tuned and prefers_bfloat16() else "float32"
     kernels = "the tuned kernels" if tuned else "standard operators"
+    if tuned and getattr(choose_back_ends(), precision):
+        kernels += " and oneDNN"
     device = ms.get_current_device().device_target
     mode = settings.cluster.mode
     return f"{world()[1]} {device} rank(s) with {kernels} in {precision}, in {mode} mode"

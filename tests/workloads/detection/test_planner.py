@@ -8,6 +8,7 @@ from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
 from thorflow.data.targets.boxes import BoxTarget
+from thorflow.errors import InputError
 from thorflow.models.faster_rcnn.host import detections
 from thorflow.recipes.automatic import settle_for_data
 from thorflow.recipes.load import load_settings
@@ -61,3 +62,11 @@ def test_ascend_gets_no_more_candidates_than_its_operator_takes(tmp_path):
         settings, dataset, ClusterPlan(device="Ascend", ranks=1)
     )
     assert choices["model.detector.proposals"] == 716
+
+
+def test_more_proposals_than_ascend_takes_are_refused(tmp_path, monkeypatch):
+    settings, dataset = planned(tmp_path, [2, 3], [5], proposals=717)
+    DetectorPlanner().check(settings, dataset)
+    monkeypatch.setattr("thorflow.workloads.detection.planner.choose_device", lambda _: "Ascend")
+    with pytest.raises(InputError, match="at most 716"):
+        DetectorPlanner().check(settings, dataset)

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 SOURCES = Path(__file__).parent
 FLAGS = (
-    "-O2", "-std=c++17", "-march=native", "-ffp-contract=fast", "-fno-strict-aliasing", "-fopenmp",
+    "-O2", "-std=c++17", "-ffp-contract=fast", "-fno-strict-aliasing", "-fopenmp",
     "-fPIC", "-fvisibility=hidden",
 )  # fmt: skip
 
@@ -47,8 +47,11 @@ def has_bfloat16() -> bool:
     return path is not None and bool(ctypes.CDLL(str(path)).HasBfloat16())
 
 
-def build(cache: Path, *extra_flags: str) -> Path:
-    compiler = [os.environ.get("CXX", "g++"), *FLAGS, *extra_flags]
+def build(cache: Path, *extra_flags: str, cross_compiler: str | None = None) -> Path:
+    program = (
+        [cross_compiler] if cross_compiler else [os.environ.get("CXX", "g++"), "-march=native"]
+    )
+    compiler = [*program, *FLAGS, *extra_flags]
     # The predefined macros name the compiler and the processor's features, so machines that share
     # a home folder don't share a library.
     digest = hashlib.sha256(_run([*compiler, "-dM", "-E", "-x", "c++", os.devnull]).encode())
@@ -76,7 +79,7 @@ def _compile(compiler: list[str], sources: list[Path], path: Path) -> None:
             commands = [[*compiler, "-c", str(file), "-o", out] for file, out in objects.items()]
             with ThreadPoolExecutor(usable_cores()) as pool:
                 list(pool.map(_run, commands))
-            _run([*compiler, "-shared", *objects.values(), "-o", str(scratch / path.name)])
+            _run([*compiler, "-shared", *objects.values(), "-ldl", "-o", str(scratch / path.name)])
             unfinished = path.with_suffix(".tmp")
             shutil.copy(scratch / path.name, unfinished)
         unfinished.replace(path)

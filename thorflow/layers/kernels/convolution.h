@@ -62,13 +62,22 @@ struct Winograd {
   static void backward(const Convolution& layer, const Source& x, const Source& dy, Sink* dx, float* dweights);
 };
 
+// Both return false, with nothing done, unless oneDNN was chosen for such a layer and has a kernel for it.
+template <class Number>
+struct OneDnn {
+  static bool forward(const Convolution& layer, const Source& x, Sink& y);
+  static bool backward(const Convolution& layer, const Source& x, const Source& dy, Sink* dx, float* dweights);
+};
+
 template <class Number>
 void convolve(const Convolution& layer, const Source& x, Sink& y) {
+  if (OneDnn<Number>::forward(layer, x, y)) return;
   (Winograd<Number>::pays(layer) ? Winograd<Number>::forward : Direct<Number>::forward)(layer, x, y);
 }
 
 template <class Number>
 void convolve_backward(const Convolution& layer, const Source& x, const Source& dy, Sink* dx, float* dweights) {
+  if (OneDnn<Number>::backward(layer, x, dy, dx, dweights)) return;
   (Winograd<Number>::pays(layer) ? Winograd<Number>::backward : Direct<Number>::backward)(layer, x, dy, dx, dweights);
 }
 

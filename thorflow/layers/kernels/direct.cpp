@@ -50,11 +50,7 @@ Panels pack_for_forward(const Convolution& layer) {
   for (long first = 0; first < layer.filters; first += LANES) {
     Number* filters = scratch<Number>(INPUT, LANES * stride);
     for (long lane = 0; lane < LANES; ++lane) read_filter(layer, first + lane, filters + lane * stride);
-    const Rows rows = Rows::of(filters, stride);
-    float* to = panels.at(0, first);
-    for (long word = 0; word < depth; ++word, to += PANEL) {
-      UNROLL for (long lane = 0; lane < LANES; ++lane) std::memcpy(to + lane, rows.data + lane * rows.stride + word, 4);
-    }
+    Products<Number>::pack_transposed(filters, stride, panels, first);
   }
   return panels;
 }

@@ -23,7 +23,7 @@ def integers(*values: int) -> Tensor:
     return Tensor([int(value) for value in values], ms.int32)
 
 
-def _operator(
+def kernel_operator(
     name: str,
     shape: Callable[..., Any],
     outputs: int | None = None,
@@ -36,21 +36,23 @@ def _operator(
     return operator.add_prim_attr("variant", f"{name}{variant}")
 
 
-def _strided(shape: Shape, stride: int) -> Shape:
-    return [shape[0], (shape[1] - 1) // stride + 1, (shape[2] - 1) // stride + 1]
+def strided(shape: Shape, stride: int, size: int = 1) -> Shape:
+    """As in window.h, only an odd size is padded."""
+    reach = 1 if size % 2 else size
+    return [shape[0], (shape[1] - reach) // stride + 1, (shape[2] - reach) // stride + 1]
 
 
 @functools.cache
 def convolve(stride: int) -> ops.Custom:
-    to_input = _operator("ConvolveInputGradient", lambda dy, weight, settings, x: x)
-    to_weight = _operator("ConvolveWeightGradient", lambda dy, weight, settings, x: weight)
+    to_input = kernel_operator("ConvolveInputGradient", lambda dy, weight, settings, x: x)
+    to_weight = kernel_operator("ConvolveWeightGradient", lambda dy, weight, settings, x: weight)
 
     def gradient(x: Tensor, weight: Tensor, settings: Tensor, y: Tensor, dy: Tensor) -> Any:
         return to_input(dy, weight, settings, x), to_weight(dy, weight, settings, x), settings
 
-    return _operator(
+    return kernel_operator(
         "Convolve",
-        lambda x, weight, _: [*_strided(x, stride), weight[0]],
+        lambda x, weight, _: [*strided(x, stride), weight[0]],
         gradient=gradient,
         variant=(stride,),
     )
@@ -84,7 +86,7 @@ class ResidualTable:
 
 def residual(table: ResidualTable) -> ops.Custom:
     count = len(table.units)
-    return _operator(
+    return kernel_operator(
         "Residual",
         lambda *inputs: table.shapes(inputs[2 + 2 * count]),
         outputs=2 + 2 * count * table.batch_statistics,
@@ -93,12 +95,12 @@ def residual(table: ResidualTable) -> ops.Custom:
 
 
 def residual_gradient(inputs: int) -> ops.Custom:
-    return _operator("ResidualGradient", lambda *shapes: shapes[-inputs:], outputs=inputs)
+    return kernel_operator("ResidualGradient", lambda *shapes: shapes[-inputs:], outputs=inputs)
 
 
 @functools.cache
 def normalize() -> ops.Custom:
-    backward = _operator(
+    backward = kernel_operator(
         "NormalizeGradient",
         lambda dy, x, y, affine, shortcut, flags: (x, x[3:], x[3:], shortcut),
         outputs=4,
@@ -118,72 +120,76 @@ def normalize() -> ops.Custom:
         dx, dgamma, dbeta, dshortcut = backward(dout[0], x, out[0], out[1], shortcut, flags)
         return dx, dgamma, dbeta, ops.zeros_like(mean), ops.zeros_like(variance), dshortcut, flags
 
-    return _operator(
+    return kernel_operator(
         "Normalize", lambda x, *_: (x, [4, x[3]], x[3:], x[3:]), outputs=4, gradient=gradient
     )
 
 
 @functools.cache
 def normalize_inference() -> ops.Custom:
-    return _operator("NormalizeInference", lambda x, *_: x)
+    return kernel_operator("NormalizeInference", lambda x, *_: x)
 
 
 @functools.cache
 def max_pool(stride: int) -> ops.Custom:
-    backward = _operator("MaxPoolGradient", lambda x, *_: x)
+    backward = kernel_operator("MaxPoolGradient", lambda x, *_: x)
 
     def gradient(x: Tensor, settings: Tensor, y: Tensor, dy: Tensor) -> Any:
         return backward(x, settings, y, dy), settings
 
-    return _operator(
-        "MaxPool", lambda x, _: [*_strided(x, stride), x[3]], gradient=gradient, variant=(stride,)
+    return kernel_operator(
+        "MaxPool", lambda x, _: [*strided(x, stride), x[3]], gradient=gradient, variant=(stride,)
     )
 
 
 @functools.cache
 def mean_pool() -> ops.Custom:
-    backward = _operator("MeanPoolGradient", lambda x, dy: x)
+    backward = kernel_operator("MeanPoolGradient", lambda x, dy: x)
 
     def gradient(x: Tensor, y: Tensor, dy: Tensor) -> Any:
         return (backward(x, dy),)
 
-    return _operator("MeanPool", lambda x: [x[0], x[3]], gradient=gradient)
+    return kernel_operator("MeanPool", lambda x: [x[0], x[3]], gradient=gradient)
 
 
 @functools.cache
 def mix_rows() -> ops.Custom:
-    backward = _operator("MixRowsGradient", lambda table, *_: table)
+    backward = kernel_operator("MixRowsGradient", lambda table, *_: table)
 
     def gradient(table: Tensor, indices: Tensor, weights: Tensor, y: Tensor, dy: Tensor) -> Any:
         return backward(table, indices, weights, dy), indices, ops.zeros_like(weights)
 
-    return _operator("MixRows", lambda table, indices, _: [indices[0], table[1]], gradient=gradient)
+    return kernel_operator(
+        "MixRows", lambda table, indices, _: [indices[0], table[1]], gradient=gradient
+    )
 
 
 @functools.cache
 def patch_moments(blocks: int, width: int) -> ops.Custom:
-    return _operator("PatchMoments", lambda *_: [blocks, width, width], variant=(blocks, width))
+    return kernel_operator(
+        "PatchMoments", lambda *_: [blocks, width, width], variant=(blocks, width)
+    )
 
 
 def precondition(layers: int) -> ops.Custom:
-    return _operator("Precondition", lambda scales, *rest: rest[:layers], outputs=layers)
+    return kernel_operator("Precondition", lambda scales, *rest: rest[:layers], outputs=layers)
 
 
 def rescale(layers: int) -> ops.Custom:
-    return _operator("Rescale", lambda share, *rest: rest[:layers], outputs=layers)
+    return kernel_operator("Rescale", lambda share, *rest: rest[:layers], outputs=layers)
 
 
 def inner_product() -> ops.Custom:
-    return _operator("InnerProduct", lambda *_: [1])
+    return kernel_operator("InnerProduct", lambda *_: [1])
 
 
 def descend() -> ops.Custom:
-    return _operator("Descend", lambda *_: [1])
+    return kernel_operator("Descend", lambda *_: [1])
 
 
 def orthogonal_descend() -> ops.Custom:
-    return _operator("OrthogonalDescend", lambda *_: [1])
+    return kernel_operator("OrthogonalDescend", lambda *_: [1])
 
 
 def shared_sum(tensors: int) -> ops.Custom:
-    return _operator("SharedSum", lambda *shapes: shapes, outputs=tensors)
+    return kernel_operator("SharedSum", lambda *shapes: shapes, outputs=tensors)

@@ -9,6 +9,27 @@ constexpr int TILE_ROWS = 6;
 #endif
 constexpr long BLOCK_WORDS = 4608 / PANEL;  // a panel this deep fills about half of a 32 KB cache
 
+template <int From, size_t... Lane>
+INLINE Vector interleave(Vector a, Vector b, std::index_sequence<Lane...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, From + Lane / 2 + Lane % 2 * LANES...);
+#else
+  return __builtin_shuffle(a, b, VectorBits{From + Lane / 2 + Lane % 2 * LANES...});
+#endif
+}
+
+// Each round interleaves the first half of the rows with the second.
+INLINE void transpose(Vector (&rows)[LANES]) {
+  UNROLL for (int round = 1; round < LANES; round *= 2) {
+    Vector next[LANES];
+    UNROLL for (int i = 0; i < LANES / 2; ++i) {
+      next[2 * i] = interleave<0>(rows[i], rows[i + LANES / 2], std::make_index_sequence<LANES>());
+      next[2 * i + 1] = interleave<LANES / 2>(rows[i], rows[i + LANES / 2], std::make_index_sequence<LANES>());
+    }
+    UNROLL for (int i = 0; i < LANES; ++i) rows[i] = next[i];
+  }
+}
+
 // Sums of `Height` rows by `Vectors` vectors, held in registers. With a constant stride, as a
 // transposed operand has, one register addresses all its rows.
 template <class Number, int Height, int Vectors, bool Transposed>
@@ -64,10 +85,10 @@ INLINE auto panel_for(long columns) {
 }  // namespace
 
 template <class Number>
-Panels Products<Number>::pack(const Number* rows, long stride, long count, long columns, Use use) {
+Panels Products<Number>::pack(const Number* rows, long stride, long count, long columns, float* memory) {
   static constexpr Number ZEROS[LANES] = {};
   const long depth = words<Number>(count), whole = count / PER_WORD<Number>;
-  const Panels panels{scratch(use, Panels::size(depth, columns)), depth};
+  const Panels panels{memory, depth};
   constexpr long RUN = 8;  // few rows at a time, so that the processor sees them as streams
   for (long start = 0; start < whole; start += RUN)
     for (long column = 0; column < columns; column += LANES) {
@@ -80,6 +101,22 @@ Panels Products<Number>::pack(const Number* rows, long stride, long count, long 
     for (long column = 0; column < columns; column += LANES)
       store(panels.at(whole, column), load_words(rows + (count - 1) * stride + column, ZEROS));
   return panels;
+}
+
+template <class Number>
+void Products<Number>::pack_transposed(const Number* rows, long stride, Panels panels, long first) {
+  const Rows from = Rows::of(rows, stride);
+  float* to = panels.at(0, first);
+  long word = 0;
+  for (; word + LANES <= panels.words; word += LANES, to += LANES * PANEL) {
+    Vector square[LANES];
+    UNROLL for (int i = 0; i < LANES; ++i) square[i] = load(from.data + i * from.stride + word);
+    transpose(square);
+    UNROLL for (int i = 0; i < LANES; ++i) store(to + i * PANEL, square[i]);
+  }
+  for (; word < panels.words; ++word, to += PANEL) {
+    UNROLL for (long lane = 0; lane < LANES; ++lane) std::memcpy(to + lane, from.data + lane * from.stride + word, 4);
+  }
 }
 
 template <class Number>

@@ -59,7 +59,13 @@ struct Result {
 template <class Number>
 struct Products {
   // From `count` rows, along which the product sums. It reads whole vectors.
-  static Panels pack(const Number* rows, long stride, long count, long columns, Use use);
+  static Panels pack(const Number* rows, long stride, long count, long columns, float* memory);
+  static Panels pack(const Number* rows, long stride, long count, long columns, Use use) {
+    return pack(rows, stride, count, columns, scratch(use, Panels::size(words<Number>(count), columns)));
+  }
+
+  // Makes a vector's worth of rows into the columns from `first`.
+  static void pack_transposed(const Number* rows, long stride, Panels panels, long first);
 
   // left · right
   static void multiply(Rows left, long rows, Panels right, long columns, Result out, Ahead& ahead);

@@ -102,16 +102,6 @@ struct Network {
   }
 };
 
-// Calls `visit(first, count)` for pieces of so many items, on all threads.
-template <class Visit>
-void in_pieces(long count, long piece, Visit visit) {
-#pragma omp parallel
-  {
-    const Share share(count);
-    for (long first = share.begin; first < share.end; first += piece) visit(first, std::min(piece, share.end - first));
-  }
-}
-
 template <class From, class To>
 void convert_tensor(const From* from, long count, To* to) {
   in_pieces(count, 1 << 16, [=](long first, long some) { convert(from + first, some, to + first); });

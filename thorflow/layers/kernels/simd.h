@@ -34,6 +34,12 @@ INLINE Vector load(const float* from) { return *reinterpret_cast<const Vector*>(
 INLINE void store(float* to, Vector value) { *reinterpret_cast<Vector*>(to) = value; }
 INLINE long ceil_div(long a, long b) { return (a + b - 1) / b; }
 INLINE long round_up(long a, long b) { return ceil_div(a, b) * b; }
+INLINE float sum_of_lanes(Vector x) {
+  UNROLL for (int half = LANES / 2; half; half /= 2) {
+    UNROLL for (int i = 0; i < half; ++i) x[i] += x[i + half];
+  }
+  return x[0];
+}
 INLINE Vector relu(Vector x) { return x < 0 ? Vector{} : x; }  // a NaN must get through
 
 // The calling thread's part of `count` items. A fixed split keeps sums bit-for-bit repeatable.
@@ -43,6 +49,16 @@ struct Share {
       : begin(count * omp_get_thread_num() / omp_get_num_threads()),
         end(count * (omp_get_thread_num() + 1) / omp_get_num_threads()) {}
 };
+
+// Calls `visit(first, count)` for pieces of so many items, on all threads.
+template <class Visit>
+void in_pieces(long count, long piece, Visit visit) {
+#pragma omp parallel
+  {
+    const Share share(count);
+    for (long first = share.begin; first < share.end; first += piece) visit(first, std::min(piece, share.end - first));
+  }
+}
 
 // One buffer for each use and thread. It only grows, so later steps allocate nothing.
 enum Use { LEFT, RIGHT, ROWS, INPUT, GRADIENT, OUTPUT, IMAGE, WEIGHTS, SUMS, ACTIVATIONS, USES };

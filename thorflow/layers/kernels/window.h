@@ -9,19 +9,20 @@ struct Span {
 };
 
 struct Window {
-  long images, height, width, channels, size, stride, out_height, out_width;
+  long images, height, width, channels, size, stride, padding, out_height, out_width;
   Span rows, columns;  // the taps in use
 
-  // Padding is half the size.
+  // An odd size is padded by half. An even one, which cuts an image into patches, is not.
   Window(const int64_t* shape, long size, long stride)
       : images(shape[0]), height(shape[1]), width(shape[2]), channels(shape[3]), size(size), stride(stride),
-        out_height((height - 1) / stride + 1), out_width((width - 1) / stride + 1), rows{0, size}, columns{0, size} {}
+        padding(size % 2 * (size / 2)), out_height((height + 2 * padding - size) / stride + 1),
+        out_width((width + 2 * padding - size) / stride + 1), rows{0, size}, columns{0, size} {}
 
   // Without the taps that see only padding, as eight of nine do on an image of one pixel.
   Window trimmed() const {
     Window window = *this;
-    window.rows = {std::max(0L, size / 2 - (out_height - 1) * stride), std::min(size, height + size / 2)};
-    window.columns = {std::max(0L, size / 2 - (out_width - 1) * stride), std::min(size, width + size / 2)};
+    window.rows = {std::max(0L, padding - (out_height - 1) * stride), std::min(size, height + padding)};
+    window.columns = {std::max(0L, padding - (out_width - 1) * stride), std::min(size, width + padding)};
     return window;
   }
 
@@ -31,8 +32,8 @@ struct Window {
   long taps() const { return rows.count() * columns.count(); }
   long depth() const { return taps() * channels; }
   bool pointwise() const { return taps() == 1 && stride == 1; }
-  long top(long out_row) const { return out_row * stride - size / 2 + rows.begin; }
-  long left(long out_column) const { return out_column * stride - size / 2 + columns.begin; }
+  long top(long out_row) const { return out_row * stride - padding + rows.begin; }
+  long left(long out_column) const { return out_column * stride - padding + columns.begin; }
 
   // The input pixels that some output pixels see, in whole rows.
   Span reach(long first, long count) const {

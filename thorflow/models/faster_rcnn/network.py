@@ -45,8 +45,10 @@ class Backbone(nn.Cell):
         super().__init__(auto_prefix=False)
         family = family_of(name)
         network = family.build(ModelSettings(name=name), 1, layers)
-        delattr(network, family.head)
-        network.top = ()
+        for part, cell in network.name_cells().items():
+            if {id(inner) for _, inner in cell.cells_and_names()} & set(map(id, network.top_cells)):
+                delattr(network, part)
+        network.top_cells = ()
         network.freeze(frozen_stages)
         for _, cell in network.cells_and_names():
             if isinstance(cell, Norm):
@@ -58,7 +60,7 @@ class Backbone(nn.Cell):
         self.widths = list(network.widths[-REGION_LEVELS:])
 
     def construct(self, images: Tensor) -> Tensors:
-        return self.network.feature_maps(images)[-REGION_LEVELS:]
+        return self.network.pyramid(images)
 
 
 class Pyramid(nn.Cell):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from mindspore import nn, ops
 
 from thorflow.layers.adapted import adapt, fits_a_kernel, main_parameter
+from thorflow.layers.adapted_tokens import adapt_if_it_fits
 from thorflow.models.mindir import trace
 from thorflow.models.own.layout import Packing, find_packing
 
@@ -22,8 +23,10 @@ def tune(
     owners = Counter(main_parameter(cell).name for cell in candidates)
     layers = {main_parameter(cell).name: cell for cell in candidates if fits_a_kernel(cell)}
     layers = {name: cell for name, cell in layers.items() if owners[name] == 1}
+    others = sum(adapt_if_it_fits(cell, bfloat16) for cell in cells)
     log.info(
-        "%d of %d convolutions and batch norms use the tuned kernels", len(layers), len(candidates)
+        "%d of %d convolutions and batch norms use the tuned kernels, and %d other layers",
+        *(len(layers), len(candidates), others),
     )
     if not layers:
         return

@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
+from thorflow.cluster.devices import choose_device
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
+from thorflow.errors import InputError
 from thorflow.models.faster_rcnn.design import (
     CANDIDATES_FOR_A_PROPOSAL,
     CANVAS_MULTIPLE,
@@ -29,7 +31,7 @@ _MOST_DETECTIONS = 4000
 _ROOM = 1.25
 """For a few false detections, and for tomorrow's fuller image."""
 _PROPOSALS_FOR_A_DETECTION = 3
-_MOST_CANDIDATES_ON_ASCEND = 2864
+_MOST_PROPOSALS_ON_ASCEND = 2864 // CANDIDATES_FOR_A_PROPOSAL
 """That MindSpore's non-maximum suppression takes there."""
 
 
@@ -79,7 +81,7 @@ class DetectorPlanner(Planner):
         detections = min(100 * math.ceil(_ROOM * _most_boxes(dataset) / 100), _MOST_DETECTIONS)
         proposals = min(_PROPOSALS_FOR_A_DETECTION * detections, _MOST_DETECTIONS)
         if plan.device == "Ascend":
-            proposals = min(proposals, _MOST_CANDIDATES_ON_ASCEND // CANDIDATES_FOR_A_PROPOSAL)
+            proposals = min(proposals, _MOST_PROPOSALS_ON_ASCEND)
         choices: dict[str, float] = {
             "model.detector.most_detections": detections,
             "model.detector.proposals": proposals,
@@ -103,6 +105,15 @@ class DetectorPlanner(Planner):
                 "be found. Raise data.preprocessing.size, or cut the photos into tiles."
             )
         fullest = _most_boxes(dataset)
+        proposals = settings.model.detector.proposals
+        if (
+            proposals > _MOST_PROPOSALS_ON_ASCEND
+            and choose_device(settings.cluster.device) == "Ascend"
+        ):
+            raise InputError(
+                f"model.detector.proposals is {proposals:,}, but Ascend's suppression takes at "
+                f"most {_MOST_PROPOSALS_ON_ASCEND}. For fuller images, cut them into tiles."
+            )
         for key in ("most_detections", "proposals"):
             if fullest > (most := getattr(settings.model.detector, key)):
                 warnings.append(

@@ -1,12 +1,11 @@
 """Parameter names as others write them. Ours are torchvision's."""
 
 import re
-from collections.abc import Callable
 
-_WRAPPERS = r"^((module|model|_orig_mod|network|_network|backbone|_backbone)\.)+"
+from thorflow.models.renaming import Rules, renamed
+
 _TRANSFORMERS_BLOCK = r"^resnet\.encoder\.stages\.(\d)\.layers\."
-_TO_OURS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (_WRAPPERS, ""),
+_TO_OURS: Rules = [
     # Transformers counts from 0.
     (r"^resnet\.embedder\.embedder\.convolution", "conv1"),
     (r"^resnet\.embedder\.embedder\.normalization", "bn1"),
@@ -32,9 +31,7 @@ _NORM_IN_MINDSPORE = {
 
 
 def our_name(name: str) -> str:
-    for pattern, replacement in _TO_OURS:
-        name = re.sub(pattern, replacement, name)
-    return name
+    return renamed(name, _TO_OURS)
 
 
 def mindspore_name(name: str) -> str:

@@ -119,7 +119,7 @@ class ResNet(ImageNetwork):
 
     def initialize(self, seed: int, zero_residual: bool = False, kaiming: bool = False) -> None:
         super().initialize(seed, kaiming=kaiming)
-        for stage in self.stages if zero_residual else ():
+        for stage in self.stage_cells if zero_residual else ():
             for block in stage:
                 gamma = block.branch()[-1].norm.weight
                 overwrite(gamma, np.zeros(gamma.shape, np.float32))
@@ -128,7 +128,7 @@ class ResNet(ImageNetwork):
         """Each stage becomes one operator, or all frozen and all learning ones do."""
         if not self.can_fuse:
             return
-        runs = [[_residual(block) for block in stage] for stage in self.stages]
+        runs = [[_residual(block) for block in stage] for stage in self.stage_cells]
         runs[0].insert(0, Residual([Unit(self.conv1, self.bn1)], pools=self.maxpool is not None))
         frozen = self.frozen_stages
         if not keeps_stages:
@@ -141,6 +141,6 @@ class ResNet(ImageNetwork):
                 return
             # An assignment would rename the parameters.
             self.insert_child_to_cell(f"fused{index + 1}", cell.set_train(self.training))
-        self.stem = ()
-        self.stages = tuple(fused)
+        self.stem_cells = ()
+        self.stage_cells = tuple(fused)
         self.frozen_stages = frozen
