@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.datasets import prepared
+from benchmarks.datasets import subset
 from thorflow.cluster import calls
 from thorflow.recipes.load import load_settings
 from thorflow.training.jobs import DatasetRef, EvaluateJob, TrainJob
@@ -28,17 +28,17 @@ STRATEGIES = {
     "all-reduce": ("cifar10-1bit", {"exchange.name": "all_reduce"}),
     "float16": ("cifar10-1bit", {"exchange.name": "float16"}),
 }
-# Epochs, and the link's rate for both directions together.
-RUNS = {"long": (8, None), "fast-link": (0.25, None), "slow-link": (0.25, "50mbit")}
+# Epochs, the link's rate for both directions together, and the seed.
+RUNS = {f"short-{seed}": (5, None, seed) for seed in (1, 2, 3)} | {"slow-link": (1, "50mbit", 1)}
+IMAGES_OF_A_CLASS = 1200
 
 
-def measure(strategy: str, epochs: float, rate: str | None, dataset: DatasetRef) -> dict[str, Any]:
+def measure(
+    strategy: str, epochs: float, rate: str | None, seed: int, dataset: DatasetRef
+) -> dict[str, Any]:
     recipe, changes = STRATEGIES[strategy]
-    settings = load_settings(
-        recipe,
-        changes,
-        {"train.epochs": epochs, "cluster": {"reuse_graphs": False, "shared_memory": False}},
-    )
+    apart = {"train.epochs": epochs, "seed": seed, "cluster.shared_memory": False}
+    settings = load_settings(recipe, changes, apart)
     queue = ["tbf", "rate", rate, "burst", "128kb", "latency", "1s"] if rate else ["pfifo"]
     subprocess.run(["tc", "qdisc", "replace", "dev", "lo", "root", *queue], check=True)
     plan = plan_run(settings)
@@ -51,7 +51,7 @@ def measure(strategy: str, epochs: float, rate: str | None, dataset: DatasetRef)
             "bytes_a_step": (_bytes_sent() - before) / result.steps,
             "seconds": result.train_seconds,
         }
-        if epochs >= 1:
+        if not rate:
             measured["top1"] = jobs.evaluate(
                 plan, EvaluateJob(model=result.model, dataset=dataset)
             ).metrics["top1"]
@@ -67,14 +67,15 @@ def main() -> None:
     parser.add_argument("cifar", type=Path, help="CIFAR-10 as train/ and test/ folders")
     parser.add_argument("--work", type=Path, default=Path("benchmark-results"))
     parser.add_argument("--only", nargs="+", choices=RUNS, default=list(RUNS))
+    parser.add_argument("--exchanges", nargs="+", choices=STRATEGIES, default=list(STRATEGIES))
     arguments = parser.parse_args()
     if [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup]:
         parser.error("This would slow down a network that is in use. Start it under unshare.")
     subprocess.run(["ip", "link", "set", "lo", "mtu", "1500", "up"], check=True)
-    dataset = prepared(arguments.cifar.resolve(), arguments.work.resolve())
+    dataset = subset(arguments.cifar.resolve(), arguments.work.resolve(), IMAGES_OF_A_CLASS, "L")
     (results := arguments.work / "exchange").mkdir(exist_ok=True)
     for run in arguments.only:
-        for strategy in STRATEGIES:
+        for strategy in arguments.exchanges:
             if not (file := results / f"{run}-{strategy}.json").exists():
                 file.write_text(json.dumps(measure(strategy, *RUNS[run], dataset)))
             print(run, strategy, file.read_text(), flush=True)

@@ -1,6 +1,7 @@
 """FTRL, Adam, quantising and block momentum in plain float64 NumPy, as their papers give them."""
 
 import numpy as np
+from scipy.linalg import hadamard
 
 
 class Ftrl:
@@ -35,23 +36,29 @@ class AdamW:
         return w - rate * (m / (np.sqrt(v) + self.epsilon) + decay * w)
 
 
-def quantized_column(x, bits):
-    if bits == 1:
-        return np.array([x[(x >= 0) == (value >= 0)].mean() for value in x])
-    levels = np.linspace(x.min(), x.max(), 2**bits)
-    return levels[np.abs(x[:, None] - levels).argmin(1)]
+def quantized(x, bits, seed):
+    """EDEN, a block at a time, with the whole rotation matrix."""
+    signs = np.random.default_rng(seed).choice([-1, 1], 256)
+    rotation = hadamard(256) / 16 * signs
+    spacing = {1: 1.596, 2: 0.9957, 4: 0.3352, 8: 0.0308}[bits]
+    levels = spacing * (np.arange(2**bits) - (2**bits - 1) / 2)
+    sent = []
+    for block in np.pad(x, (0, -len(x) % 256)).reshape(-1, 256):
+        y = rotation @ block
+        nearest = levels[np.abs(y[:, None] * 16 / np.linalg.norm(y) - levels).argmin(1)]
+        sent += list(rotation.T @ nearest * (y @ y) / (y @ nearest))
+    return np.array(sent[: len(x)])
 
 
 class Feedback:
-    """Quantises a matrix row by row, or a vector, and remembers what was lost."""
+    """Quantises a vector, and remembers what was lost."""
 
     def __init__(self, bits):
         self.bits, self.residual = bits, 0
 
-    def send(self, gradient):
+    def send(self, gradient, seed):
         x = gradient + self.residual
-        rows = x.reshape(len(x) if x.ndim > 1 else 1, -1)
-        sent = np.array([quantized_column(row, self.bits) for row in rows]).reshape(x.shape)
+        sent = quantized(x, self.bits, seed)
         self.residual = x - sent
         return sent
 

@@ -75,16 +75,20 @@ def test_quantised_training_matches_numpy(pair, tmp_path, bits):
     change = trained_plain(pair, tmp_path, 5, changes, poisoned_step=2)
     weights = weights_of(plain_network())
     own = [name for name in weights if not name.startswith("hidden.")]
-    senders = {name: [Feedback(bits) for _ in range(3)] for name in own}
-    velocities = dict.fromkeys(own, 0)
-    for index in (0, 1, 3, 4):
-        first, second = (plain_reference(weights, *half)[1] for half in halves(index))
-        for name, (one, other, of_sum) in senders.items():
-            total = first[name] + second[name]
-            if index:
-                total = of_sum.send(one.send(first[name]) + other.send(second[name]))
-            velocities[name] = 0.9 * velocities[name] + total / 2
-            weights[name] = weights[name] - RATE * velocities[name]
+    ends = np.cumsum([weights[name].size for name in own])
+    senders = [[Feedback(bits) for _ in range(2)] for _ in range(2)]
+    velocity = 0
+    for step in (0, 1, 3, 4):
+        gradients = [plain_reference(weights, *half)[1] for half in halves(step)]
+        flat = np.array([np.concatenate([g[name].ravel() for name in own]) for g in gradients])
+        stripes = np.pad(flat, ((0, 0), (0, ends[-1] % 2))).reshape(2, 2, -1)
+        sums = list(stripes.sum(0))
+        for me, other in ((0, 1), (1, 0)) if step else ():
+            received = senders[other][me].send(stripes[other, me], (step, other, me))
+            sums[me] = senders[me][me].send(stripes[me, me] + received, (step, me, me))
+        velocity = 0.9 * velocity + np.concatenate(sums) / 2
+        for name, part in zip(own, np.split(velocity, ends), strict=False):
+            weights[name] = weights[name] - RATE * part.reshape(weights[name].shape)
     assert_mostly_close(change, weights, own)
 
 

@@ -62,6 +62,14 @@ def checkpoint_state_from_1(state: dict[str, Any]) -> dict[str, Any]:
     return {"thor.since_inversion": np.array(False)} | state
 
 
+def rank_state_from_2(state: dict[str, Any], stripe_start: int) -> dict[str, Any]:
+    """Until version 2, the stripe that a rank summed had a second residual."""
+    residual = state["quantized.residual"].copy()
+    stripe = state["quantized.stripe"]
+    residual[stripe_start : stripe_start + len(stripe)] += stripe
+    return state | {"quantized.residual": residual}
+
+
 def relative_by_layout(content: Json) -> Json:
     """Version 1 of stages and listings spelled out the store's place, as its layout shows."""
     migrated = dict(content)

@@ -12,7 +12,7 @@ from thorflow.records.model import Code, ModelSpec
 from thorflow.registry.best import Best
 from thorflow.registry.checkpoints import MOST_FAILURES_IN_A_ROW, Checkpoint, Checkpoints
 from thorflow.registry.curves import Curves
-from thorflow.storage.migrations import checkpoint_state_from_1
+from thorflow.storage.migrations import checkpoint_state_from_1, rank_state_from_2
 from thorflow.storage.provenance import this_code
 from thorflow.training.step import TrainStep
 
@@ -95,6 +95,9 @@ def resume(step: TrainStep, checkpoints: Checkpoints) -> Checkpoint | None:
     step.restore(checkpoint_state_from_1(checkpoint.state))
     log.info("Continuing from the checkpoint of step %d", checkpoint.step)
     if own is not None:
+        if "quantized.stripe" in own:
+            lengths = gather(np.array([len(own["quantized.stripe"])], np.int64))
+            own = rank_state_from_2(own, int(lengths[: world()[0]].sum()))
         for variable in _own_variables(step):
             variable.write(own[variable.name])
     elif checkpoint.parts or _own_variables(step):
