@@ -11,9 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import report, resnet50, steps
+from benchmarks import first_answer, own_network, report, steps
 from benchmarks.baseline import Torch
 from benchmarks.datasets import prepared
+from benchmarks.machine import processor_name
 from benchmarks.trial import run_trial
 from benchmarks.whole_flow import demo_and_overhead
 from thorflow.layers.kernels.build import has_bfloat16
@@ -31,11 +32,12 @@ MUON = {
 
 
 def quick_measurements() -> Iterator[Measurement]:
-    for precision in ("float32", "bfloat16") if has_bfloat16() else ("float32",):
-        against_torch = partial(steps.against_torch, precision=precision)
-        yield f"step-resnet20-{precision}", partial(against_torch, "cifar10-sgd", 128, steps=6)
-        yield f"step-resnet50-{precision}", partial(against_torch, "imagenet-thor", 8, steps=1)
-    yield "cost-cifar10-thor", partial(steps.thor_against_sgd, "cifar10-thor", 128, 2, rounds=25)
+    batch = {"train.batch_size": 32}
+    yield "step-resnet50", partial(steps.against_torch, "imagenet-thor", batch, 1)
+    for name in ("convnext_tiny", "vit_small_patch16_224"):
+        changes = {"model.name": name, "train.batch_size": 16, "data.preprocessing.size": 224}
+        yield f"step-{name}", partial(steps.against_torch, "cifar10-sgd", changes, 1, True)
+    yield "own-network", own_network.images_per_second
     yield "two-ranks", partial(steps.two_ranks_against_one, 5, rounds=15)
 
 
@@ -50,7 +52,6 @@ def slow_measurements(cifar: Path, work: Path) -> Iterator[Measurement]:
             curve = seed == SEEDS[0] and not compiled
             return dict(process.call("train", settings, prepared(cifar, work), curve, compiled))
 
-    yield "cost-imagenet-thor", partial(steps.thor_against_sgd, "imagenet-thor", 32, 1, rounds=3)
     yield "flow", demo_and_overhead
     for seed in SEEDS:
         curve = seed == SEEDS[0]
@@ -58,14 +59,6 @@ def slow_measurements(cifar: Path, work: Path) -> Iterator[Measurement]:
         yield f"race-torch-{seed}", partial(torch, seed)
         yield f"race-sgd-{seed}", partial(ours, "cifar10-sgd", {"seed": seed}, curve)
     yield "race-compiled-1", partial(torch, SEEDS[0], compiled=True)
-    for rate in resnet50.SGD_RATES:
-        yield f"resnet50-sgd-{rate}", partial(ours, "cifar10-sgd", resnet50.sgd(rate), False)
-    for epochs in resnet50.PRESET_EPOCHS:
-        preset = resnet50.preset(epochs)
-        yield f"resnet50-preset-{epochs}", partial(ours, "cifar10-thor", preset, False)
-    yield "resnet50-published", partial(ours, "cifar10-sgd", resnet50.published_thor(), False)
-    for name, control in resnet50.controls().items():
-        yield f"resnet50-published-{name}", partial(ours, "cifar10-sgd", control, False)
 
 
 def main() -> None:
@@ -75,10 +68,13 @@ def main() -> None:
     mode.add_argument("--quick", action="store_true", help="only the step figures; needs no data")
     parser.add_argument("--work", type=Path, default=Path("benchmark-results"))
     parser.add_argument("--only", nargs="+", default=["*"], help="names to measure, as in 'race-*'")
+    parser.add_argument("--against", type=Path, help="another checkout, to time its `predict`")
     arguments = parser.parse_args()
     work = arguments.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
     measurements = list(quick_measurements())
+    if arguments.against:
+        measurements.append(("predict", partial(first_answer.seconds, arguments.against.resolve())))
     if arguments.cifar:
         measurements += slow_measurements(arguments.cifar.resolve(), work)
     for name, measure in measurements:
@@ -87,7 +83,7 @@ def main() -> None:
             print(f"Measuring {name}", flush=True)
             file.write_text(json.dumps(measure()))
     results = {file.stem: json.loads(file.read_text()) for file in sorted(work.glob("*.json"))}
-    print(report.table(results))
+    print(f"On {processor_name()}:\n\n{report.table(results)}")
     report.plot(results, work / "time-to-accuracy.png")
 
 

@@ -1,67 +1,67 @@
-"""Compares an imported ResNet-50 with the same safetensors in PyTorch."""
+"""Compares the logits of imported networks with those that timm or Transformers give."""
 
 import argparse
-import json
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-from PIL import Image
 
 from benchmarks.baseline import Torch
-from thorflow.cluster.launch import call_on_ranks
+from thorflow.cluster.calls import call, keep_ranks
 from thorflow.data.images import read_image
 from thorflow.data.transforms import evaluation_batch
+from thorflow.models.family import family_of
+from thorflow.models.importer import fetch_once
 from thorflow.records.model import ModelRef
-from thorflow.registry.versions import resolve_model
+from thorflow.registry.trained import stored_weights
+from thorflow.settings.hub import HubName
+from thorflow.workloads.jobs import ONE_CPU
+
+NETWORKS = (
+    "timm/resnet50.a1_in1k",
+    "timm/convnext_tiny.in12k_ft_in1k",
+    "timm/vit_small_patch14_dinov2.lvd142m",
+    "facebook/dinov2-small",
+    "google/vit-base-patch16-224",
+)
 
 
 def our_logits(job: dict) -> list[list[float]]:
-    from thorflow.registry.trained import stored_weights
     from thorflow.workloads.classification.classifier import Classifier
 
     model = ModelRef.model_validate(job["model"])
-    classifier = Classifier(model, 1).load(stored_weights(model))
-    inputs = (evaluation_batch([read_image(file)], model.preprocessing) for file in job["files"])
-    return [classifier.logits(batch)[0].tolist() for batch in inputs]
+    given = safetensors.numpy.load_file(job["file"])
+    inputs = given.pop("inputs")
+    return Classifier(model, len(inputs)).load(given).logits(inputs).tolist()
 
 
-def torchvision_s_input(file: str, model: ModelRef) -> np.ndarray:
-    """Resize, then CenterCrop."""
-    image, settings = Image.open(file).convert("RGB"), model.preprocessing
-    scale = int(settings.size / settings.crop_share) / min(image.size)
-    image = image.resize(
-        [int(side * scale + 1e-6) for side in image.size], Image.Resampling.BILINEAR
-    )
-    left, top = (round((side - settings.size) / 2) for side in image.size)
-    pixels = np.asarray(image.crop((left, top, left + settings.size, top + settings.size))) / 255
-    return ((pixels - settings.mean) / settings.std).astype(np.float32)
+def difference(repository: str, files: list[Path], work: Path) -> float:
+    model = fetch_once(HubName(repository, None), str(work / "store")).ref
+    inputs = evaluation_batch(map(read_image, map(str, files)), model.preprocessing)
+    weights = dict(stored_weights(model))
+    head = f"{family_of(model.model.name).head}.weight"
+    has_head = weights[head].any()
+    if not has_head:
+        random = np.random.default_rng(0).standard_normal(weights[head].shape, np.float32)
+        weights[head] = random / np.float32(random.shape[1] ** 0.5)
+    safetensors.numpy.save_file(weights | {"inputs": inputs}, file := work / "given")
+    job = {"model": model.model_dump(), "file": str(file)}
+    (ours,) = call(ONE_CPU, "benchmarks.imported:our_logits", job)
+    with Torch() as torch:
+        theirs = torch.call("hub_logits", repository, inputs, None if has_head else weights[head])
+    return float(np.abs(ours - theirs).max())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.imported", description=__doc__)
-    parser.add_argument("model", help="the imported model, with ImageNet's synsets as its classes")
-    parser.add_argument("weights", help="the file that it was imported from")
-    parser.add_argument("images", type=Path, help="a folder of files named SYNSET_*.JPEG")
-    parser.add_argument("--store", default="thorflow-store")
+    parser.add_argument("images", type=Path, help="a folder of photos, of which two are used")
+    parser.add_argument("--work", type=Path, default=Path("benchmark-results"))
     arguments = parser.parse_args()
-    model = resolve_model(arguments.model, arguments.store).ref
-    files = sorted(map(str, arguments.images.resolve().glob("*.JPEG")))
-    labels = [model.classes.index(Path(file).name.partition("_")[0]) for file in files]
-
-    job = {"model": model.model_dump(), "files": files}
-    (ours,) = np.array(call_on_ranks("benchmarks.imported:our_logits", job, 1))
-    weights = safetensors.numpy.load_file(arguments.weights)
-    same = evaluation_batch(map(read_image, files[:16]), model.preprocessing)
-    own = np.stack([torchvision_s_input(file, model) for file in files])
-    with Torch() as torch:
-        on_same, on_own = (torch.call("resnet50_logits", weights, inputs) for inputs in (same, own))
-    result = {
-        "largest_difference": np.abs(ours[: len(same)] - on_same).max(),
-        "top1": np.mean(ours.argmax(1) == labels),
-        "torch_top1": np.mean(on_own.argmax(1) == labels),
-    }
-    print(json.dumps(result))
+    files = sorted(arguments.images.resolve().glob("*.[Jj]*[Gg]"))[:2]
+    with keep_ranks():
+        for repository in NETWORKS:
+            found = difference(repository, files, arguments.work.resolve())
+            print(f"{repository}: the logits differ by at most {found:.1e}", flush=True)
 
 
 if __name__ == "__main__":

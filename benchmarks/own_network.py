@@ -10,18 +10,16 @@ from pathlib import Path
 from benchmarks.steps import medians
 from thorflow.cluster.launch import Ranks
 from thorflow.cluster.plan import ClusterPlan
-from thorflow.layers.kernels.build import has_bfloat16
 from thorflow.recipes.load import load_settings
 
-TARGET = 0.7
 BATCH = 128
 _ROOT = Path(__file__).parents[1]
 _NETWORKS = {"ours": "resnet20", "plain": f"{_ROOT}/benchmarks/plain_resnet.py:build"}
 
 
-def images_per_second(precision: str, steps: int = 4, rounds: int = 15) -> dict[str, float]:
+def images_per_second(steps: int = 4, rounds: int = 15) -> dict[str, float]:
     common = {
-        "train": {"batch_size": BATCH, "precision": precision},
+        "train": {"batch_size": BATCH},
         "model.zero_init_residual": False,
         "optimizer.rate.peak": 1e-4,
     }
@@ -41,17 +39,3 @@ def images_per_second(precision: str, steps: int = 4, rounds: int = 15) -> dict[
 def _step_seconds(rank: Ranks, steps: int) -> float:
     job = {"steps": steps, "refresh": None}
     return rank.call("benchmarks.rank_side:measure", job)[0]["seconds"]
-
-
-def main() -> None:
-    for precision in ("float32", "bfloat16") if has_bfloat16() else ("float32",):
-        speed = images_per_second(precision)
-        print(
-            f"{precision}: {speed['plain']:,.0f} against {speed['ours']:,.0f} images/s, which is "
-            f"{speed['plain'] / speed['ours']:.2f}×. The target is {TARGET}×.",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""How soon `thorflow predict` answers, and the speed of `thorflow.load` beside PyTorch's.
+"""The speed of `thorflow.load` beside PyTorch's.
 
 Both sides run timm's ResNet-18 and ResNet-50 with the same random weights, in float32, on a batch
 of 32 images at 224 px, and take turns. Thorflow's time is from uint8 arrays to ranked classes.
@@ -6,7 +6,6 @@ PyTorch's is for the network alone, in the faster of its two memory layouts.
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,14 +15,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 import thorflow
 from thorflow.cluster.plan import ClusterPlan, rank_environment, usable_cores
 from thorflow.data.transforms import evaluation_batch
 
 BATCH, SIZE = 32, 224
-TARGET_SECONDS, TARGET_RATIO = 3, 1.0
+TARGET_RATIO = 1.0
 THORFLOW = Path(sys.executable).with_name("thorflow")
 _TORCH_SIDE = Path(__file__).with_name("predict_torch.py")
 
@@ -64,20 +62,6 @@ def measure(network: str, python: str, folder: Path, rounds: int) -> None:
         f"{TARGET_RATIO}×. The best probabilities differ by {difference:.1g} of their size.",
         flush=True,
     )
-
-    predict = partial(_thorflow, "predict", model.name, _photo(folder), "--store", store)
-    seconds = [_seconds(predict) for _ in range(5)]
-    print(
-        f"{network}, predict: {statistics.median(seconds):.2f} s for a 12-megapixel JPEG, and at "
-        f"worst {max(seconds):.2f} s. The target is {TARGET_SECONDS} s.",
-        flush=True,
-    )
-
-
-def _photo(folder: Path) -> Path:
-    pixels = np.random.default_rng(0).integers(0, 256, (750, 1000, 3), np.uint8)
-    Image.fromarray(pixels).resize((4000, 3000)).save(folder / "photo.jpg", quality=90)
-    return folder / "photo.jpg"
 
 
 def _thorflow(*words: str | Path) -> None:

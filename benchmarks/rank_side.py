@@ -10,7 +10,8 @@ from mindspore import Tensor
 
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
-from thorflow.settings import Settings
+from thorflow.settings import Execution, Settings
+from thorflow.training.runtime import compiled
 from thorflow.training.step import read
 from thorflow.workloads.classification.training import build_step
 
@@ -31,6 +32,20 @@ def start(job: Json) -> Json:
     _kept["images"] = random.standard_normal((count, size, size, 3), np.float32)
     _kept["labels"] = random.integers(0, job["classes"], count, np.int32)
     return {}
+
+
+def forward(job: Json) -> Json:
+    network = _kept["step"].network.set_train(False)
+
+    def logits(images: Tensor) -> Tensor:
+        return network(images)
+
+    graph = _kept.setdefault("forward", compiled(logits, Execution()))
+    began = time.perf_counter()
+    for _ in range(job["steps"]):
+        graph(Tensor(_kept["images"])).asnumpy()
+    network.set_train()
+    return {"seconds": (time.perf_counter() - began) / job["steps"]}
 
 
 def measure(job: Json) -> Json:

@@ -8,6 +8,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from benchmarks.machine import processor_name
+
 Results = dict[str, dict[str, Any]]
 Row = tuple[str, str, str, str]
 
@@ -18,12 +20,19 @@ RACERS = {
     "compiled": "PyTorch, Muon, compiled",
     "sgd": "Thorflow, SGD",
 }
-STEP_TARGETS = {("20", "bfloat16"): 1.6, ("50", "bfloat16"): 1.3}
+STEPS = {
+    "resnet50": (
+        "ResNet-50 with THOR and its refreshes",
+        1.3 if "amx" in processor_name() else 1.7,
+    ),
+    "convnext_tiny": ("ConvNeXt-T", 1.2),
+    "vit_small_patch16_224": ("ViT-S", 1.2),
+}
 
 
 def table(results: Results) -> str:
     rows = [("Measure", "Measured", "Result", "Target"), ("---",) * 4]
-    rows += [*_steps(results), *_races(results), *_resnet50(results), *_flow(results)]
+    rows += [*_steps(results), *_races(results), *_flow(results)]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -50,35 +59,33 @@ def _judged(measure: str, measured: str, value: float, unit: str, sign: str, tar
     return measure, measured, result, f"{sign} {target:g}{unit}: {'met' if met else '**missed**'}"
 
 
+def _against_torch(measure: str, times: dict[str, float], batch: int, target: float) -> Row:
+    ours, eager, compiled = (batch / times[side] for side in ("ours", "eager", "compiled"))
+    measured = f"{ours:.1f} images/s; PyTorch {eager:.1f}, or {compiled:.1f} compiled"
+    return _judged(measure, measured, ours / max(eager, compiled), "×", "≥", target)
+
+
 def _steps(results: Results) -> Iterator[Row]:
-    for network, shape in (("20", "32 px, batch 128"), ("50", "224 px, batch 8")):
-        for precision in ("float32", "bfloat16"):
-            measure = f"SGD step against PyTorch, ResNet-{network}, {shape}, {precision}"
-            if r := results.get(f"step-resnet{network}-{precision}"):
-                measured = f"{r['ours']:.1f} and {r['torch']:.1f} images/s"
-                measured += f"; {r['ours'] / r['peak']:.0%} of the cores' peak"
-                target = STEP_TARGETS.get((network, precision), 1)
-                yield _judged(measure, measured, r["ours"] / r["torch"], "×", "≥", target)
-            else:
-                yield measure, "not measured", "", ""
-    for recipe in ("cifar10-thor", "imagenet-thor"):
-        if r := results.get(f"cost-{recipe}"):
-            mean = r["plain"] + (r["refresh"] - r["plain"]) * r["refresh_share"]
-            measured = (
-                f"{1e3 * r['plain']:.0f} ms, or {1e3 * r['refresh']:.0f} ms on the "
-                f"{r['refresh_share']:.1%} that refresh; SGD {1e3 * r['sgd']:.0f} ms"
-            )
-            measure = f"THOR's step against SGD's, `{recipe}`"
-            target = 1.08 if recipe == "cifar10-thor" else 1.15
-            yield _judged(measure, measured, mean / r["sgd"], "×", "≤", target)
+    for name, (title, target) in STEPS.items():
+        if r := results.get(f"step-{name}"):
+            yield _against_torch(f"{title}, a step", r, r["batch"], target)
+            if "forward" in r:
+                yield _against_torch(f"{title}, forward", r["forward"], r["batch"], target)
+            measured = f"{r['our_kib'] / 2**20:.2f} GiB; PyTorch {r['torch_kib'] / 2**20:.2f}"
+            share = r["our_kib"] / r["torch_kib"]
+            yield _judged(f"{title}, peak memory", measured, share, "×", "≤", 1)
+    if r := results.get("own-network"):
+        measure = "ResNet-20 of ordinary `nn` layers, against our own"
+        measured = f"{r['plain']:,.0f} and {r['ours']:,.0f} images/s"
+        yield _judged(measure, measured, r["plain"] / r["ours"], "×", "≥", 0.9)
+    if r := results.get("predict"):
+        measure = "`thorflow predict` on a 12-megapixel photo, against the other checkout's"
+        measured = f"{r['ours']:.2f} and {r['other']:.2f} s"
+        yield _judged(measure, measured, r["ours"] / r["other"], "×", "≤", 0.5)
     if r := results.get("two-ranks"):
         measure = "Two ranks against one, a core each, ResNet-20"
         measured = f"{r['two']:.0f} and {r['one']:.0f} images/s; {r['apart']:.0f} with no exchange"
         yield _judged(measure, measured, r["two"] / r["one"], "×", "≥", 1.7)
-    if r := results.get("cost-imagenet-thor"):
-        measure = "Peak memory, THOR against SGD, ResNet-50, batch 32"
-        measured = f"{r['thor_kib'] / 2**20:.2f} and {r['sgd_kib'] / 2**20:.2f} GiB"
-        yield _judged(measure, measured, r["thor_kib"] / r["sgd_kib"], "×", "≤", 1.25)
 
 
 def _runs(results: Results, name: str) -> list[dict[str, Any]]:
@@ -100,7 +107,7 @@ def _races(results: Results) -> Iterator[Row]:
             measured = f"{_spread(top1, 1)}% top-1 after {runs[0]['steps']} steps"
             yield f"{label}, {len(runs)} seed(s)", measured, f"{_spread(times, 0)} s", ""
     peer = min(("torch", "compiled"), key=lambda name: seconds.get(name, math.inf))
-    for name, target in ((peer, 1.5), ("sgd", 2)):
+    for name, target in ((peer, 3), ("sgd", 2)):
         if name in seconds and "thor" in seconds:
             measure = f"Time to 80%, THOR against {RACERS[name]}"
             # A baseline that ends below the goal would need longer still.
@@ -112,22 +119,6 @@ def _races(results: Results) -> Iterator[Row]:
     if runs := _runs(results, "thor"):
         share = 100 * max(run["waiting_seconds"] / run["seconds"] for run in runs)
         yield _judged("Waiting for input or checkpoints", "worst THOR run", share, "%", "≤", 3)
-
-
-def _resnet50(results: Results) -> Iterator[Row]:
-    runs = {key: run for key, run in results.items() if key.startswith("resnet50-")}
-    for key, run in runs.items():
-        measured = f"{run['top1']:.1%} top-1 after {run['steps']} steps"
-        name = " ".join(key.split("-")[1:])
-        yield f"ResNet-50 at 32 px, {name}", measured, f"{run['seconds']:.0f} s", ""
-    if baselines := [run for key, run in runs.items() if "sgd" in key]:
-        sgd = max(baselines, key=lambda run: run["top1"])
-        measure = "Steps to SGD's top-1, SGD against the preset"
-        presets = [run for key, run in runs.items() if "preset" in key]
-        if steps := [run["steps"] for run in presets if run["top1"] >= sgd["top1"]]:
-            yield _judged(measure, "", sgd["steps"] / min(steps), "×", "≥", 1.75)
-        else:
-            yield measure, "no run of the preset got there", "", "≥ 1.75×: **missed**"
 
 
 def _flow(results: Results) -> Iterator[Row]:

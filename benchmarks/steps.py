@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.baseline import Torch
-from benchmarks.peak import flops_of_an_image, peak_flops
 from thorflow.cluster.launch import Ranks
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.order import SampleOrder
+from thorflow.layers.kernels.build import has_bfloat16
 from thorflow.optim.refresh import RefreshClock, refreshing
 from thorflow.optim.schedules import run_length
 from thorflow.recipes.load import load_settings
@@ -21,7 +21,6 @@ Measure = Callable[..., Json]
 
 SGD = {"optimizer.name": "sgd"}
 TRAINING_IMAGES = {"cifar10-thor": 50_000, "imagenet-thor": 1_281_167}
-CLASSES = {"resnet20": 10, "resnet50": 1000}
 
 
 @contextmanager
@@ -30,12 +29,12 @@ def stepping(settings: Settings, ranks: int = 1, pin: bool = False) -> Iterator[
     plan, root = ClusterPlan(device="CPU", ranks=ranks), str(Path(__file__).parents[1])
     with closing(Ranks(plan, environment, [root])) as running:
 
-        def measure(steps: int, refresh: bool | None = None) -> Json:
+        def measure(steps: int, refresh: bool | None = None, work: str = "measure") -> Json:
             job = {"steps": steps, "refresh": refresh}
-            results = running.call("benchmarks.rank_side:measure", job)
+            results = running.call(f"benchmarks.rank_side:{work}", job)
             return max(results, key=lambda result: result["seconds"])
 
-        classes = CLASSES[settings.model.name]
+        classes = _classes(settings)
         job = {"settings": settings.model_dump(), "classes": classes, "pin": pin}
         running.call("benchmarks.rank_side:start", job)
         measure(2)  # compiles every graph
@@ -53,39 +52,40 @@ def _settings(recipe: str, *overrides: Json) -> Settings:
     return load_settings(recipe, still, {"train.precision": "auto"}, *overrides)
 
 
-def against_torch(recipe: str, batch: int, precision: str, steps: int) -> Json:
-    settings = _settings(recipe, SGD, {"train.batch_size": batch, "train.precision": precision})
-    with stepping(settings) as ours, Torch() as torch:
-        torch.call("start", settings, CLASSES[settings.model.name])
-        torch.call("measure", 2)
-        seconds = medians(
-            7,
-            ours=lambda: ours(steps)["seconds"],
-            torch=lambda: torch.call("measure", steps),
-            peak=lambda: batch * flops_of_an_image(settings.model.name) / peak_flops(precision),
-        )
-    return {side: batch / time for side, time in seconds.items()}
+def _classes(settings: Settings) -> int:
+    return 10 if settings.model.name == "resnet20" else 1000
 
 
-def thor_against_sgd(recipe: str, batch: int, steps: int, rounds: int) -> Json:
-    """`batch` is what one rank of the recipe takes."""
-    settings = _settings(recipe, {"train.batch_size": batch})
-    with (
-        stepping(settings) as thor,
-        stepping(_settings(recipe, SGD, {"train.batch_size": batch})) as sgd,
-    ):
-        seconds = medians(
-            rounds,
-            sgd=lambda: sgd(steps)["seconds"],
-            plain=lambda: thor(steps, refresh=False)["seconds"],
-            refresh=lambda: thor(1, refresh=True)["seconds"],
-        )
-        peaks = {"thor_kib": thor(1, False)["peak_kib"], "sgd_kib": sgd(1)["peak_kib"]}
-    return (
-        seconds
-        | peaks
-        | {"refresh_share": _refresh_share(load_settings(recipe), TRAINING_IMAGES[recipe])}
-    )
+def against_torch(recipe: str, changes: Json, steps: int, forward: bool = False) -> Json:
+    """Seconds of a step, and peak memory. PyTorch takes SGD's step, whatever ours is."""
+    precision = {"train.precision": "bfloat16" if has_bfloat16() else "float32"}
+    settings = _settings(recipe, changes)
+    with stepping(settings) as ours, Torch() as eager, Torch() as compiled:
+        for torch in (eager, compiled):
+            theirs = _settings(recipe, changes, SGD, precision)
+            torch.call("start", theirs, _classes(settings), torch is compiled)
+            torch.call("measure", 2)
+        refreshes = settings.optimizer.name != "sgd"
+        sides = {
+            "ours": lambda: ours(steps, False if refreshes else None)["seconds"],
+            "eager": lambda: eager.call("measure", steps)["seconds"],
+            "compiled": lambda: compiled.call("measure", steps)["seconds"],
+        }
+        result = medians(5, **sides)
+        if refreshes:
+            refresh = medians(3, refresh=lambda: ours(1, True)["seconds"])["refresh"]
+            share = _refresh_share(load_settings(recipe), TRAINING_IMAGES[recipe])
+            result["ours"] += (refresh - result["ours"]) * share
+        result["our_kib"] = ours(1)["peak_kib"]
+        result["torch_kib"] = eager.call("measure", 1)["peak_kib"]
+        if forward:
+            result["forward"] = medians(
+                5,
+                ours=lambda: ours(steps, work="forward")["seconds"],
+                eager=lambda: eager.call("measure", steps, True)["seconds"],
+                compiled=lambda: compiled.call("measure", steps, True)["seconds"],
+            )
+    return result | {"batch": settings.train.batch_size}
 
 
 def _refresh_share(settings: Settings, images: int) -> float:

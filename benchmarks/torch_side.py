@@ -4,6 +4,7 @@ It runs in a process of its own, which never loads MindSpore.
 """
 
 import math
+import resource
 import time
 from typing import Any
 
@@ -24,9 +25,18 @@ from thorflow.training.jobs import DatasetRef
 _kept: dict[str, Any] = {}
 
 
+def _network(settings: Settings, classes: int) -> nn.Module:
+    name = settings.model.name
+    if name.startswith("resnet"):
+        return resnet(name, classes, settings.seed)
+    import timm  # Only these need it.
+
+    return timm.create_model(name, num_classes=classes).to(memory_format=torch.channels_last)
+
+
 class Step:
     def __init__(self, settings: Settings, classes: int, compiled: bool = False) -> None:
-        self.network = resnet(settings.model.name, classes, settings.seed)
+        self.network = _network(settings, classes)
         chosen = settings.optimizer
         weights = list(self.network.parameters())
         self.optimizers: list[torch.optim.Optimizer] = []
@@ -65,19 +75,30 @@ class Step:
         return correct / len(split)
 
 
-def start(settings: Settings, classes: int) -> None:
+def start(settings: Settings, classes: int, compiled: bool) -> None:
     count, size = settings.train.batch_size, settings.data.preprocessing.size
     random = np.random.default_rng(0)
-    _kept["step"] = Step(settings, classes)
+    _kept["step"] = step = Step(settings, classes)
     _kept["images"] = random.standard_normal((count, size, size, 3), np.float32)
     _kept["labels"] = random.integers(0, classes, count)
+    torch._dynamo.config.recompile_limit = 64
+    for module in step.network.modules():
+        if compiled and type(module).__name__.endswith("Block"):  # Equal ones share their code.
+            module.compile(dynamic=False)
 
 
-def measure(steps: int) -> float:
+def measure(steps: int, forward: bool = False) -> dict[str, float]:
+    step = _kept["step"]
+    step.network.train(not forward)
     began = time.perf_counter()
     for _ in range(steps):
-        _kept["step"](_kept["images"], _kept["labels"], 1e-4)
-    return (time.perf_counter() - began) / steps
+        if forward:
+            with torch.no_grad():
+                step.logits(_kept["images"])
+        else:
+            step(_kept["images"], _kept["labels"], 1e-4)
+    seconds = (time.perf_counter() - began) / steps
+    return {"seconds": seconds, "peak_kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}
 
 
 def train(settings: Settings, reference: DatasetRef, curve: bool, compiled: bool) -> dict[str, Any]:
@@ -99,20 +120,21 @@ def train(settings: Settings, reference: DatasetRef, curve: bool, compiled: bool
     return {"top1": points[-1][1], "seconds": seconds, "steps": steps, "curve": points}
 
 
-def resnet50_logits(weights: dict[str, np.ndarray], inputs: np.ndarray) -> np.ndarray:
-    """For weights under torchvision's names."""
-    ends = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
-    layers = ["conv1", "bn1"]
-    for stage, depth in enumerate((3, 4, 6, 3), 1):
-        for index in range(depth):
-            parts = ["conv1", "bn1", "conv2", "bn2", "conv3", "bn3", "downsample.0", "downsample.1"]
-            layers += [f"layer{stage}.{index}.{part}" for part in parts]
-    names = [
-        name for layer in [*layers, "fc"] for end in ends if (name := f"{layer}.{end}") in weights
-    ]
-    network = resnet("resnet50", len(weights["fc.bias"]), 0).eval()
-    tensors = (torch.tensor(weights[name]) for name in names)
-    network.load_state_dict(dict(zip(network.state_dict(), tensors, strict=True)))
-    with torch.no_grad():
-        batches = torch.from_numpy(inputs).permute(0, 3, 1, 2).split(4)
-        return torch.cat([network(batch) for batch in batches]).numpy()
+@torch.no_grad()
+def hub_logits(repository: str, inputs: np.ndarray, head: np.ndarray | None) -> np.ndarray:
+    """A network without a head gets this one, on its class token and its patches' mean."""
+    import timm
+    import transformers
+
+    images = torch.from_numpy(inputs).permute(0, 3, 1, 2)
+    if repository.startswith("timm/"):
+        network = timm.create_model(f"hf-hub:{repository}", pretrained=True).eval()
+        if head is None:
+            return network(images).numpy()
+        tokens = network.forward_features(images)
+    elif head is None:
+        network = transformers.AutoModelForImageClassification.from_pretrained(repository)
+        return network(images).logits.numpy()
+    else:
+        tokens = transformers.AutoModel.from_pretrained(repository)(images).last_hidden_state
+    return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1).numpy() @ head.T

@@ -87,7 +87,7 @@ def test_a_chained_url_gives_the_same_dataset(source, store, tmp_path, archive, 
     file = shutil.make_archive(tmp_path / "images", archive, root, inner or None)
     data = prepared(f"{archive}://{inner}::{file}", store)
     assert data.fingerprint == prepared(source, store).fingerprint
-    assert read_image(data.example_image).shape == (16, 16, 3)
+    assert read_image(data.example_image).size == (16, 16)
 
 
 def test_a_class_missing_from_validation_shifts_no_label(source, store):
@@ -178,7 +178,7 @@ def test_the_built_in_digits_are_split_evenly(store):
     assert data.train_samples + data.val_samples == 1797
     assert not data.unused
     assert {labelled(store, data, "val").count(digit) for digit in data.classes} <= {34, 35, 36}
-    assert read_image(data.example_image).shape == (8, 8, 3)
+    assert read_image(data.example_image).size == (8, 8)
 
 
 def test_only_new_and_changed_files_are_read_and_the_dataset_is_as_if_prepared_anew(

@@ -35,7 +35,7 @@ def test_every_source_gives_the_same_images_and_labels(write, store, layout, mon
     data = prepare(source, store)
     assert data.skipped == ()
     assert contents(store, data) == EXPECTED
-    assert read_image(data.example_image).shape == (32, 32, 3)
+    assert read_image(data.example_image).size == (32, 32)
     assert contents(store, prepare(source, store, validation_only=True)) == EXPECTED[9:]
 
     monkeypatch.delattr(Files, "read_range")

@@ -1,6 +1,7 @@
 """The `thorflow` command: its output and its exit status."""
 
 import contextlib
+import gc
 import json
 import os
 import select
@@ -15,12 +16,15 @@ if TYPE_CHECKING:
     from thorflow.cli.invocation import Invocation
 
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM}
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""With Python's 700, a sixth of the imports' time goes to looking for garbage."""
 
 
 def main(argv: list[str] | None = None) -> int:
     # The imports take a second. An interrupt waits for them, so that it gets a plain message.
     signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from thorflow.cli.terminal import Terminal
 
     as_json = verbose = False

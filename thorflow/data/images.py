@@ -114,11 +114,11 @@ def turn_of(data: bytes) -> Image.Transpose | None:
         return _turn_upright(image)
 
 
-def read_image(url: str, mapping: PixelMapping = PLAIN) -> np.ndarray:
+def read_image(url: str, mapping: PixelMapping = PLAIN) -> Image.Image:
     filesystem, path = locate(url)
     try:
         check_file_size(filesystem.size(path) or 0)
-        return decode_rgb(filesystem.cat_file(path), mapping)
+        return decode_image(filesystem.cat_file(path), mapping)
     except FileNotFoundError as error:
         raise InputError(f"Can't read the image {url}: there is no such file.") from error
     except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
