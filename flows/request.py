@@ -68,6 +68,8 @@ class Request:
         values = by_key(recorded)
         # A copy may have other data, so it works these out anew.
         worked_out = {key: values.pop(key) for key in settings.automatic if key in values}
+        if settings.workload is None and values["workload"]:  # It followed from the labels.
+            worked_out["workload"] = values.pop("workload")
         if settings.exchange.scale_up:  # The record has it worked into the batch.
             settings = settings.for_ranks(plan_run(settings).ranks)
         now = by_key(settings)

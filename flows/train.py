@@ -112,26 +112,27 @@ def _stages(settings: Settings, recipe: str, this: ThisRun) -> RunSummary | Stat
     if later := later or this.superseded_by():
         return Completed(name="Superseded", message=f"The later run {later} is due as well.")
 
-    was_automatic = bool(settings.automatic)
+    automatic = settings.automatic
+    options = [settings]
     if not begun:
         train = settings.train
-        if was_automatic or hub_name(train.start_from) or hub_name(train.pretrained):
-            settings = choose_network(settings)
-        check_recipe(settings)
-    # Until the run's record says which dataset it needs.
-    with using(Folder(settings.store), datasets=True):
-        data = prepare_dataset(require_source(settings), settings.store, settings)
-        settings = plan_training(settings, data)
-        if was_automatic:
-            show_report(describe_settings(settings, recipe), description="Settings, worked out")
-        may_skip = settings.skip_unchanged and not (begun or settings.restart_from)
-        if may_skip and (last := find_unchanged(settings, data)):
-            message = f"Data, settings and code are unchanged since {last.name}@{last.version}."
-            log.info(message)
-            return Completed(name="Unchanged", message=message, data=last)
-        open_run(settings, data)
-
+        if automatic or hub_name(train.start_from) or hub_name(train.pretrained):
+            options = choose_network(settings)
+        for option in options:
+            check_recipe(option)
     with keep_ranks(current_attempt().check):
+        # Until the run's record says which dataset it needs.
+        with using(Folder(settings.store), datasets=True):
+            data = prepare_dataset(require_source(settings), settings.store, options[0])
+            settings, search = plan_training(options, data)
+            if automatic:
+                show_report(describe_settings(settings, recipe), description="Settings, worked out")
+            may_skip = settings.skip_unchanged and not (begun or settings.restart_from)
+            if may_skip and (last := find_unchanged(settings, data, automatic)):
+                message = f"Data, settings and code are unchanged since {last.name}@{last.version}."
+                log.info(message)
+                return Completed(name="Unchanged", message=message, data=last)
+            open_run(settings, data, search)
         plan = set_up_cluster(settings)
         trained = train_model(settings, data, plan)
         dataset = DatasetRef(store=settings.store, fingerprint=data.fingerprint)

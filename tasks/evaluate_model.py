@@ -29,10 +29,11 @@ def evaluate_model(
     Given a run's settings, do so once for that run, and calibrate its model.
     """
     scores = _of_run(job, plan, settings) if settings else _of_version(job, plan, source)
-    _log_scores(workload_named(job.model.workload), scores)
-    if scores.calibration:
-        decision = describe_decision(job.model.classes, scores.calibration)
-        log.info("Its probabilities are calibrated. Its label is %s.", decision)
+    workload = workload_named(job.model.workload)
+    _log_scores(workload, scores)
+    if calibration := scores.calibration:
+        decision = workload.decision_rule or describe_decision(job.model.classes, calibration)
+        log.info("It is calibrated. Its label is %s.", decision)
     return scores
 
 

@@ -1,4 +1,5 @@
 from thorflow.records.preparation import Preparation
+from thorflow.records.transfer import Search
 from thorflow.registry.gate.ancestry import exposure_of_run
 from thorflow.registry.lineage import find_parent
 from thorflow.registry.promotion import forecast
@@ -12,10 +13,10 @@ from thorflow.workloads.catalog import prepare_for_training, workload_of
 
 
 @stage
-def open_run(settings: Settings, data: Preparation) -> None:
+def open_run(settings: Settings, data: Preparation, search: Search | None = None) -> None:
     """Record what the run begins with, and say at once what the gate will hold against its data."""
     run = Run.of(settings)
-    run.begin(settings, data.fingerprint, None if run.start() else find_parent(settings))
+    run.begin(settings, data.fingerprint, None if run.start() else find_parent(settings), search)
     run.once("prepare", Preparation, lambda: data)
     if not run.has_finished("train"):
         _warn_of_objections(run, settings, data)

@@ -12,7 +12,7 @@ from thorflow.tasks.attempt import current_attempt
 from thorflow.tasks.evaluation_data import prepare_for_evaluation
 from thorflow.tasks.progress import ProgressReport
 from thorflow.tasks.stage import log, stage
-from thorflow.workloads.catalog import workload_named, workload_of
+from thorflow.workloads.catalog import prepare_for_training, workload_named, workload_of
 from thorflow.workloads.workload import Workload
 
 
@@ -23,19 +23,18 @@ def prepare_dataset(source: str, store: str, purpose: Settings | ModelRef) -> Pr
     It is for a run with those settings, or only for the evaluation of that model.
     """
     if isinstance(purpose, Settings):
-        workload = workload_of(purpose)
         inputs = purpose.data.preprocessing
-        data = _prepared_before(purpose) or workload.prepare(
-            source, store, purpose.data, _watcher()
-        )
+        data = _prepared_before(purpose) or prepare_for_training(purpose, _watcher())
+        workload = workload_named(data.workload) if data.workload else workload_of(purpose)
     else:
         workload = workload_named(purpose.workload)
         inputs = Preprocessing(**purpose.preprocessing.model_dump())
         data = prepare_for_evaluation(source, store, purpose, _watcher())
     _show_dataset(workload, source, store, data, inputs)
     log.info(
-        "The data has %d classes, %d training and %d validation %s.",
-        *(len(data.classes), data.train_samples, data.val_samples, workload.measure.unit),
+        "The data has %s, %d training and %d validation %s.",
+        workload.describe_labels(data.classes),
+        *(data.train_samples, data.val_samples, workload.measure.unit),
     )
     return data
 

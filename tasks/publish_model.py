@@ -6,6 +6,8 @@ from prefect.events import emit_event
 from prefect.runtime import flow_run
 
 from thorflow.cluster.plan import ClusterPlan
+from thorflow.data.dataset import PreparedDataset
+from thorflow.data.features import remove_stale_features
 from thorflow.errors import CorruptError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import DatasetSummary, ModelRef, Provenance, Training
@@ -16,6 +18,7 @@ from thorflow.registry.curves import Curves
 from thorflow.registry.gate import seen_samples
 from thorflow.registry.gate.ancestry import exposure_of_run
 from thorflow.registry.gate.verdict import Verdict
+from thorflow.registry.label_review import LabelReview
 from thorflow.registry.litter import remove_litter
 from thorflow.registry.outputs import read_outputs
 from thorflow.registry.promotion import offer
@@ -24,6 +27,8 @@ from thorflow.registry.trained import open_trained
 from thorflow.registry.versions import ModelVersion, Registry
 from thorflow.report.content import describe_version
 from thorflow.report.files import write_report
+from thorflow.report.label_review import FILE as LABELS_FILE
+from thorflow.report.label_review import report_labels
 from thorflow.settings import Settings
 from thorflow.settings.stored import to_values
 from thorflow.storage.provenance import provenance, this_code
@@ -34,6 +39,7 @@ from thorflow.tasks.summary import summarize
 from thorflow.training.jobs import DatasetRef, EvaluateJob
 from thorflow.workloads.catalog import workload_of
 from thorflow.workloads.jobs import examine
+from thorflow.workloads.report_parts import Gallery
 
 REFUSED_EVENT = "thorflow.promotion.refused"
 
@@ -75,6 +81,7 @@ def publish_model(
             settings=to_values(settings),
             dataset=DatasetSummary.model_validate(data),
             parent=parent.title if parent else None,
+            search=record.search if (record := run.record()) else None,
             sources=run.sources(),
             flow_run_id=flow_run.id,
             **provenance(),
@@ -93,6 +100,7 @@ def publish_model(
         verdict = offer(registry, version, measure, rules, workload.read_samples, outputs, default)
         _announce(version, verdict)
         report = describe_version(version, _history(run), verdict, measure)
+        report = dataclasses.replace(report, details=[*report.details, *_labels(run, version)])
         report_url = write_report(version.bundle.folder, report)
         show_report(report, report_url)
         return Publication(
@@ -108,6 +116,7 @@ def publish_model(
 
     run.once("publish", Publication, publish)
     remove_litter(run)
+    remove_stale_features(registry.store, settings.retention.feature_days)
     return summarize(run)
 
 
@@ -122,6 +131,21 @@ def _announce(version: ModelVersion, verdict: Verdict) -> None:
         resource = {"prefect.resource.id": f"thorflow.model.{version.record.name}"}
         payload = {"model": str(version), "reason": verdict.reason}
         emit_event(REFUSED_EVENT, resource, payload=payload)
+
+
+def _labels(run: Run, version: ModelVersion) -> list[Gallery]:
+    assert version.record.dataset is not None
+    try:
+        if (review := LabelReview.of(open_trained(run.folder))) is None:
+            return []
+        dataset = PreparedDataset(run.store, version.record.dataset.fingerprint)
+        galleries = report_labels(review, dataset, version.bundle.folder)
+    except CorruptError as error:
+        log.warning("The report has no labels to check. %s", error)
+        return []
+    if galleries:
+        log.info("Labels to check: %s", version.bundle.folder.url_of(LABELS_FILE))
+    return galleries
 
 
 def _history(run: Run) -> Curves | None:

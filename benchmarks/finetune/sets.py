@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+CHANGED = "changed-"
 EVEN = (200,) * 10
 LONG_TAIL = tuple(round(count) for count in np.geomspace(1000, 20, 10))
 
@@ -38,6 +39,16 @@ def training_slice(source: Path, root: Path) -> None:
         files = sorted(folder.iterdir())
         _copy([f for n, f in enumerate(files) if n % 3], root / "train" / folder.name)
         _copy(files[::3], root / "val" / folder.name)
+
+
+def mislabelled(source: Path, root: Path) -> None:
+    """A twentieth of the training images move to another class's folder."""
+    shutil.copytree(source, root)
+    random = np.random.default_rng(0)
+    files = sorted(root.glob("train/*/*"))
+    for at in random.choice(len(files), len(files) // 20, replace=False):
+        others = sorted(set(root.glob("train/*")) - {files[at].parent})
+        files[at].rename(others[random.integers(len(others))] / f"{CHANGED}{files[at].name}")
 
 
 def blood_smears(source: Path, root: Path) -> None:

@@ -1,14 +1,14 @@
-# A pretrained ResNet, fine-tuned with THOR on your own photos. Set data.source.
+# The best of a few pretrained networks, fine-tuned with THOR on your own photos. Set data.source.
 name: finetune
 data:
   validation_share: 0.2
   preprocessing: {size: auto, fit: auto, crop_share: auto}
-  augmentation: {flip: true}
+  augmentation: {flip: auto}
 model:
   name: auto
 optimizer:
   name: thor
-  rate: {peak: 0.1, warmup_share: 0.1}
+  rate: {peak: auto, warmup_share: 0.1}
   momentum: 0.8
   nesterov: true
   weight_decay: 0.0001
@@ -22,15 +22,16 @@ optimizer:
     relative_damping: [0.02, 3]
     trust_ratio: auto
 train:
-  start_from: hf:timm/resnet18.a1_in1k
-  pretrained: hf:timm/resnet18.a1_in1k # for the first night of start_from: champion
+  candidates: ["hf:timm/convnext_tiny.in12k_ft_in1k", "hf:facebook/dinov2-small"]
+  start_from: auto
+  pretrained: auto # for the first night of start_from: champion
   new_head: auto
-  frozen_stages: 2
+  fit_head: auto
+  frozen_stages: auto
   epochs: auto
   batch_size: auto
-  balanced_loss: logits
-  label_smoothing: 0.1
+  balanced_loss: auto
 promotion:
-  metric: macro_recall
+  metric: auto
 checkpoint:
   every_steps: 200

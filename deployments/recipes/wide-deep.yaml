@@ -1,4 +1,4 @@
-# Wide&Deep for a table with two classes, at the rates of MindSpore's recipe. Set data.source.
+# Wide&Deep for a table whose label is a class or a number. Set data.source.
 name: wide-deep
 model:
   name: wide_deep
@@ -6,7 +6,7 @@ model:
 optimizer:
   name: lazy_adam
   routes: {wide.*: ftrl}
-  rate: {peak: 0.00035, power: 0}
+  rate: {peak: auto, power: auto}
   peaks: {ftrl: 0.05}
   ftrl: {l1: 1e-8, l2: 1e-8, initial_accumulator: 1}
   weight_decay: 0

@@ -42,6 +42,11 @@ def as_onnx(network, images):
     return onnx_session(file, 1).run(None, {INPUT: images.transpose(0, 3, 1, 2)})
 
 
+def test_convnext_s_norms_have_timm_s_names():
+    names = {each.name for each in network_of("convnext_tiny", Layers()).get_parameters()}
+    assert {"stem.1.weight", "stages.1.downsample.0.bias", "head.norm.weight"} <= names
+
+
 @pytest.mark.parametrize("name", SMALL)
 def test_standard_layers_tuned_ones_and_onnx_give_the_same(name):
     expected = ms.jit(network_of(name, Layers()))(Tensor(IMAGES)).asnumpy()

@@ -73,7 +73,14 @@ def _from_file(url: str, network: str | None, overrides: dict[str, str]) -> Fore
     settings = load_settings(None, _settings_in(described, name), overrides, {"model.name": name})
     preprocessing = settings.data.preprocessing
     return ForeignWeights(
-        data, url, settings.model, preprocessing, described.classes, url, described.calibration
+        data,
+        url,
+        settings.model,
+        preprocessing,
+        described.classes,
+        url,
+        described.calibration,
+        described.workload,
     )
 
 
@@ -100,7 +107,7 @@ def _network_name(url: str, given: str | None, described: ModelSpec | None) -> s
 def _settings_in(described: ModelSpec, name: str) -> dict[str, Any]:
     """Those that decide what the network computes."""
     network = described.model.model_dump()
-    keys = ["outputs"]
+    keys = ["outputs"] if network["outputs"] != 1 else []
     if not names_function(name):
         keys += ["shortcut", "batch_norm_epsilon"]
     elif name.rpartition(":")[2] == network["name"].rpartition(":")[2]:

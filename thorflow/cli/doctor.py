@@ -20,7 +20,7 @@ from thorflow.doctor.finding import Finding, judge, trying
 from thorflow.doctor.setup import check_cache, check_cluster, check_recipe, check_store
 from thorflow.doctor.training import check_training
 from thorflow.errors import InputError, ThorflowError
-from thorflow.recipes.automatic import settle_network
+from thorflow.recipes.candidates import candidate_settings
 from thorflow.recipes.load import load_settings
 from thorflow.recipes.parse import parse_assignments
 from thorflow.settings import Settings
@@ -40,7 +40,7 @@ def doctor(
     settings = load_settings(recipe, parse_assignments(assignments), given_store)
     findings = []
     try:
-        settings = settle_network(settings)
+        settings = candidate_settings(settings)[0]
         checks = _findings(settings, train)
     except ThorflowError as error:
         remedy = "The other checks need the network. Mend that, or set train.start_from."

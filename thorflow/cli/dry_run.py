@@ -5,8 +5,10 @@ import yaml
 from thorflow.cli.classic import ClassicFlags
 from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
+from thorflow.cluster.calls import keep_ranks
 from thorflow.data.targets.target import Watcher
-from thorflow.recipes.automatic import settle_for_data, settle_network
+from thorflow.recipes.automatic import settle_for_data, settle_workload
+from thorflow.recipes.candidates import candidate_settings, choose_candidate
 from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
 from thorflow.recipes.plan import plan_training
@@ -14,9 +16,10 @@ from thorflow.registry.gate.ancestry import exposure_of_data
 from thorflow.registry.lineage import find_parent
 from thorflow.registry.promotion import forecast
 from thorflow.registry.versions import Registry
+from thorflow.report.transfer import describe_search
 from thorflow.storage.folder import Folder
 from thorflow.storage.leases import using
-from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.catalog import prepare_for_training, workload_of
 from thorflow.workloads.jobs import dry_run, plan_run
 
 
@@ -25,15 +28,17 @@ def show_plan(
 ) -> Result:
     overrides = flags.overrides() | parse_assignments(assignments)
     settings = load_settings(flags.recipe(recipe), overrides)
-    source = require_source(settings)
-    settings = settle_network(settings.for_ranks(plan_run(settings).ranks))
-    dry_run(settings)
-    parent = find_parent(settings)
-    workload = workload_of(settings)
+    require_source(settings)
+    options = candidate_settings(settings.for_ranks(plan_run(settings).ranks))
     watcher = Watcher(lambda done, total: terminal.show_progress("Preparing", done, total, ""))
-    with using(Folder(settings.store), datasets=True):
-        data = workload.prepare(source, settings.store, settings.data, watcher)
-        settings = settle_for_data(settings, data.fingerprint)
+    with using(Folder(settings.store), datasets=True), keep_ranks():
+        for each in options:
+            dry_run(each)
+        data = prepare_for_training(options[0], watcher)
+        options = [settle_for_data(settle_workload(s, data), data.fingerprint) for s in options]
+        settings, search = choose_candidate(options, data.fingerprint)
+        parent = find_parent(settings)
+        workload = workload_of(settings)
         plan = plan_training(settings, data.fingerprint, plan_run(settings))
         read = workload.read_samples
         ours = exposure_of_data(settings.store, data.fingerprint, parent, read)
@@ -46,6 +51,7 @@ def show_plan(
         "val_samples": data.val_samples,
         "steps": plan.steps,
         "estimated_seconds": plan.seconds,
+        "search": describe_search(search) if search else None,
         "plan": plan.description,
         "warnings": plan.warnings + found.warnings,
     }
@@ -60,4 +66,5 @@ def summary(result: Result) -> str:
         f"and {result['val_samples']:,} validation samples."
     )
     warnings = [f"Warning: {warning}" for warning in result["warnings"]]
-    return "\n".join([settings, data, result["plan"], *warnings, "Nothing was trained."])
+    lines = [settings, data, result["search"], result["plan"], *warnings, "Nothing was trained."]
+    return "\n".join(filter(None, lines))

@@ -1,5 +1,6 @@
 """The `thorflow` command: its output and its exit status."""
 
+import atexit
 import contextlib
 import gc
 import json
@@ -25,6 +26,7 @@ def main(argv: list[str] | None = None) -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # A last collection would only delay the exit.
     from thorflow.cli.terminal import Terminal
 
     as_json = verbose = False

@@ -4,19 +4,17 @@ import contextlib
 import csv
 import io
 import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+from thorflow.data.delimited import inert
 from thorflow.errors import InputError
 from thorflow.storage.urls import absolute, is_local, locate
 from thorflow.workloads.predictions import Json, Predictions, Writer
 
 _ENDINGS = (".csv", ".jsonl", ".ndjson", ".json")
-# What starts a formula, also in its full-width form, and the mark itself, so that it can be undone.
-_NEEDS_MARK = re.compile(r"\s*[=+\-@＝＋－＠]|['\t\r\n]")
 
 
 def check_output(url: str) -> None:
@@ -63,12 +61,8 @@ class _CsvWriter:
         for row in self._csv_rows(prediction):
             if not self._columns:
                 self._columns = list(row)
-                self._writer.writerow(map(_inert, self._columns))
-            self._writer.writerow(_inert(row[column]) for column in self._columns)
-
-
-def _inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _NEEDS_MARK.match(cell) else cell
+                self._writer.writerow(map(inert, self._columns))
+            self._writer.writerow(inert(row[column]) for column in self._columns)
 
 
 def _create(url: str) -> IO[bytes]:

@@ -1,5 +1,6 @@
 """Random access to a prepared dataset."""
 
+import copy
 import fnmatch
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,7 +12,7 @@ import safetensors.numpy
 from thorflow.data.hashing import file_ids
 from thorflow.data.images import Encoded, Picture, decode_rgb
 from thorflow.data.pixel_mapping import PixelMapping
-from thorflow.data.samples import Samples
+from thorflow.data.samples import Objects, Samples
 from thorflow.data.shards import Shards, is_damaged, stored_shards
 from thorflow.errors import CorruptError, InputError
 from thorflow.settings import CacheSettings, Preprocessing
@@ -21,6 +22,7 @@ from thorflow.storage.formats import DATASET
 FINGERPRINT_VERSION = 1
 """Raising it makes every source a new dataset."""
 INDEX_COLUMNS = ("label", "shard", "offset", "length", "height", "width", "raw")
+_SEVERAL_CLASSES = ("class_digests", "class_counts", "class_labels")
 
 
 class Location(NamedTuple):
@@ -54,6 +56,13 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def only(self, positions: np.ndarray, labels: np.ndarray) -> "Split":
+        """Those images. `labels` has a class, a number or a row for each of the whole split."""
+        part = copy.copy(self)
+        part.labels = labels[positions]
+        part._places = self._places[positions]
+        return part
 
     def image(self, position: int) -> Picture:
         """Any thread may call this."""
@@ -110,9 +119,16 @@ class PreparedDataset:
 
     def samples(self, split: str) -> Samples:
         """An image is known by its file's bytes, whatever its name or place."""
-        index = self.index(split, ("file_sha256", "label", "group"))
+        index = self.index(split, ("file_sha256", "label", "group", "value", *_SEVERAL_CLASSES))
+        targets = index.get("value")
+        objects = None
+        if "class_counts" in index:
+            digests, counts, labels = (index[column] for column in _SEVERAL_CLASSES)
+            targets = digests.view("<f4")
+            objects = Objects(counts, labels, np.zeros((len(labels), 0), np.float32))
         ids = file_ids(index["file_sha256"])
-        return Samples(ids, index["label"], self.classes, group_ids=index.get("group"))
+        groups = index.get("group")
+        return Samples(ids, index["label"], self.classes, targets, objects, group_ids=groups)
 
     def has_images(self, split: str) -> bool:
         return bool(fnmatch.filter(self._bundle.files, f"{split}.*.files.json"))

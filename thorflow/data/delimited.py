@@ -6,7 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO
+from typing import IO, Any
 
 import webencodings
 
@@ -94,3 +94,10 @@ def _shape(lines: Sequence[str], separator: str) -> tuple[int, int]:
             sizes = Counter(line.count(separator) + 1 for line in lines if separator in line)
     size = max(sizes, key=lambda each: (sizes[each], each), default=0)
     return sizes[size] * (size > 1), size
+
+
+def inert(cell: Any) -> Any:
+    """For a cell that is written: a spreadsheet takes it for text, and never for a formula."""
+    # What starts one, also in its full-width form, and the mark itself, so that it can be undone.
+    needs_mark = isinstance(cell, str) and re.match(r"\s*[=+\-@＝＋－＠]|['\t\r\n]", cell)
+    return f"'{cell}" if needs_mark else cell

@@ -109,6 +109,23 @@ class Samples:
         wanted = set(names)
         return np.array([name in wanted for name in self.classes], bool)
 
+    def flags(self, classes: Sequence[str] = ()) -> np.ndarray:
+        """With objects: whether each sample shows each of these classes, by default its own."""
+        assert self.objects is not None
+        flags = np.zeros((len(self), len(classes or self.classes) + 1), bool)
+        columns = class_indices(self.classes, classes or self.classes)  # -1 is the spare one
+        flags[self.objects.owners(), columns[self.objects.labels]] = True
+        return flags[:, :-1]
+
+    def label_of(self, position: int) -> str:
+        """In words."""
+        if self.objects:
+            labels = self.objects.of_samples(np.array([position])).labels
+            return "; ".join(self.classes[label] for label in labels) or "no class"
+        if self.targets is not None:
+            return f"{self.targets[position]:.6g}"
+        return self.classes[self.labels[position]]
+
     def counts(self) -> dict[str, int]:
         """The samples that show each class."""
         labels = self.labels

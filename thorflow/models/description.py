@@ -13,10 +13,13 @@ from thorflow.records.model import ModelSpec
 from thorflow.settings.code import names_function
 
 _ALWAYS = ("model", "classes", "preprocessing")
+OF_IMAGES = ("classification", "multilabel", "regression")
+"""The workloads whose models are one network, which can be imported."""
 
 
 def describe(model: ModelSpec) -> dict[str, Any]:
     optional = [key for key in ("signature", "calibration") if getattr(model, key)]
+    optional += ["workload"] * (model.workload in OF_IMAGES[1:])
     return model.model_dump(mode="json", include={*_ALWAYS, *optional})
 
 
@@ -30,7 +33,9 @@ def described_in_weights(data: bytes, origin: str) -> ModelSpec | None:
     with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         metadata = header["__metadata__"]
-        values = {key: metadata[key] for key in (*_ALWAYS, "calibration") if key in metadata}
+        values = {
+            key: metadata[key] for key in (*_ALWAYS, "calibration", "workload") if key in metadata
+        }
     if not _is_ours(values):
         return None
     try:
@@ -61,7 +66,12 @@ def _checked(values: dict[str, Any], origin: str) -> ModelSpec:
         raise _damaged(origin, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
     if not (find_family(model.model.name) or names_function(model.model.name)):
         raise _damaged(origin, f"there is no network {model.model.name!r:.60}")
-    if len(set(model.classes)) != len(model.classes) or len(model.classes) < 2:
+    if model.workload not in OF_IMAGES or (
+        model.workload == "regression" and not model.calibration
+    ):
+        raise _damaged(origin, f"it is no whole model of the workload {model.workload!r:.60}")
+    fewest = 2 if model.workload == "classification" else 1
+    if len(set(model.classes)) != len(model.classes) or len(model.classes) < fewest:
         raise _damaged(origin, "it needs two or more classes with different names")
     if (given := model.calibration) and not (
         len(given.offsets) == len(given.decision_offsets) == len(model.classes)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,17 @@ ENTRY_POINTS = "thorflow.families"
 Weights = Mapping[str, np.ndarray]
 
 
+class FineTuning(NamedTuple):
+    """What `auto` takes for a family's pretrained networks."""
+
+    rate: float
+    frozen_stages: int
+    size: int | None = None
+    """Of every input. Without one, it follows the images."""
+    mirrors: bool = False
+    """Whether mirroring gains more than running the frozen stages only once does."""
+
+
 class Family(ABC):
     costs: Mapping[str, float]
     """By each network's name, the multiply-adds for a pixel of its input."""
@@ -24,6 +35,9 @@ class Family(ABC):
     """The networks whose `pyramid` suits a detector."""
     least_size = 1
     """Of an image, in pixels."""
+    fine_tuning = FineTuning(rate=0.1, frozen_stages=2, mirrors=True)
+    pretrained: Mapping[str, str] = {}
+    """For some of its networks, the weights that `train.start_from: auto` takes."""
     head = "fc"
     """The name of the last layer."""
 

@@ -59,6 +59,13 @@ class ImageNetwork(nn.Cell):
             maps = (*maps, x)
         return maps
 
+    def frozen_cells(self) -> list[nn.Cell]:
+        return [*self.stem_cells, *self.stage_cells[: self.frozen_stages]]
+
+    def learning_cells(self) -> list[nn.Cell]:
+        """They follow the frozen ones, and end with the last layer."""
+        return [*self.stage_cells[self.frozen_stages :], *self.top_cells]
+
     def pyramid(self, images: Tensor) -> Tensors:
         """For a detector: maps with strides of 8, 16 and 32, and the last three `widths`."""
         return self.feature_maps(images)[-3:]

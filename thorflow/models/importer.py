@@ -34,6 +34,7 @@ class ForeignWeights:
     classes: tuple[str, ...] = ()
     classes_origin: str = ""
     calibration: Calibration | None = None
+    workload: str = "classification"
 
     def with_classes(self, classes: tuple[str, ...], origin: str) -> "ForeignWeights":
         renamed = replace(self, classes=classes, classes_origin=origin)
@@ -121,6 +122,7 @@ def _converted(given: ForeignWeights, scratch: Path) -> ModelRef:
         classes=classes,
         preprocessing=given.preprocessing,
         calibration=given.calibration,
+        workload=given.workload,
     )
 
 

@@ -17,10 +17,10 @@ TABLES = {"wide.rows": "wide.table", "deep.rows": "deep.table"}
 
 
 class _Wide(nn.Cell):
-    def __init__(self, batch: int, fields: int) -> None:
+    def __init__(self, batch: int, fields: int, outputs: int) -> None:
         super().__init__()
-        self.rows = Parameter(np.zeros((batch, fields, 1), np.float32))
-        self.bias = Parameter(np.zeros(1, np.float32))
+        self.rows = Parameter(np.zeros((batch, fields, outputs), np.float32))
+        self.bias = Parameter(np.zeros(outputs, np.float32))
 
     def construct(self) -> Tensor:
         return self.rows.sum(1) + self.bias
@@ -28,12 +28,12 @@ class _Wide(nn.Cell):
 
 class _Deep(nn.Cell):
     def __init__(
-        self, shape: tuple[int, int, int], inputs: int, hidden: tuple[int, ...], dtype: Any
+        self, shape: tuple[int, int, int], inputs: int, widths: tuple[int, ...], dtype: Any
     ) -> None:
         super().__init__()
         self.rows = Parameter(np.zeros(shape, np.float32))
         self.dtype = dtype
-        sizes = itertools.pairwise((shape[1] * shape[2] + inputs, *hidden, 1))
+        sizes = itertools.pairwise((shape[1] * shape[2] + inputs, *widths))
         self.layers = nn.CellList(
             [Dense(*pair, weight_init="zeros", bias_init="zeros") for pair in sizes]
         )
@@ -47,7 +47,7 @@ class _Deep(nn.Cell):
 
 
 class WideDeep(nn.Cell):
-    """Gives two logits, of which the first is 0, so that a classifier's loss fits."""
+    """Gives a number, or a logit for each class. Of two classes, the first one's is 0."""
 
     def __init__(self, model: ModelSpec, batch: int, dtype: Any = ms.float32) -> None:
         super().__init__()
@@ -56,12 +56,14 @@ class WideDeep(nn.Cell):
         assert columns is not None
         fields = len(columns.numbers) + len(columns.categorical)
         inputs = 2 * len(columns.numbers) + 1
-        self.wide = _Wide(batch, fields)
-        self.deep = _Deep((batch, fields, chosen.width), inputs, chosen.hidden, dtype)
+        self.is_binary = len(model.classes) == 2
+        outputs = 1 if self.is_binary else len(model.classes)
+        self.wide = _Wide(batch, fields, outputs)
+        self.deep = _Deep((batch, fields, chosen.width), inputs, (*chosen.hidden, outputs), dtype)
 
     def construct(self, dense: Tensor) -> Tensor:
         logit = self.wide() + self.deep(dense)
-        return ops.concat((ops.zeros_like(logit), logit), 1)
+        return ops.concat((ops.zeros_like(logit), logit), 1) if self.is_binary else logit
 
     def initialize(self, seed: int) -> None:
         random = np.random.default_rng(seed)

@@ -15,6 +15,7 @@ import numpy as np
 from mindspore import Parameter, Tensor, mint, nn, ops
 
 from thorflow.layers.fused import FusedBlocks, Pass
+from thorflow.layers.tokens import Linear
 from thorflow.layers.tuned import TunedConv
 from thorflow.layers.tuned_tokens import TunedDepthwise, TunedLinear, TunedPerceptron
 from thorflow.optim.moments import (
@@ -110,10 +111,8 @@ class Layer:
     probes: tuple[Parameter, ...]
     captures: list[Capture | Pass | TunedPerceptron]
     """More than one where layers share the weight, or a fused operator stands in for them."""
-
-    @property
-    def is_convolution(self) -> bool:
-        return bool(self.weight.ndim > 2)
+    is_convolution: bool
+    """Also a linear layer over tokens, which is a convolution of size 1."""
 
     def set_active(self, active: bool) -> None:
         for capture in self.captures:
@@ -187,7 +186,8 @@ def _layer(cell: nn.Cell, block_size: int, one_sided: bool) -> Layer:
         Parameter(np.zeros(shape, np.float32), f"thor.{weight.name}.{name}")
         for name, shape in (("a", a.shape), ("g", g.shape), ("counts", (2,)))
     )
-    return Layer(weight, a, g, isinstance(cell, TRANSPOSED), one_sided, probes, [])
+    is_convolution = weight.ndim > 2 or isinstance(cell, Linear | TunedLinear)
+    return Layer(weight, a, g, isinstance(cell, TRANSPOSED), one_sided, probes, [], is_convolution)
 
 
 def _tap(cell: nn.Cell, layer: Layer, patches: int | None) -> None:

@@ -17,6 +17,7 @@ class _Part(Variable):
     shape: tuple[int, ...] = ()
 
     def read(self) -> np.ndarray:
+        assert isinstance(self.storage, Parameter)
         return self.storage[self._span()].asnumpy().reshape(self.shape)
 
     def write(self, values: np.ndarray) -> None:

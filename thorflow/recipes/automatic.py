@@ -1,20 +1,23 @@
 """Works out the settings that a recipe leaves as `auto`."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
 from thorflow.models.importer import fetch_once
+from thorflow.recipes.keys import by_key
 from thorflow.recipes.length import batch_and_epochs
 from thorflow.recipes.load import with_values
 from thorflow.records.model import ModelSpec
+from thorflow.records.preparation import Preparation
 from thorflow.records.run import Parent
 from thorflow.registry.lineage import first_weights, named_parent
 from thorflow.settings import ModelSettings, Settings
 from thorflow.settings.code import names_function
 from thorflow.settings.hub import hub_name
-from thorflow.workloads.catalog import workload_of
+from thorflow.workloads.catalog import refuse_settings_of_others, workload_of
 from thorflow.workloads.jobs import plan_run
 
 _REFRESHES = 16
@@ -52,19 +55,29 @@ def settle_network(settings: Settings) -> Settings:
     return settled
 
 
+def settle_workload(settings: Settings, data: Preparation) -> Settings:
+    """Its labels may be of another kind than was assumed."""
+    if data.workload in ("", workload_of(settings).name):
+        return settings
+    settled = with_values(settings, {"workload": data.workload})
+    refuse_settings_of_others(settled)
+    return settled
+
+
 def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
     if not settings.automatic:
         return settings
     dataset = PreparedDataset(settings.store, fingerprint, settings.cluster.cache)
-    samples = dataset.record.splits["train"].samples
+    planner = workload_of(settings).planner
     if "data.preprocessing.size" in settings.automatic:
         parent = named_parent(settings)
         size = (parent.model if parent else settings.data).preprocessing.size
         if not _own_version(parent, settings):
-            size = workload_of(settings).planner.input_size(settings, dataset, size)
+            size = planner.input_size(settings, dataset, size)
         settings = _settled(settings, {"data.preprocessing.size": size})
-    own = workload_of(settings).planner.own_choices(settings, dataset, plan_run(settings))
+    own = planner.own_choices(settings, dataset, plan_run(settings))
     settings = _settled(settings, own)
+    samples = planner.trained_samples(settings, dataset)
     settings = _settled(settings, batch_and_epochs(settings, samples, plan_run(settings)))
     train = settings.train
     steps = train.epochs * max(1, (train.epoch_size or samples) // train.batch_size)
@@ -72,7 +85,9 @@ def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
         "optimizer.thor.interval": refresh_interval(steps),
         "optimizer.thor.trust_ratio": trust_ratio(samples),
     }
-    return _settled(settings, thor)
+    settings = _settled(settings, thor)
+    defaults = by_key(Settings())
+    return _settled(settings, {key: defaults[key] for key in settings.automatic})
 
 
 def refresh_interval(steps: float) -> int:
@@ -103,5 +118,5 @@ def _network_of(parent: Parent | None) -> str:
     return name
 
 
-def _settled(settings: Settings, values: dict[str, Any]) -> Settings:
+def _settled(settings: Settings, values: Mapping[str, Any]) -> Settings:
     return with_values(settings, {k: v for k, v in values.items() if k in settings.automatic})

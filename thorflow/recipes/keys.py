@@ -29,6 +29,7 @@ ARGUMENT_KEYS = set(ARGUMENTS_OF.values())
 
 AUTO = "auto"
 NORMALIZATION = tuple(f"data.preprocessing.{key}" for key in ("mean", "std", "interpolation"))
+FROM_SEARCH = ("train.start_from", "train.pretrained")
 FROM_PARENT = (
     "model.name",
     *NORMALIZATION,
@@ -40,6 +41,13 @@ FROM_DATA = (
     "data.preprocessing.size",
     "train.batch_size",
     "train.epochs",
+    "train.frozen_stages",
+    "train.fit_head",
+    "train.balanced_loss",
+    "data.augmentation.flip",
+    "promotion.metric",
+    "optimizer.rate.peak",
+    "optimizer.rate.power",
     "optimizer.thor.interval",
     "optimizer.thor.trust_ratio",
     "model.detector.most_detections",

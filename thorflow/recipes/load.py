@@ -13,6 +13,7 @@ from thorflow.recipes.keys import (
     AUTO,
     FROM_DATA,
     FROM_PARENT,
+    FROM_SEARCH,
     MAPPING_KEYS,
     NORMALIZATION,
     by_key,
@@ -75,6 +76,7 @@ def _load(recipe: str | None, *overrides: Mapping[str, Any]) -> tuple[Settings, 
     network = {key: final[key] for key in {"workload", "model.name"} & (final.keys() - automatic)}
     defaults = default_optimizer(final, _validate(network))
     final |= defaults
+    automatic = _automatic_keys(final)
     settings = _validate({key: each for key, each in final.items() if key not in automatic})
     automatic |= set(workload_of(settings).planner.automatic) - final.keys()
     settings = settings.with_automatic(automatic)
@@ -90,10 +92,11 @@ def _load(recipe: str | None, *overrides: Mapping[str, Any]) -> tuple[Settings, 
 def _automatic_keys(final: dict[str, Assignment]) -> set[str]:
     keys = {
         key
-        for key in (*FROM_PARENT, *FROM_DATA)
+        for key in (*FROM_SEARCH, *FROM_PARENT, *FROM_DATA)
         if key in final and str(final[key].value).lower() == AUTO
     }
-    if hub_name(first_weights_given(final)):
+    first = first_weights_given(final)
+    if hub_name(first) or first == AUTO:
         keys |= {"model.name", *NORMALIZATION} - final.keys()
     elif "model.name" in keys:
         keys |= set(NORMALIZATION) - final.keys()

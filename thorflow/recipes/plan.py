@@ -33,7 +33,7 @@ def plan_training(settings: Settings, fingerprint: str, cluster: ClusterPlan) ->
     workload = workload_of(settings)
     train = settings.train
     dataset = PreparedDataset(settings.store, fingerprint, settings.cluster.cache)
-    samples = dataset.record.splits["train"].samples
+    samples = workload.planner.trained_samples(settings, dataset)
     steps = run_length(settings, SampleOrder(samples, train.batch_size, settings.seed)).steps
     warnings = _of_length(settings, steps) + workload.planner.check(settings, dataset)
     seconds = _seconds(settings, cluster, steps)

@@ -23,3 +23,5 @@ class Calibration(Record):
     decision_offsets: tuple[float, ...]
     levels: tuple[ConfidenceLevel, ...] = ()
     """By rising threshold. The first counts all samples."""
+    half_width: float | None = None
+    """For a number: that of the interval around a calibrated output."""

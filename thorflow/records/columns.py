@@ -33,6 +33,8 @@ class Columns(Record):
     std: tuple[float, ...] = ()
     forms: tuple[NumberForm, ...] = ()
     """Of each numeric column. Models from Thorflow 0.1.0 have none."""
+    label_form: NumberForm | None = None
+    """Of a label that is a number."""
     dates: tuple[DateColumn, ...] = ()
     tidies_categories: bool = False
     """Whether odd spaces and letters count as plain ones, and NA and the like as missing."""

@@ -15,6 +15,8 @@ class Metric:
     """With fewer it says nothing, as top-5 does with five."""
     is_binomial: bool = False
     """It is the share of the samples that are right, so their number gives its interval."""
+    has_unit: bool = False
+    """It is in the label's own units, so a tolerance is a share of it."""
 
     @property
     def is_share(self) -> bool:

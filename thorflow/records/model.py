@@ -8,6 +8,7 @@ from thorflow.records.calibration import Calibration
 from thorflow.records.columns import Columns
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.record import Record
+from thorflow.records.transfer import HeadCheck, Search
 
 
 class WideDeepShape(Record):
@@ -115,6 +116,7 @@ class TrainingCounts(Record):
     """If `train.patience` ended it early."""
     kept: KeptEpoch | None = None
     """Whose weights these are, with `train.keep_best`."""
+    head_check: HeadCheck | None = None
     earlier_code: tuple[Code, ...] = ()
     """What took the first steps, if the run was resumed after an upgrade."""
 
@@ -147,6 +149,7 @@ class Provenance(Record):
     """Plain values, so that a version opens whatever has become of a setting since."""
     dataset: DatasetSummary | None = None
     parent: str | None = None
+    search: Search | None = None
     flow_run_id: str | None = None
 
 

@@ -57,3 +57,5 @@ class Preparation(Record):
     """Why it may be looked at, but not trained on."""
     example_image: str
     """A validation image, to try a model on."""
+    workload: str = ""
+    """The one that suits its labels."""

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from thorflow.records.model import Code, ModelRef, ModelSpec, StoredFile, TrainingCounts
 from thorflow.records.record import Record
+from thorflow.records.transfer import Search
 
 Outcome = Literal["promoted", "too_close", "refused"]
 UNRECORDED_CODE = Code(version="0.1.0", commit=None, sha256="")
@@ -28,6 +29,7 @@ class RunRecord(Record):
     fingerprint: str
     time: str
     parent: Parent | None = None
+    search: Search | None = None
     sources: dict[str, str] = Field(default_factory=dict)
     """Checksums of the user's own network and loss, by file."""
 

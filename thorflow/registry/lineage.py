@@ -31,7 +31,12 @@ _RESULTS: dict[str, type[Record]] = {
     "publish": Publication,
 }
 # As `auto`, these differ between a first night and the next, though nothing has changed.
-_SET_BY_A_WARM_START = {"train.new_head"}
+_SET_BY_A_WARM_START = {
+    "train.new_head",
+    "train.pretrained",
+    "train.epochs",
+    "optimizer.thor.interval",
+}
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +94,9 @@ def named_parent(settings: Settings) -> Parent | None:
     return _checkpoint(model) or _published(resolve_model(model, settings.store))
 
 
-def repeated_run(settings: Settings, fingerprint: str) -> Run | None:
+def repeated_run(
+    settings: Settings, fingerprint: str, automatic: frozenset[str] = frozenset()
+) -> Run | None:
     """The last finished run, if it had this data, these settings and this code."""
     registry = Registry(settings.store, settings.name)
     for number in reversed(registry.numbers()):
@@ -106,7 +113,7 @@ def repeated_run(settings: Settings, fingerprint: str) -> Run | None:
         ignored = set(NO_EFFECT_ON_WEIGHTS) - {"promotion"}
         is_warm_start = (record.parent or "").startswith(f"{settings.name}@")
         if settings.train.start_from in ALIASES and not is_warm_start:
-            ignored |= _SET_BY_A_WARM_START
+            ignored |= _SET_BY_A_WARM_START & automatic
         now = provenance()
         same = (
             record.dataset.fingerprint == fingerprint

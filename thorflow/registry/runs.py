@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.run import Parent, RunMark, RunRecord
+from thorflow.records.transfer import Search
 from thorflow.registry import best, events
 from thorflow.settings import Settings, Stage
 from thorflow.settings.stored import NO_EFFECT_ON_WEIGHTS, changes, to_settings, to_values
@@ -72,13 +73,20 @@ class Run:
         start = self.start()
         return start.sources if start else {}
 
-    def begin(self, settings: Settings, fingerprint: str, parent: Parent | None = None) -> None:
+    def begin(
+        self,
+        settings: Settings,
+        fingerprint: str,
+        parent: Parent | None = None,
+        search: Search | None = None,
+    ) -> None:
         """Start the run, or check that continuing it leaves its result as it would have been."""
         record = RunRecord(
             settings=to_values(settings),
             fingerprint=fingerprint,
             time=timestamp(),
             parent=parent,
+            search=search,
             sources=sources_of(settings),
         )
         RUN.create(self.folder, RECORD, record)

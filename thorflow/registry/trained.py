@@ -1,5 +1,7 @@
 """The bundle that a finished training leaves in its run's folder."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import safetensors.numpy
 
@@ -23,13 +25,11 @@ def write_trained(
     state: dict[str, np.ndarray],
     history: Curves,
     counts: Trained,
-    graph: bytes | None = None,
+    others: Mapping[str, bytes] | None = None,
 ) -> None:
     files = {WEIGHTS: safetensors.numpy.save(weights), HISTORY: history.encode()}
     files[OPTIMIZER] = safetensors.numpy.save(state)
-    if graph:
-        files[GRAPH] = graph
-    TRAINED.write(run / "trained", files, counts)
+    TRAINED.write(run / "trained", {**files, **(others or {})}, counts)
 
 
 def open_trained(run: Folder) -> Bundle[Trained] | None:

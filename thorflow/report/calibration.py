@@ -18,7 +18,7 @@ def calibration_parts(scores: Evaluation, unit: str) -> list[Part]:
     parts: list[Part] = []
     if scores.reliability:
         parts.append(_reliability(scores, unit))
-    if scores.calibration:
+    if scores.calibration and scores.calibration.levels:
         parts.append(_thresholds(scores.calibration, unit))
     return parts
 

@@ -11,6 +11,7 @@ from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRecord
 from thorflow.records.results import Scores
+from thorflow.records.transfer import HeadCheck
 from thorflow.registry.curves import Curves
 from thorflow.registry.gate.measure import Measure
 from thorflow.registry.gate.scores import Score, share
@@ -19,6 +20,7 @@ from thorflow.registry.versions import ModelVersion
 from thorflow.report.calibration import calibration_parts, describe_decision
 from thorflow.report.chart import Chart
 from thorflow.report.gate import gate_tables
+from thorflow.report.transfer import describe_check, search_table
 from thorflow.settings.stored import values_by_key
 from thorflow.training.jobs import DatasetRef
 from thorflow.workloads.catalog import workload_named
@@ -91,6 +93,7 @@ def describe_version(
         title=str(version),
         tables=[
             _results(workload, scores, len(record.classes), _how_it_was_trained(record, workload)),
+            *([search_table(record.search)] if record.search else []),
             *gate_tables(record, verdict, measure),
         ],
         details=_details(workload, scores, dataset),
@@ -141,13 +144,15 @@ def describe_unscored(left_out: Unscored, unit: str) -> str:
 
 
 def epoch_rows(workload: Workload, training: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """What `train.patience` and `train.keep_best` did, from a training's or a run's result."""
+    """What `train.patience`, `keep_best` and `fit_head` did, from a training's result."""
     rows = []
     if stopped := training["stopped_at_epoch"]:
         rows.append(("Stopped early", f"after epoch {stopped:,}, as train.patience ran out"))
     if kept := training["kept"]:
         title = workload.measure_by(kept["metric"]).metric.title
         rows.append(("Kept epoch", f"{kept['epoch']:g}, which had the best {title}"))
+    if check := training["head_check"]:
+        rows.append(("Kept", describe_check(HeadCheck(**check))))
     return rows
 
 
@@ -200,12 +205,13 @@ def _how_it_was_trained(record: ModelRecord, workload: Workload) -> list[tuple[s
     batch = settings["train.batch_size"]
     seconds = training.train_seconds
     optimizers = dict.fromkeys([*settings["optimizer.routes"].values(), settings["optimizer.name"]])
-    decision = describe_decision(record.classes, record.calibration)
+    labels = workload.describe_labels(record.classes)
+    decision = workload.decision_rule or describe_decision(record.classes, record.calibration)
     return [
         *([("Label", decision)] if record.calibration else []),
         ("Recipe", record.recipe or "not recorded"),
         ("Source", settings["data.source"]),
-        ("Data", f"{data.train_samples:,} training {unit} in {len(record.classes):,} classes"),
+        ("Data", f"{data.train_samples:,} training {unit} with {labels}"),
         ("Network", f"{record.model.name}, from {record.parent or 'new weights'}"),
         ("Optimizer", ", ".join(optimizers).upper()),
         ("Peak rate", f"{settings['optimizer.rate.peak']:g}"),

@@ -86,6 +86,9 @@ class TableSettings(Section):
 class DataSettings(SourceSettings):
     source: str | None = None
     """Folder, file or fsspec URL with the images or the table."""
+    target: Literal["class", "classes", "number"] | None = None
+    """What a label is: one class, any number of classes, or a number. By default it
+    [follows from the labels](labels.md)."""
     shuffle_window: int = Field(65_536, ge=8192)
     """Images that are shuffled together. Their shards must fit in the cache."""
     balanced_sampling: Share = 0

@@ -57,9 +57,16 @@ class TrainSettings(Section):
     loss_scale: LossScaleSettings = LossScaleSettings()
     start_from: str | None = None
     """First weights: hf:OWNER/MODEL from the Hugging Face hub, `champion` or `latest` of this name,
-    any MODEL, or a checkpoint's URL."""
+    any MODEL, or a checkpoint's URL. `auto` is the best of `candidates` for this data."""
     pretrained: str | None = None
     """Takes the place of a `start_from` of `champion` or `latest` while there is none yet."""
+    candidates: tuple[str, ...] = Field((), max_length=16)
+    """The weights that a `start_from` or `pretrained` of `auto` compares."""
+    fit_head: bool = False
+    """Fit the last layer to the frozen features before the first step, list the doubtful labels,
+    and keep that start if training ends below it."""
+    budget_minutes: Positive | None = None
+    """About how long `auto` lets the comparison of `candidates` and the training take."""
     with_optimizer_state: bool = False
     """Take their momentum and other state too."""
     new_head: bool = False

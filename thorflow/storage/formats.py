@@ -27,6 +27,7 @@ from thorflow.records.registry import (
     Move,
 )
 from thorflow.records.run import CheckpointRecord, RunMark, RunRecord, Trained
+from thorflow.records.transfer import FeatureChunk
 from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.document import DocumentFormat
 from thorflow.storage.migrations import (
@@ -48,6 +49,7 @@ HOLDOUT_ENTRY = DocumentFormat("holdout", HoldoutEntry)
 SIDES_BY_NAME = DocumentFormat("sides", SidesByName)
 KNOWN_IMAGES = DocumentFormat("known-images", KnownImages)
 COPY_LINKS = DocumentFormat("copy-links", CopyLinks)
+FEATURES = BundleFormat("features", FeatureChunk)
 BUILTIN = DocumentFormat("builtin", BuiltinMark)
 
 RUN = DocumentFormat("run", RunRecord, run_from_1, only_new_fields)

@@ -94,6 +94,19 @@ def scores_each_epoch(settings: Settings) -> bool:
     return settings.checkpoint.score_each_epoch or chooses_epoch(settings)
 
 
+class Entrant(Section):
+    title: str
+    settings: Settings
+    """With which it would be trained."""
+    model: ModelRef
+
+
+class SearchJob(Section):
+    entrants: tuple[Entrant, ...]
+    dataset: DatasetRef
+    most_samples: int
+
+
 class DryRunJob(Section):
     settings: Settings
     sources: dict[str, str]

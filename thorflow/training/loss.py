@@ -22,3 +22,24 @@ class SmoothedCrossEntropy(nn.Cell):
 class Accuracy(nn.Cell):
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return (ops.argmax(logits, 1).to(labels.dtype) == labels).to(ms.float32).mean()
+
+
+class BinaryCrossEntropy(nn.Cell):
+    """The sum over the classes, each of which a sample has or lacks."""
+
+    def construct(self, logits: Tensor, flags: Tensor) -> Tensor:
+        pairs = ops.stack((ops.zeros_like(flags), logits.to(ms.float32)), 2).reshape(-1, 2)
+        targets = ops.stack((1 - flags, flags), 2).reshape(-1, 2)
+        return -(targets * ops.log_softmax(pairs)).sum() / logits.shape[0]
+
+
+class SmoothAbsoluteError(nn.Cell):
+    """Charbonnier's loss: squared below `bend`, and absolute above it."""
+
+    def __init__(self, bend: float) -> None:
+        super().__init__()
+        self.bend = bend
+
+    def construct(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        errors = outputs.to(ms.float32) - targets
+        return ops.sqrt(errors * errors + self.bend**2).mean() - self.bend

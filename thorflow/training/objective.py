@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thorflow.data.order import SampleOrder
 from thorflow.optim.schedules import RunLength
 from thorflow.records.model import ModelRef, ModelSpec
+from thorflow.records.transfer import HeadCheck
 from thorflow.training.feeding import Batches
 from thorflow.training.jobs import GateEvaluation
 from thorflow.training.step import TrainStep
@@ -16,6 +17,14 @@ from thorflow.training.step import TrainStep
 Weights = Mapping[str, np.ndarray]
 Evaluator = Callable[[Weights], GateEvaluation]
 """All ranks call it together."""
+
+
+class Ending(NamedTuple):
+    weights: dict[str, np.ndarray]
+    """To publish."""
+    files: Mapping[str, bytes] = {}
+    """To store beside them."""
+    head_check: HeadCheck | None = None
 
 
 class Objective(ABC):
@@ -33,6 +42,17 @@ class Objective(ABC):
     @abstractmethod
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         """This rank's. They may depend only on `order` and the step, so that resuming is exact."""
+
+    def prepare(self, parent: ModelRef | None) -> None:  # noqa: B027
+        """Called on all ranks, in each attempt, before `samples` is read."""
+
+    def first_weights(self) -> dict[str, np.ndarray]:
+        """Those that take the place of new or inherited ones."""
+        return {}
+
+    def end(self, weights: dict[str, np.ndarray]) -> Ending:
+        """Called on rank 0, with the weights that training has come to."""
+        return Ending(weights)
 
     def graph(self) -> bytes | None:
         """What is published with the weights, if Thorflow can't build the network by its name."""

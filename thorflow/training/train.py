@@ -1,5 +1,6 @@
 """A rank's training job: resume, train, and store the weights."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -60,7 +61,8 @@ def train(
         if job.criterion and job.selection:
             test = test.of_run(job.settings, job.criterion, job.selection)
         loop, kept = _run(job, objective, partial(make_evaluator, test), report)
-    _store(loop, kept, folder, graph)
+    _store(loop, objective, kept, folder, graph)
+    heart.expect_delay()
     sum_arrays([np.zeros(1, np.float32)])  # the other ranks wait here for the weights
     bundle = open_trained(folder)
     if bundle is None:
@@ -86,6 +88,9 @@ def _run(
     folder = Folder(job.run_url)
     saving = job.settings.checkpoint
     batch_size = settings.train.batch_size
+    began = time.monotonic()
+    objective.prepare(job.parent)
+    preparing = time.monotonic() - began
     order = SampleOrder(objective.samples, batch_size, settings.seed, settings.data.shuffle_window)
     length = run_length(settings, order)
     step = objective.build(length)
@@ -105,6 +110,8 @@ def _run(
         saver.follow(checkpoint)
     elif job.parent:
         inherit(step, objective, job.parent, settings.train.new_head, job.optimizer_state)
+        step.take(objective.first_weights())
+        loop.seconds = preparing
     del checkpoint
     loop.between_steps.append(objective.start_step)
     if world()[0] == 0:
@@ -149,13 +156,17 @@ def _graphs_of(
     ]
 
 
-def _store(loop: Loop, kept: KeptEpoch | None, folder: Folder, graph: bytes | None) -> None:
+def _store(
+    loop: Loop, objective: Objective, kept: KeptEpoch | None, folder: Folder, graph: bytes | None
+) -> None:
     step = loop.step
     (rank, ranks) = world()
     weights = step.weights()
     state = step.optimizer_state()
     if rank == 0:
+        ending = objective.end(loop.best.weights if loop.best else weights)
         counts = Trained(
+            head_check=ending.head_check,
             steps=step.steps,
             ranks=ranks,
             train_seconds=loop.seconds,
@@ -167,5 +178,5 @@ def _store(loop: Loop, kept: KeptEpoch | None, folder: Folder, graph: bytes | No
             earlier_code=loop.saver.earlier_code,
             last_code=loop.saver.code,
         )
-        weights = loop.best.weights if loop.best else weights
-        write_trained(folder, weights, state, loop.history, counts, graph)
+        files = {**ending.files, GRAPH: graph} if graph else ending.files
+        write_trained(folder, ending.weights, state, loop.history, counts, files)

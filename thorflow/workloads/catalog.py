@@ -4,10 +4,11 @@ A store holds only the name, so what a model's record says can never run code th
 """
 
 import functools
+import logging
 import pkgutil
 from importlib import metadata
 
-from thorflow.data.targets.target import Watcher
+from thorflow.data.targets.target import OtherTargetError, Watcher
 from thorflow.errors import InputError
 from thorflow.records.preparation import Preparation
 from thorflow.settings import Settings
@@ -19,15 +20,25 @@ _BUILT_IN = {
     "classification": "thorflow.workloads.classification.workload:Classification",
     "detection": "thorflow.workloads.detection.workload:Detection",
     "tabular": "thorflow.workloads.tabular.workload:Tabular",
+    "multilabel": "thorflow.workloads.classification.workload:MultiLabel",
+    "regression": "thorflow.workloads.classification.workload:Regression",
+    "tabular-multiclass": "thorflow.workloads.tabular.workload:TabularMultiClass",
+    "tabular-regression": "thorflow.workloads.tabular.workload:TabularRegression",
 }
 """The first is the default."""
+
+log = logging.getLogger(__name__)
 
 
 def workload_of(settings: Settings) -> Workload:
     if settings.workload:
-        return workload_named(settings.workload)
-    built_in = list(map(workload_named, _BUILT_IN))
-    return next((each for each in built_in if settings.model.name in each.networks), built_in[0])
+        workload = workload_named(settings.workload)
+    else:
+        built_in = list(map(workload_named, _BUILT_IN))
+        name = settings.model.name
+        workload = next((each for each in built_in if name in each.networks), built_in[0])
+    variant = workload.variants.get(settings.data.target or "")
+    return workload_named(variant) if variant else workload
 
 
 @functools.cache
@@ -55,7 +66,20 @@ def refuse_settings_of_others(settings: Settings) -> None:
         raise InputError(f"The {workload.name} workload does not take {' or '.join(foreign)}.")
 
 
-def prepare_for_training(settings: Settings) -> Preparation:
+def prepare_for_training(settings: Settings, watcher: Watcher = Watcher()) -> Preparation:
     assert settings.data.source is not None
+    return prepare_labelled(settings.data.source, settings.store, settings, watcher)
+
+
+def prepare_labelled(source: str, store: str, settings: Settings, watcher: Watcher) -> Preparation:
+    """With the workload that suits the labels, which the result names."""
     workload = workload_of(settings)
-    return workload.prepare(settings.data.source, settings.store, settings.data, Watcher())
+    try:
+        data = workload.prepare(source, store, settings.data, watcher)
+    except OtherTargetError as found:
+        if found.target not in workload.variants:
+            raise
+        log.info("%s", found)
+        workload = workload_named(workload.variants[found.target])
+        data = workload.prepare(source, store, settings.data, watcher)
+    return data.model_copy(update={"workload": workload.name_for(data.classes)})

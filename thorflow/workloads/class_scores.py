@@ -46,7 +46,7 @@ def macro_recall(truth: np.ndarray, predicted: np.ndarray) -> Score:
 
 def macro_f1(truth: np.ndarray, predicted: np.ndarray) -> Score:
     tally = Tally.of(truth, predicted)
-    each = [_f1(*counts) for counts in tally.present()]
+    each = [f1_score(*counts) for counts in tally.present()]
     return mean_of(each, _f1_variance_ratio(tally, truth, predicted))
 
 
@@ -70,7 +70,7 @@ def class_groups(
     return groups
 
 
-def _f1(samples: int, named: int, hits: int) -> Score:
+def f1_score(samples: int, named: int, hits: int) -> Score:
     """F1 is 2J / (1 + J), and J, the hits among all that concern the class, is a plain share."""
     concerned = samples + named - hits
     jaccard = share(hits / concerned, concerned)

@@ -8,6 +8,7 @@ from thorflow.cluster.out_of_memory import advising
 from thorflow.cluster.plan import ClusterPlan, plan_cluster
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.run import TrainResult
+from thorflow.records.transfer import Search
 from thorflow.settings import Section, Settings
 from thorflow.settings.stored import functions_of
 from thorflow.storage.user_source import sources_of
@@ -18,6 +19,7 @@ from thorflow.training.jobs import (
     GateEvaluation,
     PredictJob,
     Progress,
+    SearchJob,
     TrainJob,
 )
 from thorflow.workloads.catalog import workload_of
@@ -73,12 +75,19 @@ def export(job: ExportJob) -> float:
 def dry_run(settings: Settings) -> None:
     """Raises what training would, as far as that shows without data."""
     plan = ONE_CPU.model_copy(update={"standard_operators": True})
-    if functions_of(settings):
-        # The user's code may need the device, and each node must have it.
-        plan = plan_run(settings)
-        if not plan.nodes.count:
-            plan = plan.model_copy(update={"ranks": 1, "rank_table": None})
+    if functions_of(settings):  # The user's code may need the device, and each node must have it.
+        plan = _fewest_ranks(settings)
     _run(plan, "dry_run", DryRunJob(settings=settings, sources=sources_of(settings)))
+
+
+def search(job: SearchJob) -> Search:
+    with advising(_SCORING_REMEDY):
+        return Search.model_validate(_run(_fewest_ranks(job.entrants[0].settings), "search", job))
+
+
+def _fewest_ranks(settings: Settings) -> ClusterPlan:
+    plan = plan_run(settings)
+    return plan if plan.nodes.count else plan.model_copy(update={"ranks": 1, "rank_table": None})
 
 
 def _run(

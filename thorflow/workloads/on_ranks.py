@@ -19,6 +19,7 @@ from thorflow.training.jobs import (
     GateEvaluation,
     PredictJob,
     Progress,
+    SearchJob,
     TrainJob,
 )
 from thorflow.training.objective import Evaluator, Weights
@@ -85,6 +86,16 @@ def examine_json(job: Json) -> Json | None:
     """All ranks have the same result, and it is large, so only one sends it."""
     result = examine(EvaluateJob.model_validate(job))
     return result.model_dump() if world()[0] == 0 else None
+
+
+def search_json(job: Json) -> Json | None:
+    parsed = SearchJob.model_validate(job)
+    settings = parsed.entrants[0].settings
+    dataset = PreparedDataset(settings.store, parsed.dataset.fingerprint, settings.cluster.cache)
+    heart.expect_delay()
+    if world()[0]:
+        return None
+    return runtime_of(workload_of(settings)).search(parsed, dataset).model_dump()
 
 
 def predict_json(job: Json) -> list[Json]:

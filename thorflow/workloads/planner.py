@@ -1,6 +1,9 @@
 """What a workload can tell about a run before it trains."""
 
 import math
+from collections.abc import Mapping
+
+from pydantic import JsonValue
 
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
@@ -18,6 +21,10 @@ class Planner:
         """For `data.preprocessing.size: auto`. `usual` is the size that the weights know."""
         return usual
 
+    def trained_samples(self, settings: Settings, dataset: PreparedDataset) -> int:
+        """Those that an epoch passes over."""
+        return dataset.record.splits["train"].samples
+
     def batch_size(self, samples: int) -> float:
         """For `train.batch_size: auto`, before it is rounded. It must not outgrow the samples."""
         return min(128, max(16, 0.75 * math.sqrt(samples)))
@@ -30,9 +37,13 @@ class Planner:
 
     def own_choices(
         self, settings: Settings, dataset: PreparedDataset, plan: ClusterPlan
-    ) -> dict[str, float]:
+    ) -> Mapping[str, JsonValue]:
         """Values for `auto` settings, by key, where a classifier's rules don't suit."""
         return {}
+
+    def most_to_compare(self, settings: Settings, plan: ClusterPlan) -> int | None:
+        """The samples on which `train.budget_minutes` lets each candidate be tried."""
+        return None
 
     def describe_input(self, settings: Settings) -> str:
         """What follows the network's name in the plan."""

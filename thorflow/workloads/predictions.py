@@ -5,6 +5,10 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import IO, Any
 
+import numpy as np
+
+from thorflow.records.model import ModelSpec
+
 Json = dict[str, Any]
 Writer = Callable[[Json], None]
 
@@ -14,6 +18,10 @@ class Predictions:
     predictor: str = "thorflow.workloads.predicting.files:FilePredictor"
     """MODULE:CLASS of its `Predictor`, which is imported only to predict."""
     has_json = False
+
+    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
+        """From a network's rows of raw outputs, for a predictor that serves several workloads."""
+        raise NotImplementedError
 
     def describe(self, prediction: Json) -> str:
         return "  ".join(f"{key}: {value}" for key, value in prediction.items())

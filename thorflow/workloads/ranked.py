@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thorflow.errors import DivergedError
 from thorflow.records.calibration import Calibration
 from thorflow.workloads.calibration.applying import calibrated, decide
 from thorflow.workloads.predictions import Json
@@ -16,8 +15,6 @@ def ranked_predictions(
     logits: np.ndarray, classes: Sequence[str], top: int, calibration: Calibration | None = None
 ) -> list[Json]:
     """One for each row of raw logits."""
-    if not np.isfinite(logits).all():
-        raise DivergedError("The model's outputs are not finite: its training diverged.")
     scores = calibrated(logits, calibration)
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     probabilities = odds / odds.sum(axis=1, keepdims=True)

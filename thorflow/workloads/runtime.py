@@ -6,8 +6,9 @@ import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
+from thorflow.records.transfer import Search
 from thorflow.settings import Settings
-from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob
+from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob, SearchJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.step import TrainStep
 from thorflow.workloads.predictions import Json
@@ -24,6 +25,10 @@ class Runtime(ABC):
     @abstractmethod
     def predict(self, job: PredictJob) -> list[Json]:
         """One for each of the files that the workload's predictor sends."""
+
+    def search(self, job: SearchJob, dataset: PreparedDataset) -> Search:
+        """Compares pretrained networks on the training data."""
+        raise InputError("This workload compares no train.candidates. Set train.start_from.")
 
     def dry_run(self, settings: Settings) -> None:  # noqa: B027
         """Raises what training would, as far as that shows without data."""

@@ -1,6 +1,7 @@
 """What the flows need of a kind of task. It runs in the flow's process, without MindSpore."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
@@ -37,6 +38,10 @@ class Workload:
     """The further choices for `promotion.metric`."""
     networks: tuple[str, ...] = ()
     """Values of `model.name` that choose this workload."""
+    variants: Mapping[str, str] = {}
+    """By `data.target`, the workloads that take its place."""
+    decision_rule: str = ""
+    """How an output becomes an answer, in words, unless that is the choice of one class."""
     own_settings: tuple[str, ...] | None = None
     """The keys and sections that it takes, of those that not every workload does. None is all."""
     uses_tuned_kernels: bool = True
@@ -63,7 +68,14 @@ class Workload:
 
     def target(self, settings: DataSettings, model: ModelSpec | None) -> Callable[[Source], Target]:
         """The codec for what its samples are labelled with."""
-        return ClassTarget
+        return partial(ClassTarget, is_sure=bool(settings.target or model))
+
+    def name_for(self, classes: Sequence[str]) -> str:
+        """The workload for data that this one has prepared, and found those classes in."""
+        return self.name
+
+    def describe_labels(self, classes: Sequence[str]) -> str:
+        return f"{len(classes):,} classes"
 
     def samples(self, dataset: PreparedDataset, split: str) -> Samples:
         """In the split's order, which is that of a model's outputs."""

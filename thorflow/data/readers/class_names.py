@@ -37,8 +37,6 @@ class ClassNames:
         """A label's class. Without a class file, a number is its own name."""
         if re.search(r"[\r\n]", label):
             raise InputError(f"{where}: the label {label!r} holds a line break. Remove that.")
-        if re.fullmatch(r"\[.*,.*\]", label):
-            raise InputError(f"{where}: the image has the labels {label}, but may have only one.")
         if is_gap(label) and label not in self.names:
             return ""
         number = whole_number(unicodedata.normalize("NFKC", label))

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from thorflow.data.delimited import Cells
-from thorflow.data.ledger import some
 from thorflow.data.sources.patterns import parts_of
 from thorflow.data.sources.rows import Rows
-from thorflow.data.sources.samples import IMAGE_SUFFIXES
+from thorflow.data.sources.samples import IMAGE_SUFFIXES, MARKED_APART
 from thorflow.data.sources.source import Source
 from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum, whole_number
 from thorflow.errors import InputError
@@ -62,11 +61,7 @@ class LabelColumns:
             raise InputError(f"{where}: the column {odd[0]} must have 0 or 1.")
         # Roboflow gives images without a class a column of their own.
         marked = [name for name, flag in flags.items() if flag and name.lower() != "unlabeled"]
-        if len(marked) > 1:
-            raise InputError(
-                f"{where}: the image has the labels {some(marked)}, but it may have only one."
-            )
-        return "".join(marked)
+        return MARKED_APART.join(marked)
 
     def describe(self) -> str:
         if self.one_hot:

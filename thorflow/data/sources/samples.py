@@ -17,6 +17,8 @@ SPLIT_WORDS = {
     "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
+MARKED_APART = "\x1f"
+"""Stands between the classes that a row marks in their own columns."""
 NO_LABEL = "it has no label"
 NOT_IN_A_CLASS = "not in a class folder"
 NOT_AN_IMAGE = "not an image"

@@ -11,11 +11,21 @@ from thorflow.data.readers.webdataset import is_shard
 from thorflow.data.sources.archives import is_archive
 from thorflow.data.sources.source import PLACES_NAMED, Source
 from thorflow.data.sources.volumes import FileNode
+from thorflow.errors import InputError
 from thorflow.records.dataset import DatasetRecord
 from thorflow.records.preparation import FileCounts
 from thorflow.storage.folder import Folder
 
 _MOST_WRAPPERS = 4
+
+
+class OtherTargetError(InputError):
+    """The labels are plainly of another kind."""
+
+    def __init__(self, evidence: str, target: str = "") -> None:
+        super().__init__(evidence)
+        self.target = target
+        """As `data.target` names it."""
 
 
 @dataclass(frozen=True)

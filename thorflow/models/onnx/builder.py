@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from thorflow.models.family import Weights
 
@@ -50,10 +50,30 @@ class GraphBuilder:
 
 def onnx_file(graph: GraphProto, weights: Weights, metadata: Mapping[str, str]) -> bytes:
     """A whole ONNX file."""
-    opsets = [helper.make_opsetid("", OPSET)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+    model = _model(graph)
     # Only now, because each helper copies what it is given.
-    used = dict.fromkeys(name for node in graph.node for name in node.input if name in weights)
-    model.graph.initializer.extend(numpy_helper.from_array(weights[name], name) for name in used)
+    used = used_weights(graph, weights)
+    model.graph.initializer.extend(map(numpy_helper.from_array, used.values(), used))
     helper.set_model_props(model, dict(metadata))
     return model.SerializeToString()
+
+
+def onnx_outline(graph: GraphProto, weights: Weights) -> bytes:
+    """A file with only their shapes. A session that is handed them apart spares three copies."""
+    model = _model(graph)
+    for name, values in weights.items():
+        kind = helper.np_dtype_to_tensor_dtype(values.dtype)
+        tensor = model.graph.initializer.add(
+            name=name, dims=values.shape, data_type=kind, data_location=TensorProto.EXTERNAL
+        )
+        tensor.external_data.add(key="location", value="memory")
+    return model.SerializeToString()
+
+
+def used_weights(graph: GraphProto, weights: Weights) -> Weights:
+    return {name: weights[name] for node in graph.node for name in node.input if name in weights}
+
+
+def _model(graph: GraphProto) -> ModelProto:
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)

@@ -6,6 +6,7 @@ from functools import partial
 
 from thorflow.data import builtin
 from thorflow.data.dataset import dataset_folder, datasets_in, is_whole
+from thorflow.data.features import feature_chunks
 from thorflow.data.shards import is_damaged, stored_shards
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.registry import Move
@@ -29,6 +30,7 @@ from thorflow.storage.formats import (
     CHECKPOINT_PART,
     DATASET,
     DOCUMENT_FOLDERS,
+    FEATURES,
     MODEL,
     OUTPUTS,
     RUN,
@@ -51,6 +53,9 @@ def check_for_damage(inspection: Inspection, rebuild: Rebuild) -> None:
     for name in (*DOCUMENT_FOLDERS, "retired"):
         _check_documents(inspection, store / name)
     _check_document(inspection, builtin.digits_folder(store), builtin.MARK)
+    for chunk in feature_chunks(store):
+        if damage := damage_in(FEATURES, chunk):
+            inspection.found("damaged", chunk.url, damage, partial(inspection.set_aside, chunk.url))
     _check_datasets(inspection, rebuild)
 
 

@@ -14,7 +14,16 @@ from thorflow.storage.bundle import MANIFEST
 from thorflow.storage.folder import Folder, is_partial
 from thorflow.storage.formats import DOCUMENT_FOLDERS
 
-_OURS = (*DOCUMENT_FOLDERS, "builtin", "datasets", "models", "retired", "runs", "shards")
+_OURS = (
+    *DOCUMENT_FOLDERS,
+    "builtin",
+    "datasets",
+    "features",
+    "models",
+    "retired",
+    "runs",
+    "shards",
+)
 _LEFT_FOR_GOOD = timedelta(days=1)
 """While others work in the store, only a file as old as this is known not to be theirs."""
 

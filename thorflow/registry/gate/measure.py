@@ -40,6 +40,11 @@ class Measure(ABC):
     samples_change: bool = False
     """Whether one sample may have other values each night, as a customer's row does."""
 
+    def __init__(self, unit: str | None = None) -> None:
+        if unit:
+            self.unit = unit
+            self.samples_change = unit == "rows"
+
     @abstractmethod
     def score(self, answers: Answers) -> Score:
         """Its interval may take the samples as independent. The gate widens it for groups."""

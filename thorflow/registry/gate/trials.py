@@ -129,13 +129,16 @@ class Match:
 
     def standing(self, trial: Trial, gained_elsewhere: float = 0.0) -> Standing:
         assert trial.gain is not None and trial.champion is not None
-        margin = noise.margin_of(self.measure.metric, trial.champion.value, self.rules)
+        metric = self.measure.metric
+        tolerance = self.rules.tolerance * (trial.champion.value if metric.has_unit else 1)
+        rules = self.rules.model_copy(update={"tolerance": tolerance})
+        margin = noise.margin_of(metric, trial.champion.value, rules)
         # Luck may have covered an earlier loss. That must not count against a model that has none.
-        debt = min(self.debt.overall, self.rules.tolerance + trial.luck)
+        debt = min(self.debt.overall, tolerance + trial.luck)
         gain = trial.gain.plus(trial.luck + self._excused(trial))
         rivals = noise.RIVALS_FOR_AN_ALARM if self.rivals > 1 else 1
         further = noise.luck(trial.gain, rivals, self.reused) - trial.luck
-        return Standing(gain, debt, self.rules.tolerance, margin + gained_elsewhere, further)
+        return Standing(gain, debt, tolerance, margin + gained_elsewhere, further)
 
     def objection(self, trial: Trial, rival: str) -> Objection:
         """To a candidate that is worse."""

@@ -1,13 +1,13 @@
 """Scores a classifier. Each validation image goes to exactly one rank."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from thorflow.cluster.heartbeat import heart
-from thorflow.data.dataset import PreparedDataset
+from thorflow.data.dataset import PreparedDataset, Split
 from thorflow.data.loader import prefetch
-from thorflow.data.samples import class_indices
+from thorflow.data.samples import Samples, class_indices
 from thorflow.data.transforms import evaluation_batch
 from thorflow.errors import InputError
 from thorflow.parallel.collectives import sum_arrays, world
@@ -73,15 +73,7 @@ class ImageEvaluator:
         return GateEvaluation.of(self._evaluation(rows, calibrations), outputs)
 
     def _logits(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        def make(batch: np.ndarray) -> np.ndarray:
-            images = map(self._split.image, batch.tolist())
-            return evaluation_batch(images, self._job.model.preprocessing)
-
-        size = self._classifier.batch_size
-        batches = [positions[start : start + size] for start in range(0, len(positions), size)]
-        for batch, inputs in zip(batches, prefetch(make, batches), strict=True):
-            yield batch, self._classifier.logits(inputs)
-            heart.beat()
+        return _logits_by_batch(self._classifier, self._job, self._split, positions)
 
     def _logits_to_fit(self) -> np.ndarray:
         """Every rank gets them all."""
@@ -100,6 +92,46 @@ class ImageEvaluator:
         )
         metrics = scores.metrics | {"top5": float(readings.in_top5.mean())}
         return scores.model_copy(update={"metrics": metrics, "mistakes": tuple(mistakes)})
+
+
+class OutputEvaluator:
+    """For a model with so few outputs that `judge` can be given all images' at once."""
+
+    def __init__(
+        self,
+        job: EvaluateJob,
+        dataset: PreparedDataset,
+        judge: Callable[[EvaluateJob, Samples, np.ndarray], GateEvaluation],
+    ) -> None:
+        self._job = job
+        self._split = dataset.split("val")
+        self._samples = dataset.samples("val")
+        self._judge = judge
+        self._positions = _own(np.arange(len(self._samples)))
+        self._classifier = Classifier(job.model, len(self._positions), job.kernels, job.execution)
+        if not job.known_classes_only:
+            _truth(job, dataset, np.arange(len(dataset.classes)))
+
+    def __call__(self, weights: Mapping[str, np.ndarray]) -> GateEvaluation:
+        classifier = self._classifier.load(weights)
+        outputs = np.zeros((len(self._samples), len(self._job.model.classes)), np.float32)
+        for at, logits in _logits_by_batch(classifier, self._job, self._split, self._positions):
+            outputs[at] = logits
+        heart.expect_delay()
+        return self._judge(self._job, self._samples, sum_arrays([outputs])[0])
+
+
+def _logits_by_batch(
+    classifier: Classifier, job: EvaluateJob, split: Split, positions: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def make(batch: np.ndarray) -> np.ndarray:
+        return evaluation_batch(map(split.image, batch.tolist()), job.model.preprocessing)
+
+    size = classifier.batch_size
+    batches = [positions[start : start + size] for start in range(0, len(positions), size)]
+    for batch, inputs in zip(batches, prefetch(make, batches), strict=True):
+        yield batch, classifier.logits(inputs)
+        heart.beat()
 
 
 def _own(array: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ import mindspore as ms
 import numpy as np
 import safetensors.numpy
 from mindspore import Tensor, nn
-from scipy.special import log_softmax
 
 from thorflow.errors import CorruptError
 from thorflow.layers.standard import ExportedLayers
@@ -26,21 +25,21 @@ from thorflow.workloads.classification.classifier import Classifier
 from thorflow.workloads.classification.folding import fold_head, fold_own, with_calibrated_logits
 
 TOLERANCE = 1e-3
-"""Of the largest log-probability's size, or of 1."""
+"""Of the largest calibrated output's size, or of 1."""
 
 
 def export(job: ExportJob) -> float:
-    """Returns the largest difference between the two runtimes' log-probabilities."""
+    """Returns the largest difference between the two runtimes' calibrated outputs."""
     model = job.model
     size = job.model.preprocessing.size
     weights: Weights = stored_weights(model)
     images = np.random.default_rng(0).standard_normal((job.batch_size, 3, size, size), np.float32)
     raw = Classifier(model, 1).load(weights).logits(images[:1].transpose(0, 2, 3, 1))
-    ours = _log_probabilities(raw, model.calibration)
+    ours = calibrated(raw, model.calibration)
     tolerance = TOLERANCE * max(1, np.abs(ours).max())
 
     def difference(logits: np.ndarray, calibration: Calibration | None) -> float:
-        theirs = _log_probabilities(logits[:1, : len(model.classes)], calibration)
+        theirs = calibrated(logits[:1, : len(model.classes)], calibration)
         return float(np.abs(theirs - ours).max())
 
     def is_calibrated(trial: Weights) -> bool:
@@ -64,10 +63,6 @@ def export(job: ExportJob) -> float:
         raise CorruptError(f"As {job.format}, the model's outputs are off by {off:.2g}.")
     Path(f"{job.output}.json").write_text(exported.spec().model_dump_json())
     return off
-
-
-def _log_probabilities(logits: np.ndarray, calibration: Calibration | None) -> np.ndarray:
-    return log_softmax(calibrated(logits, calibration), axis=1)
 
 
 def _runnable(model: ModelRef, weights: Weights) -> nn.Cell:

@@ -16,12 +16,13 @@ from thorflow.settings import Settings
 from thorflow.training.assemble import count_micro_batches
 from thorflow.training.loss import SmoothedCrossEntropy
 from thorflow.workloads.classification.balance import ClassWeights
+from thorflow.workloads.classification.frozen import FromActivations
 from thorflow.workloads.classification.mixing import MixedCrossEntropy
 from thorflow.workloads.classification.weighted_loss import WeightedCrossEntropy
 
 
 def training_network(
-    settings: Settings, classes: int, noise: Noise | None = None
+    settings: Settings, classes: int, noise: Noise | None = None, from_activations: bool = False
 ) -> tuple[nn.Cell, bool]:
     """It takes channels-last images. The flag says whether the tuned kernels are in use."""
     train = settings.train
@@ -45,7 +46,7 @@ def training_network(
         network.recompute_blocks()
     elif settings.cluster.mode == "graph":
         network.fuse(layers)
-    return network, tuned
+    return FromActivations(network, layers.dtype) if from_activations else network, tuned
 
 
 def _input_shapes(settings: Settings) -> list[tuple[int, ...]]:

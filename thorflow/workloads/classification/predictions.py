@@ -2,12 +2,20 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from thorflow.records.model import ModelSpec
+from thorflow.workloads.amounts import describe_number, number_predictions
+from thorflow.workloads.classification.several import several_predictions
 from thorflow.workloads.predictions import Json, Predictions
-from thorflow.workloads.ranked import describe_ranked, label_columns
+from thorflow.workloads.ranked import describe_ranked, label_columns, ranked_predictions
 
 
 class ImagePredictions(Predictions):
     predictor = "thorflow.workloads.classification.predictor:ImageClassifier"
+
+    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
+        return ranked_predictions(raw, model.classes, top, model.calibration)
 
     def describe(self, prediction: Json) -> str:
         return describe_ranked(prediction["image"], prediction)
@@ -17,3 +25,30 @@ class ImagePredictions(Predictions):
         for rank, other in enumerate(prediction["top"][1:], 2):
             row |= {f"label_{rank}": other["label"], f"probability_{rank}": other["probability"]}
         return row
+
+
+class NumberImagePredictions(Predictions):
+    predictor = ImagePredictions.predictor
+    example_input = ImagePredictions.example_input
+
+    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
+        return number_predictions(raw, model)
+
+    def describe(self, prediction: Json) -> str:
+        return describe_number(prediction["image"], prediction)
+
+
+class SeveralPredictions(Predictions):
+    predictor = ImagePredictions.predictor
+
+    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
+        return several_predictions(raw, model)
+
+    def describe(self, prediction: Json) -> str:
+        chances = prediction["probabilities"]
+        labels = ", ".join(f"{name} ({chances[name]:.1%})" for name in prediction["labels"])
+        return f"{prediction['image']}: {labels or 'no class'}"
+
+    def csv_row(self, prediction: Json, classes: Sequence[str]) -> Json:
+        row = {"image": prediction["image"], "labels": ";".join(prediction["labels"])}
+        return row | {f"probability_{name}": prediction["probabilities"][name] for name in classes}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from thorflow.cluster.plan import usable_cores
-from thorflow.models.onnx.builder import INPUT, onnx_file
+from thorflow.models.onnx.builder import INPUT, onnx_outline, used_weights
 from thorflow.models.onnx.graphs import NotExportable, onnx_graph
 from thorflow.models.onnx.session import onnx_session
 from thorflow.records.model import ModelRef
@@ -15,7 +15,6 @@ from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Device
 from thorflow.workloads.predicting.images import ImagePredictor
 from thorflow.workloads.predictions import Json
-from thorflow.workloads.ranked import ranked_predictions
 
 _PIXELS_AT_ONCE = 4 * 224**2
 
@@ -36,15 +35,17 @@ class ImageClassifier(ImagePredictor):
 
     def answers(self, inputs: list[np.ndarray], top: int) -> list[Json]:
         logits = self._logits(np.stack(inputs))[:, : len(self.classes)]
-        return ranked_predictions(logits, self.classes, top, self.model.calibration)
+        return self.answers_for(logits, top)
 
 
 class OnnxClassifier:
     def __init__(self, model: ModelRef) -> None:
         size = model.preprocessing.size
         weights = stored_weights(model)
-        file = onnx_file(onnx_graph(model, weights, (size, size)), weights, {})
-        self._session = onnx_session(file, usable_cores())
+        graph = onnx_graph(model, weights, (size, size))
+        self._weights = used_weights(graph, weights)  # The session may go on reading them.
+        outline = onnx_outline(graph, self._weights)
+        self._session = onnx_session(outline, usable_cores(), self._weights)
         # A few at a time keep their activations in the processor's cache.
         self._at_once = max(1, _PIXELS_AT_ONCE // size**2)
 

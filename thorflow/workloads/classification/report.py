@@ -16,12 +16,14 @@ _SIDE = 80
 def contact_sheet(dataset: PreparedDataset, inputs: Preprocessing) -> list[Thumbnail]:
     """As the network sees them. They are the first, which share a shard and have a random order."""
     inputs = dataset.preprocessing(inputs).model_copy(update={"size": _SIDE})
-    split = dataset.split(next(iter(dataset.splits)))
+    name = next(iter(dataset.splits))
+    split = dataset.split(name)
+    samples = dataset.samples(name)
     positions = sorted(range(min(len(split), _SHOWN_IMAGES)), key=lambda at: split.labels[at])
     thumbnails = []
     for position in positions:
         image = Image.fromarray(evaluation_pixels(split.image(position), inputs))
         jpeg = io.BytesIO()
         image.save(jpeg, "JPEG", quality=85)
-        thumbnails.append(Thumbnail(dataset.classes[split.labels[position]], jpeg.getvalue()))
+        thumbnails.append(Thumbnail(samples.label_of(position), jpeg.getvalue()))
     return thumbnails

@@ -1,23 +1,36 @@
 """Image classification, as a rank sees it."""
 
 import numpy as np
+from mindspore import nn
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.samples import Samples
 from thorflow.layers.standard import Layers
 from thorflow.models.family import build_network
 from thorflow.models.own.network import build_own_network
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
+from thorflow.records.transfer import Search
 from thorflow.settings import Settings
 from thorflow.training.assemble import assemble_optimizer
-from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob
+from thorflow.training.jobs import EvaluateJob, ExportJob, PredictJob, SearchJob
+from thorflow.training.loss import BinaryCrossEntropy, SmoothAbsoluteError
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.training.step import TrainStep
+from thorflow.workloads.amounts import BEND, evaluate_numbers
 from thorflow.workloads.classification.dry_run import CLASSES, dry_run_loss, dry_run_network
-from thorflow.workloads.classification.evaluate import ImageEvaluator
+from thorflow.workloads.classification.evaluate import ImageEvaluator, OutputEvaluator
 from thorflow.workloads.classification.inputs import seconds_to_decode, sends_bytes
+from thorflow.workloads.classification.labels import (
+    ClassLabels,
+    Labels,
+    NumberLabels,
+    SeveralLabels,
+)
 from thorflow.workloads.classification.networks import mixes
 from thorflow.workloads.classification.predict import predict_images
+from thorflow.workloads.classification.search import search
+from thorflow.workloads.classification.several import evaluate_several
 from thorflow.workloads.classification.training import Images, build_step
 from thorflow.workloads.predictions import Json
 from thorflow.workloads.runtime import Runtime
@@ -26,8 +39,19 @@ _ANY_LENGTH = RunLength(1000, 1000)
 
 
 class ClassificationRuntime(Runtime):
+    def loss(self) -> nn.Cell | None:
+        """Without one, the settings say which."""
+        return None
+
+    def labels(self, settings: Settings, samples: Samples) -> Labels:
+        return ClassLabels(settings, samples)
+
     def objective(self, settings: Settings, dataset: PreparedDataset) -> Objective:
-        return Images(settings, dataset)
+        labels = self.labels(settings, dataset.samples("train"))
+        return Images(settings, dataset, labels, self.loss())
+
+    def search(self, job: SearchJob, dataset: PreparedDataset) -> Search:
+        return search(job, dataset, self.labels(job.entrants[0].settings, dataset.samples("train")))
 
     def evaluator(self, job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
         return ImageEvaluator(job, dataset)
@@ -69,3 +93,25 @@ class ClassificationRuntime(Runtime):
         from thorflow.workloads.classification.exporting import export  # Few jobs need it.
 
         return export(job)
+
+
+class MultiLabelRuntime(ClassificationRuntime):
+    def loss(self) -> nn.Cell:
+        return BinaryCrossEntropy()
+
+    def labels(self, settings: Settings, samples: Samples) -> Labels:
+        return SeveralLabels(samples)
+
+    def evaluator(self, job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
+        return OutputEvaluator(job, dataset, evaluate_several)
+
+
+class RegressionRuntime(ClassificationRuntime):
+    def loss(self) -> nn.Cell:
+        return SmoothAbsoluteError(BEND)
+
+    def labels(self, settings: Settings, samples: Samples) -> Labels:
+        return NumberLabels(samples)
+
+    def evaluator(self, job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
+        return OutputEvaluator(job, dataset, evaluate_numbers)

@@ -6,10 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
-from thorflow.errors import InputError
+import numpy as np
+
+from thorflow.errors import DivergedError, InputError
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Device
 from thorflow.workloads.calibration.precision import Threshold, lowest_threshold, shown_precision
+from thorflow.workloads.catalog import workload_named
 from thorflow.workloads.predicting.omissions import NoneUnreadable, Omissions
 from thorflow.workloads.predicting.rank import KeptRank
 from thorflow.workloads.predictions import Json
@@ -73,7 +76,7 @@ class Predictor(ABC):
         if not (levels := self.model.calibration.levels if self.model.calibration else ()):
             raise InputError(
                 f"{self.name} has no calibration, so it can't answer with a precision. A "
-                "classifier gets one in its training, from Thorflow 0.2 on."
+                "model that names one class gets one in its training, from Thorflow 0.2 on."
             )
         if (found := lowest_threshold(levels, precision)) is None:
             best = math.floor(1000 * max(map(shown_precision, levels))) / 1000
@@ -94,6 +97,12 @@ class Predictor(ABC):
     @abstractmethod
     def is_sample(self, given: Any, prediction: Json) -> bool:
         """Whether what the caller gave is this prediction's sample, and not something around it."""
+
+    def answers_for(self, raw: np.ndarray, top: int) -> list[Json]:
+        """As its workload reads a network's outputs."""
+        if not np.isfinite(raw).all():
+            raise DivergedError("The model's outputs are not finite: its training diverged.")
+        return workload_named(self.model.workload).predictions.of_outputs(raw, self.model, top)
 
     def draw_into(self, folder: str) -> None:
         """From now on, also writes a picture of each prediction there."""

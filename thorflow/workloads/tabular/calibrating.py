@@ -4,7 +4,12 @@ import numpy as np
 import scipy
 
 from thorflow.records.calibration import Calibration
-from thorflow.workloads.calibration.fitting import ClassShares, Fitter, fit_scale_and_shift
+from thorflow.workloads.calibration.fitting import (
+    ClassShares,
+    Fitter,
+    fit_scale_and_shift,
+    log_shares,
+)
 from thorflow.workloads.classes import MACRO_F1, MACRO_RECALL, TOP1
 
 _FREE_SHIFT = np.array([0.0, 30.0])
@@ -27,6 +32,22 @@ def row_fitter(metric: str, train_counts: np.ndarray, val_counts: np.ndarray) ->
         log_odds = scale * logits[:, 1].astype(np.float64) + offset
         threshold = _threshold(metric, log_odds, natural_odds)
         return Calibration(scale=scale, offsets=(0, offset), decision_offsets=(threshold, 0))
+
+    return fit
+
+
+def many_class_fitter(metric: str, train_counts: np.ndarray, val_counts: np.ndarray) -> Fitter:
+    """A temperature alone."""
+    shares = ClassShares.of(train_counts, val_counts)
+    learnt = log_shares(train_counts)
+    preference = -shares.natural * (metric == MACRO_RECALL.name)
+
+    def fit(logits: np.ndarray, truth: np.ndarray) -> Calibration:
+        scale, _ = fit_scale_and_shift(logits, truth, shares.validation - learnt, 0 * learnt)
+        offsets = shares.natural - learnt
+        return Calibration(
+            scale=scale, offsets=offsets.tolist(), decision_offsets=preference.tolist()
+        )
 
     return fit
 

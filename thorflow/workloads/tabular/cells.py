@@ -110,6 +110,8 @@ class FeatureTable:
             return False
         if not self._labelled:
             return True
+        if self._columns.label_form:  # A row of totals has a label too, but names nothing.
+            return any(cells[place] for place in self._categorical if place)
         label = class_of(cells[self.place(self._columns.label)])
         return label in classes or (len(classes) < 2 and label not in MISSING)
 

@@ -10,6 +10,7 @@ from thorflow.data.ledger import Ledger, some
 from thorflow.data.sheet import MOST_COLUMNS, Sheet
 from thorflow.data.sources.patterns import folded
 from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum, whole_number
+from thorflow.data.targets.target import OtherTargetError
 from thorflow.errors import InputError
 from thorflow.records.columns import Columns, NumberForm
 from thorflow.settings import TableSettings
@@ -18,6 +19,8 @@ from thorflow.workloads.tabular.numbers import GAPS, is_missing, parse
 
 SAMPLE_ROWS = 2000
 SHAPE_ROWS = 100
+_MOST_GRADES = 12
+_MOST_NUMBERED_CLASSES = 50
 _SURE_LABELS = ("label", "target")
 _LABELS = (*_SURE_LABELS, "class", "y", "click", "clicked", "outcome")
 CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
@@ -53,7 +56,11 @@ def class_of(cell: str) -> str:
 
 
 def recognise_columns(
-    sheet: Sheet, settings: TableSettings, ledger: Ledger, group_by: str | None = None
+    sheet: Sheet,
+    settings: TableSettings,
+    ledger: Ledger,
+    group_by: str | None = None,
+    target: str | None = None,
 ) -> Columns:
     """The columns' kinds only serve to tell data from comments, until all the rows are read."""
     url = sheet.url
@@ -83,6 +90,7 @@ def recognise_columns(
         numeric=tuple(units),
         categorical=tuple(name for name in features if name not in units),
         forms=tuple(NumberForm(unit=unit) for unit in units.values()),
+        label_form=_label_form(url, label, by_name[label], target),
         tidies_categories=True,
         key=tuple(sorted(key, key=folded)),
         group=next(iter(group), None),
@@ -202,9 +210,28 @@ def _label(url: str, columns: dict[str, tuple[str, ...]], settings: TableSetting
     if len(set(candidates)) == 1 and (sure or candidates[0] in binary):
         return candidates[0]
     raise InputError(
-        f"Can't tell which column of {url} is the label. Set data.table.label to one with two "
-        f"classes: {some(binary, 40) or f'none has, of {some(names, 40)}'}."
+        f"Can't tell which column of {url} is the label. Set data.table.label to one of: "
+        f"{some([*binary, *(name for name in names if name not in binary)], 40)}."
     )
+
+
+def _label_form(url: str, name: str, cells: Sequence[str], target: str | None) -> NumberForm | None:
+    """None for classes. `target` is what `data.target` says."""
+    unit = _unit(cells)
+    values = {class_of(cell) for cell in cells if not is_missing(cell)}
+    if target == "number":
+        if unit is None:
+            raise InputError(
+                f"data.target is number, but {name} in {url} has {some(sorted(values))}."
+            )
+        return NumberForm(unit=unit)
+    if target or unit is None or len(values) <= 2:
+        return None
+    found = f"The first rows of {url} have {len(values):,} different numbers in {name}"
+    has_fractions = not all(value.removeprefix("-").isdecimal() for value in values)
+    if len(values) > (_MOST_GRADES if has_fractions else _MOST_NUMBERED_CLASSES):
+        raise OtherTargetError(f"{found}. So the target is a number.", "number")
+    raise InputError(f"{found}, which could be classes. Set data.target to class or to number.")
 
 
 def _named(wanted: Sequence[str], names: Sequence[str], setting: str, url: str) -> set[str]:

@@ -35,7 +35,15 @@ class Records:
 
 
 def labels_of(records: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
-    return (records["label"] == code(classes[1])).astype(np.int32)
+    """Indices into the classes. A number's table has just one."""
+    codes = np.array(list(map(code, classes)), np.uint32)
+    order = np.argsort(codes)
+    places = np.searchsorted(codes, records["label"], sorter=order)
+    return order[places.clip(max=len(codes) - 1)].astype(np.int32)
+
+
+def amounts_of(records: np.ndarray, columns: Columns) -> np.ndarray | None:
+    return records["label"].copy().view("<f4") if columns.label_form else None
 
 
 def features(

@@ -1,5 +1,7 @@
 """Tells a table's rows apart by their values, whatever the order of the columns."""
 
+from typing import Any
+
 import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
@@ -7,7 +9,7 @@ from thorflow.data.hashing import mixed
 from thorflow.data.samples import Samples
 from thorflow.data.sources.patterns import folded
 from thorflow.records.columns import Columns
-from thorflow.workloads.tabular.features import labels_of
+from thorflow.workloads.tabular.features import amounts_of, labels_of
 from thorflow.workloads.tabular.rows import code, record_type
 
 _LEAST_REPEATED_SHARE = 0.1
@@ -21,16 +23,19 @@ def row_samples(dataset: PreparedDataset, split: str) -> Samples:
     assert columns is not None
     ids = []
     labels = []
+    amounts: list[Any] = []
     for checksum in dataset.record.splits[split].shards:
         records = np.fromfile(shards.fetch(checksum), record_type(columns))
         ids.append(row_ids(records, columns))
         labels.append(labels_of(records, dataset.classes))
+        amounts.append(amounts_of(records, columns))
     # A dataset has an index only where its rows' values don't say it all.
     index = dataset.index(split, ("ids", "keys", "group_ids"))
     return Samples(
         index.get("ids", np.concatenate(ids)),
         np.concatenate(labels),
         dataset.classes,
+        np.concatenate(amounts) if columns.label_form else None,
         keys=index.get("keys"),
         group_ids=index.get("group_ids"),
     )
@@ -53,8 +58,8 @@ def repeats_are_observations(records: np.ndarray, columns: Columns) -> bool:
     if _share_of_equal_pairs(ids) <= _CHANCE_FACTOR * by_chance:
         return True
     # Columns that go together repeat more than chance has it. But a copy never has another label.
-    is_first_class = records["label"] == records["label"][0]
-    disputed = np.intersect1d(ids[is_first_class], ids[~is_first_class])
+    labelled = np.unique(np.stack([ids, records["label"].astype(np.uint64)], 1), axis=0)[:, 0]
+    disputed = labelled[1:][labelled[1:] == labelled[:-1]]
     return bool(np.isin(ids, disputed).sum() >= _LEAST_DISPUTED_SHARE * counts[counts > 1].sum())
 
 

@@ -1,4 +1,4 @@
-"""How the gate scores tables. A row's output is the calibrated logit of the second class."""
+"""The gate's measures for two classes. A row's output is the second one's calibrated logit."""
 
 import math
 

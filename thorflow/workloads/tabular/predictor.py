@@ -20,7 +20,6 @@ from thorflow.workloads.calibration.applying import two_logits
 from thorflow.workloads.predicting.omissions import Omissions
 from thorflow.workloads.predicting.predictor import Batch, Predictor
 from thorflow.workloads.predictions import Json
-from thorflow.workloads.ranked import ranked_predictions
 from thorflow.workloads.tabular.features import features
 from thorflow.workloads.tabular.given_rows import read_given
 from thorflow.workloads.tabular.rows import as_records, read_rows
@@ -55,8 +54,7 @@ class RowClassifier(Predictor):
                 )
 
     def answers(self, inputs: np.ndarray, top: int) -> list[Json]:
-        logits = two_logits(self._logits(inputs))
-        return ranked_predictions(logits, self.classes, top, self.model.calibration)
+        return self.answers_for(self._logits(inputs), top)
 
     def is_sample(self, given: Any, prediction: Json) -> bool:
         return isinstance(given, dict)
@@ -76,7 +74,6 @@ def table_batches(url: str, columns: Columns, omissions: Omissions) -> Iterator[
 def wide_deep_logits(
     model: ModelSpec, weights: Mapping[str, np.ndarray], records: np.ndarray
 ) -> np.ndarray:
-    """Of the second class."""
     assert model.columns is not None
     ids, dense = features(records, model.columns, model)
     x = np.concatenate([weights["deep.table"][ids].reshape(len(ids), -1), dense], axis=1)
@@ -84,4 +81,4 @@ def wide_deep_logits(
         x = np.maximum(x, 0) if index else x
         x = x @ weights[f"deep.layers.{index}.weight"].T + weights[f"deep.layers.{index}.bias"]
     wide = weights["wide.table"][ids].sum(axis=1) + weights["wide.bias"]
-    return (wide + x)[:, 0]
+    return two_logits((wide + x)[:, 0]) if len(model.classes) == 2 else wide + x

@@ -1,6 +1,7 @@
 """A table's rows as a model needs them: numbers, and a checksum for each category."""
 
 import itertools
+import math
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,8 +16,9 @@ from thorflow.data.hashing import mixed
 from thorflow.data.ledger import Ledger
 from thorflow.data.sheet import Sheet
 from thorflow.data.sources.patterns import folded
+from thorflow.data.targets.number import LARGEST
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns
+from thorflow.records.columns import Columns, NumberForm
 from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.columns import class_of
 from thorflow.workloads.tabular.dates import date_numbers
@@ -29,7 +31,7 @@ _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
 
 class Row(NamedTuple):
     line: int
-    label: str
+    label: str | float
     numbers: list[float]
     """Signed logarithms, then the parts of dates. NaN is missing."""
     categories: list[int]
@@ -52,8 +54,18 @@ def record_type(columns: Columns) -> np.dtype:
 
 def as_records(rows: Iterable[Row], columns: Columns) -> np.ndarray:
     return np.array(
-        [(code(row.label), row.numbers, row.categories) for row in rows], record_type(columns)
+        [(_stored(row.label), row.numbers, row.categories) for row in rows], record_type(columns)
     )
+
+
+def _stored(label: str | float) -> int:
+    """A class's checksum, or a number's bits."""
+    return code(label) if isinstance(label, str) else int(np.float32(label).view("<u4"))
+
+
+def label_alone(columns: Columns, form: NumberForm) -> Columns:
+    """So that a label that is a number is read as any numeric column is."""
+    return columns.model_copy(update={"numeric": (columns.label,), "forms": (form,), "mean": ()})
 
 
 def read_rows(
@@ -65,9 +77,18 @@ def read_rows(
     categorical = list(map(table.place, columns.categorical))
     category = _tidy_category if columns.tidies_categories else _category
 
-    def label(cell: str, line: int) -> str:
-        if (name := class_of(cell)) in MISSING:
-            raise InputError(f"{table.sheet.where(line)} has no label in {columns.label}.")
+    amounts = None
+    if labelled and columns.label_form:
+        amounts = NumericColumn(table, label_alone(columns, columns.label_form), columns.label)
+
+    def label(cell: str, line: int) -> str | float:
+        where = table.sheet.where(line)
+        if amounts and not math.isnan(logarithm := amounts.read(cell, line)):
+            if (size := math.expm1(abs(logarithm))) > LARGEST:
+                raise InputError(f"{where}: {columns.label} is beyond the limit of {LARGEST:g}.")
+            return math.copysign(size, logarithm)
+        if amounts or (name := class_of(cell)) in MISSING:
+            raise InputError(f"{where} has no label in {columns.label}.")
         return name
 
     for lines, _, cells in table.batches(ledger):

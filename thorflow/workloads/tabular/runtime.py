@@ -1,4 +1,4 @@
-"""Tables with two classes, as a rank sees them."""
+"""Tables, as a rank sees them."""
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.models.wide_deep import TABLES, WideDeep
@@ -10,7 +10,7 @@ from thorflow.training.jobs import EvaluateJob, PredictJob
 from thorflow.training.objective import Evaluator, Objective
 from thorflow.workloads.predictions import Json
 from thorflow.workloads.runtime import Runtime
-from thorflow.workloads.tabular.scoring import RowEvaluator, predict_rows
+from thorflow.workloads.tabular.scoring import NumberEvaluator, RowEvaluator, predict_rows
 from thorflow.workloads.tabular.training import Rows, table_model
 
 
@@ -19,7 +19,8 @@ class TabularRuntime(Runtime):
         return Rows(settings, dataset)
 
     def evaluator(self, job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
-        return RowEvaluator(job, dataset)
+        is_number = job.model.columns and job.model.columns.label_form
+        return NumberEvaluator(job, dataset) if is_number else RowEvaluator(job, dataset)
 
     def predict(self, job: PredictJob) -> list[Json]:
         return predict_rows(job)

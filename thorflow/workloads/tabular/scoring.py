@@ -5,6 +5,8 @@ from mindspore import Tensor
 
 from thorflow.cluster.heartbeat import heart
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.ledger import some
+from thorflow.data.samples import class_indices
 from thorflow.errors import DivergedError, InputError
 from thorflow.models.wide_deep import TABLES, WideDeep
 from thorflow.parallel.collectives import sum_arrays, world
@@ -18,12 +20,13 @@ from thorflow.tensors.parameters import overwrite
 from thorflow.training.jobs import EvaluateJob, GateEvaluation, PredictJob
 from thorflow.training.objective import Weights
 from thorflow.training.runtime import compiled
-from thorflow.workloads.calibration.applying import calibrated, two_logits
+from thorflow.workloads.amounts import evaluate_numbers
+from thorflow.workloads.calibration.applying import calibrated, decide
 from thorflow.workloads.calibration.fitting import Calibrations, Fitter, cross_fit, positions_to_fit
 from thorflow.workloads.class_evaluation import class_evaluation, read_logits, stored_calibrations
 from thorflow.workloads.predicting.rank import answer_arrays
 from thorflow.workloads.predictions import Json
-from thorflow.workloads.tabular.calibrating import row_fitter
+from thorflow.workloads.tabular.calibrating import many_class_fitter, row_fitter
 from thorflow.workloads.tabular.features import Records, features
 from thorflow.workloads.tabular.identity import row_samples
 
@@ -44,72 +47,92 @@ class _Model:
                 overwrite(parameter, weights[parameter.name])
 
     def logits(self, records: np.ndarray, stored: Columns) -> np.ndarray:
-        """Of the second class, for up to a batch of rows."""
+        """For up to a batch of rows."""
         ids, dense = (
             np.resize(a, (_BATCH, a.shape[1])) for a in features(records, stored, self._model)
         )
         for rows in (self._network.wide.rows, self._network.deep.rows):
             overwrite(rows, self._weights[TABLES[rows.name]][ids])
-        logits = self._run(Tensor(dense)).asnumpy()[: len(records), 1]
+        logits = self._run(Tensor(dense)).asnumpy()[: len(records)]
         if not np.isfinite(logits).all():
             raise DivergedError("The model's outputs are not finite: its training diverged.")
         heart.beat()
         return logits.copy()
+
+    def all_logits(self, records: Records) -> np.ndarray:
+        """The ranks share the work."""
+        (rank, ranks) = world()
+        own = np.zeros((records.count, len(self._model.classes)), np.float32)
+        for start in range(rank * _BATCH, records.count, ranks * _BATCH):
+            positions = np.arange(start, min(start + _BATCH, records.count))
+            own[positions] = self.logits(records.take(positions), records.columns)
+        heart.expect_delay()
+        return sum_arrays([own])[0]
+
+
+class NumberEvaluator:
+    def __init__(self, job: EvaluateJob, dataset: PreparedDataset) -> None:
+        self._job = job
+        self._records = Records(dataset, "val")
+        self._samples = row_samples(dataset, "val")
+        self._model = _Model(job.model, job.execution)
+
+    def __call__(self, weights: Weights) -> GateEvaluation:
+        self._model.load(weights)
+        return evaluate_numbers(self._job, self._samples, self._model.all_logits(self._records))
 
 
 class RowEvaluator:
     def __init__(self, job: EvaluateJob, dataset: PreparedDataset) -> None:
         self._job = job
         self._records = Records(dataset, "val")
-        if dataset.classes != job.model.classes:
-            raise InputError(
-                f"The data's classes are {' and '.join(dataset.classes)}, "
-                f"but the model's {' and '.join(job.model.classes)}."
-            )
+        classes = job.model.classes
+        self._is_binary = len(classes) == 2
         self._samples = row_samples(dataset, "val")
+        self._truth = class_indices(dataset.classes, classes)[self._samples.labels]
+        if (self._truth < 0).any() and (self._is_binary or not job.known_classes_only):
+            raise InputError(
+                f"The data's classes are {some(dataset.classes, 10)}, "
+                f"but the model's {some(classes, 10)}."
+            )
         self._folds = job.folds(len(self._samples))
-        self._scored = job.scored(len(self._samples))
+        self._scored = np.intersect1d(
+            job.scored(len(self._truth)), np.flatnonzero(self._truth >= 0)
+        )
         self._fitter: Fitter | None = None
         if job.fitting and job.selection and len(self._scored):
-            train_counts = np.array([job.selection.train_counts[name] for name in dataset.classes])
-            val_counts = np.bincount(self._samples.labels[self._scored], minlength=2)
-            self._fitter = row_fitter(job.fitting.metric, train_counts, val_counts)
+            train_counts = np.array([job.selection.train_counts[name] for name in classes])
+            val_counts = np.bincount(self._truth[self._scored], minlength=len(classes))
+            fitter = row_fitter if self._is_binary else many_class_fitter
+            self._fitter = fitter(job.fitting.metric, train_counts, val_counts)
         self._model = _Model(job.model, job.execution)
 
     def __call__(self, weights: Weights) -> GateEvaluation:
         self._model.load(weights)
-        logits = two_logits(self._logits())
-        heart.expect_delay()
+        logits = self._model.all_logits(self._records)
         calibrations = stored_calibrations(self._job)
         if self._fitter:
-            at = positions_to_fit(self._scored, 2)
-            truth = self._samples.labels[at]
-            calibrations = cross_fit(self._fitter, logits[at], truth, self._folds[at])
+            at = positions_to_fit(self._scored, logits.shape[1])
+            calibrations = cross_fit(self._fitter, logits[at], self._truth[at], self._folds[at])
         # As the gate will read them, so that its scores are these.
-        outputs = np.diff(calibrated(logits, calibrations.final))[:, 0].astype(np.float32)
+        if self._is_binary:
+            outputs = np.diff(calibrated(logits, calibrations.final))[:, 0].astype(np.float32)
+        else:
+            outputs = decide(logits, calibrations.final)
         if not len(self._scored):
             return GateEvaluation.of(NOTHING_SCORED, outputs)
         return GateEvaluation.of(self._evaluation(logits, outputs, calibrations), outputs)
-
-    def _logits(self) -> np.ndarray:
-        (rank, ranks) = world()
-        records = self._records
-        own = np.zeros(records.count, np.float32)
-        for start in range(rank * _BATCH, records.count, ranks * _BATCH):
-            positions = np.arange(start, min(start + _BATCH, records.count))
-            own[positions] = self._model.logits(records.take(positions), records.columns)
-        return sum_arrays([own])[0]
 
     def _evaluation(
         self, logits: np.ndarray, outputs: np.ndarray, calibrations: Calibrations
     ) -> Evaluation:
         at = self._scored
-        truth = self._samples.labels[at]
+        truth = self._truth[at]
         readings = read_logits(logits[at], truth, self._folds[at], calibrations)
         fitted = calibrations if self._fitter else None
         groups = self._samples.groups[at]
         scores = class_evaluation(self._job.model.classes, truth, groups, readings, fitted)
-        if len(np.unique(truth)) < 2:
+        if not self._is_binary or len(np.unique(truth)) < 2:
             return scores
         area = auc(truth == 1, outputs[at]).value
         return scores.model_copy(update={"metrics": {"auc": area} | scores.metrics})

@@ -11,7 +11,7 @@ from thorflow.data.hashing import mixed, text_id
 from thorflow.data.ledger import Ledger, counted
 from thorflow.data.samples import Samples
 from thorflow.records.columns import Columns
-from thorflow.workloads.tabular.features import labels_of
+from thorflow.workloads.tabular.features import amounts_of, labels_of
 from thorflow.workloads.tabular.identity import (
     occurrences,
     repeats_are_observations,
@@ -56,7 +56,10 @@ class Rows:
             (row_ids(each, self._columns), labels_of(each, classes)) for each in self.batches()
         ]
         ids, labels = map(np.concatenate, zip(*parts, strict=True))
-        samples = Samples(ids, labels, classes)
+        amounts = None
+        if self._columns.label_form:
+            amounts = np.concatenate([amounts_of(each, self._columns) for each in self.batches()])
+        samples = Samples(ids, labels, classes, amounts)
         if self._columns.key or self._columns.group:
             return self._named(samples, ledger)
         records = np.fromfile(self._file, record_type(self._columns), _JUDGED_ROWS)

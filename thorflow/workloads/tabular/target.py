@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import logging
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import safetensors.numpy
 from thorflow.data.census import count_files
 from thorflow.data.dataset import PreparedDataset, dataset_folder
 from thorflow.data.holdout.choice import count_leaks, hold_out
-from thorflow.data.ledger import Ledger
+from thorflow.data.ledger import Ledger, counted
 from thorflow.data.readers.reader import Layout, layouts
 from thorflow.data.samples import Samples
 from thorflow.data.shards import add_shard
@@ -33,8 +34,11 @@ from thorflow.workloads.tabular.columns import absent_from, recognise_columns
 from thorflow.workloads.tabular.forms import describe, with_forms
 from thorflow.workloads.tabular.identity import row_samples
 from thorflow.workloads.tabular.kinds import with_kinds
-from thorflow.workloads.tabular.rows import SHARD_ROWS, read_rows, record_type
+from thorflow.workloads.tabular.rows import SHARD_ROWS, label_alone, read_rows, record_type
 from thorflow.workloads.tabular.splits import Rows
+
+MOST_CLASSES = 1000
+_FEWEST_OF_A_THIRD_CLASS = 5
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +86,7 @@ class RowTarget(Target):
 
     def options(self) -> Any:
         columns = self._model_columns and self._model_columns.model_dump()
-        return [self._settings.table.model_dump(), columns, self._is_foreign]
+        return [self._settings.table.model_dump(), columns, self._is_foreign, self._settings.target]
 
     def read(self) -> None:
         source = self.source
@@ -125,8 +129,9 @@ class RowTarget(Target):
         columns = self._model_columns or self._recognise(list(sheets), watcher)
         rows = Rows(source.scratch, columns)
         classes = self._read_rows(sheets, columns, rows, watcher)
-        if len(classes) < 2:
-            raise InputError(f"The rows of {source.location} must have both classes, but lack one.")
+        fewest = 1 if columns.label_form else 2
+        if len(classes) < fewest:
+            raise InputError(f"The rows of {source.location} must have two classes, but lack one.")
         is_val = rows.is_val
         samples = rows.samples(classes, is_val | self._is_foreign, source.ledger)
         if source.validation_only:
@@ -135,9 +140,9 @@ class RowTarget(Target):
             is_val = hold_out(samples, store, source.settings, source.ledger, "row", _ids_in)
         sides = {split: is_val == (split == "val") for split in source.splits}
         for name, side in sides.items():
-            if len(np.unique(samples.labels[side])) < 2:
+            if len(np.unique(samples.labels[side])) < fewest:
                 raise InputError(
-                    f"The {name} rows of {source.location} must have both classes, but lack one."
+                    f"The {name} rows of {source.location} must have two classes, but lack one."
                 )
         fingerprint, record = _write(store, columns, rows, samples, sides)
         duplicates = count_leaks(samples, is_val, "row", source.ledger)
@@ -173,9 +178,13 @@ class RowTarget(Target):
     def _recognise(self, sheets: list[Sheet], watcher: Watcher) -> Columns:
         ledger = self.source.ledger
         table = self._settings.table.model_copy(update={"label": self._label})
-        columns = recognise_columns(sheets[0], table, ledger, self._settings.group_by)
+        given = self._settings
+        columns = recognise_columns(sheets[0], table, ledger, given.group_by, given.target)
         columns = with_kinds(columns, sheets, table, ledger, watcher.check)
         columns = with_forms(columns, sheets, table, ledger, watcher.check)
+        if form := columns.label_form:
+            (form,) = with_forms(label_alone(columns, form), sheets, table, ledger).forms
+            columns = columns.model_copy(update={"label_form": form})
         numeric = ", ".join(map(describe, columns.numeric, columns.forms)) or "none"
         dates = ", ".join(date.name for date in columns.dates)
         ledger.decide(
@@ -189,26 +198,40 @@ class RowTarget(Target):
         self, sheets: dict[Sheet, bool], columns: Columns, rows: Rows, watcher: Watcher
     ) -> tuple[str, ...]:
         """Returns the classes."""
-        classes: set[str] = set()
+        counts = Counter[str]()
+        first_places: dict[str, str] = {}
         left_out = Ledger(self.source.location)
         done = 0
         for sheet, is_val in sheets.items():
             reader = read_rows(sheet, columns, ledger=left_out)
             while batch := list(itertools.islice(reader, SHARD_ROWS)):
                 for row in batch:
-                    if row.label not in classes and len(classes) == 2:
-                        raise InputError(
-                            f"{sheet.where(row.line)}: {row.label[:40]!r} is a third class in "
-                            f"{columns.label}, after {' and '.join(sorted(classes))}. "
-                            "Wide&Deep takes two."
-                        )
-                    classes.add(row.label)
+                    name = row.label if isinstance(row.label, str) else columns.label
+                    if name not in counts:
+                        first_places[name] = sheet.where(row.line)
+                    counts[name] += 1
+                if len(counts) > MOST_CLASSES:
+                    raise InputError(
+                        f"{columns.label} in {sheet.url} has more than {MOST_CLASSES:,} classes, "
+                        "which is the limit."
+                    )
                 rows.add(batch, is_val)
                 watcher.check()
                 if (done := done + len(batch)) // 1_000_000 > (done - len(batch)) // 1_000_000:
                     log.info("Read %d million rows.", done // 1_000_000)
         self.source.ledger.skipped += left_out.unused
-        return tuple(sorted(classes))
+        rare = [name for name, count in counts.items() if count < _FEWEST_OF_A_THIRD_CLASS]
+        if (
+            rare
+            and len(counts) - len(rare) == 2
+            and not (self._settings.target or self._model_columns)
+        ):
+            raise InputError(
+                f"{first_places[rare[0]]}: {rare[0][:40]!r} is a third class in {columns.label}, "
+                f"with only {counted(counts[rare[0]], 'row')}. Mend it, or set data.target "
+                "to class."
+            )
+        return tuple(sorted(counts))
 
     def _example(self, dataset: Folder) -> str:
         """`predict` takes neither an archive's member nor `data.encoding`."""
@@ -247,6 +270,7 @@ def _write(
     record = DatasetRecord(classes=samples.classes, mean=None, splits=splits, columns=columns)
     # What these change shows in the shards.
     unsaid = {"key", "group", "tidies_categories", *(() if columns.dates else ["dates"])}
+    unsaid |= set() if columns.label_form else {"label_form"}
     content = record.model_dump(
         exclude={"columns": unsaid, "value_range": True, "background": True}
     )

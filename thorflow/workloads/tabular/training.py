@@ -16,18 +16,21 @@ from thorflow.records.model import ModelRef, ModelSpec
 from thorflow.settings import OptimizerName, Settings
 from thorflow.training.assemble import assemble_step, rate_multiple, update_rule
 from thorflow.training.feeding import Batches
-from thorflow.training.loss import Accuracy, SmoothedCrossEntropy
+from thorflow.training.loss import Accuracy, SmoothAbsoluteError, SmoothedCrossEntropy
 from thorflow.training.objective import Objective
 from thorflow.training.step import TrainStep
+from thorflow.workloads.amounts import BEND, LOGARITHMIC, Scale
+from thorflow.workloads.catalog import workload_of
 from thorflow.workloads.tabular.embeddings import Embeddings, EmbeddingTable
-from thorflow.workloads.tabular.features import Records, features, labels_of
+from thorflow.workloads.tabular.features import Records, amounts_of, features, labels_of
+from thorflow.workloads.tabular.identity import row_samples
 
 _INITIAL_SPREAD = {"wide.table": 0.0, "deep.table": 0.01}
 
 
 def table_model(settings: Settings, classes: tuple[str, ...], columns: Columns) -> ModelSpec:
     return ModelSpec(
-        workload="tabular",
+        workload=workload_of(settings).name,
         model=settings.model,
         classes=classes,
         preprocessing=settings.data.preprocessing,
@@ -41,10 +44,23 @@ class Rows(Objective):
         self._records = Records(dataset, "train")
         self.samples = self._records.count
         self.model = table_model(settings, dataset.classes, self._records.columns)
+        self._scale = None
+        if self._records.columns.label_form:
+            amounts = row_samples(dataset, "train").targets
+            assert amounts is not None
+            self._scale = scale = Scale.of(amounts, may_take_logarithm=True)
+            reading = {
+                "calibration": scale.calibration,
+                "signature": {LOGARITHMIC: scale.is_logarithmic},
+            }
+            self.model = self.model.model_copy(update=reading)
 
     def check_parent(self, parent: ModelRef) -> None:
         if parent.columns and parent.columns.categorical != self._records.columns.categorical:
             raise InputError("train.start_from has other categorical columns than this data.")
+        is_binary = len(parent.classes) == len(self.model.classes) == 2
+        if parent.classes != self.model.classes and not is_binary:
+            raise InputError("train.start_from has another label or other classes than this data.")
 
     def build(self, length: RunLength) -> TrainStep:
         settings = self._settings
@@ -64,16 +80,20 @@ class Rows(Objective):
             self._table(each.name, each.shape[2], routes[each.name], options[each.name])
             for each in rows
         ]
-        loss = SmoothedCrossEntropy(settings.train.label_smoothing)
         parts = [Embeddings(rows, tables)]
-        return assemble_step(
-            settings, network, loss, length, tuned=False, parts=parts, metric=Accuracy()
-        )
+        loss = SmoothedCrossEntropy(settings.train.label_smoothing)
+        metric: Accuracy | None = Accuracy()
+        if self._scale:
+            loss = SmoothAbsoluteError(BEND)
+            metric = None
+        return assemble_step(settings, network, loss, length, False, parts=parts, metric=metric)
 
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         def make(step: int) -> tuple[np.ndarray, ...]:
             records = self._records.take(order.take(step, *world())[0])
             ids, dense = features(records, self._records.columns, self.model)
+            if self._scale and (amounts := amounts_of(records, self._records.columns)) is not None:
+                return dense, self._scale.standard(amounts)[:, None], ids
             return dense, labels_of(records, self.model.classes), ids
 
         return prefetch(make, steps)

@@ -1,6 +1,6 @@
-"""Tables with two classes, as the flows see them."""
+"""Tables, as the flows see them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from thorflow.data.dataset import PreparedDataset
@@ -8,10 +8,22 @@ from thorflow.data.samples import Samples
 from thorflow.data.sources.source import Source
 from thorflow.errors import InputError
 from thorflow.records.evaluation import Evaluation
+from thorflow.records.metric import Metric
 from thorflow.records.model import ModelSpec
+from thorflow.registry.gate.measure import Measure
 from thorflow.settings import DataSettings, Preprocessing, Settings
+from thorflow.workloads import amounts
 from thorflow.workloads.class_report import class_balance, class_parts
-from thorflow.workloads.classes import ECE, MACRO_F1, MACRO_RECALL, TOP1
+from thorflow.workloads.classes import (
+    ECE,
+    MACRO_F1,
+    MACRO_RECALL,
+    TOP1,
+    Accuracy,
+    MacroF1,
+    MacroRecall,
+)
+from thorflow.workloads.predictions import Predictions
 from thorflow.workloads.report_parts import Part, Table, Thumbnail
 from thorflow.workloads.tabular.identity import row_samples
 from thorflow.workloads.tabular.measures import (
@@ -22,29 +34,40 @@ from thorflow.workloads.tabular.measures import (
     RowMacroF1,
     RowMacroRecall,
 )
-from thorflow.workloads.tabular.planner import TablePlanner
-from thorflow.workloads.tabular.predictions import RowPredictions
+from thorflow.workloads.tabular.planner import LongerPlanner, TablePlanner
+from thorflow.workloads.tabular.predictions import NumberRowPredictions, RowPredictions
 from thorflow.workloads.tabular.target import RowTarget
 from thorflow.workloads.workload import LOSS, Workload
 
 
 class Tabular(Workload):
+    """With two classes."""
+
     name = "tabular"
     runtime = "thorflow.workloads.tabular.runtime:TabularRuntime"
-    metrics = (AUC, TOP1, MACRO_RECALL, MACRO_F1, ECE, LOSS)
-    measure = AreaUnderCurve()
-    other_measures = (RowAccuracy(), RowMacroRecall(), RowMacroF1(), LogLoss())
+    metrics: tuple[Metric, ...] = (AUC, TOP1, MACRO_RECALL, MACRO_F1, ECE, LOSS)
+    measure: Measure = AreaUnderCurve()
+    other_measures: tuple[Measure, ...] = (RowAccuracy(), RowMacroRecall(), RowMacroF1(), LogLoss())
     networks = ("wide_deep",)
-    own_settings = ("data.table", "model.wide_deep", "train.label_smoothing")
+    variants = {"number": "tabular-regression"}  # noqa: RUF012
+    own_settings: tuple[str, ...] = (
+        "data.table",
+        "data.target",
+        "model.wide_deep",
+        "train.label_smoothing",
+    )
     uses_tuned_kernels = False
     source_hint = "Give the table as in: --set data.source=FILE.csv"
-    predictions = RowPredictions()
+    predictions: Predictions = RowPredictions()
     planner = TablePlanner()
 
     def target(
         self, settings: DataSettings, model: ModelSpec | None
     ) -> Callable[[Source], RowTarget]:
         return partial(RowTarget, settings=settings, columns=model.columns if model else None)
+
+    def name_for(self, classes: Sequence[str]) -> str:
+        return {1: TabularRegression, 2: Tabular}.get(len(classes), TabularMultiClass).name
 
     def describe_dataset(
         self, dataset: PreparedDataset, inputs: Preprocessing
@@ -55,6 +78,8 @@ class Tabular(Workload):
         return row_samples(dataset, split)
 
     def check(self, settings: Settings) -> None:
+        if settings.data.target == "classes":
+            raise InputError("A table's row has one label, so data.target is class or number.")
         super().check(settings)
         if settings.model.name not in self.networks:
             raise InputError("The tabular workload needs model.name: wide_deep.")
@@ -71,3 +96,38 @@ class Tabular(Workload):
             f"or train.batch_size ({settings.train.batch_size}), or set model.wide_deep.tables to "
             "split. Start a new run with that."
         )
+
+
+class TabularMultiClass(Tabular):
+    name = "tabular-multiclass"
+    metrics = (TOP1, MACRO_RECALL, MACRO_F1, ECE, LOSS)
+    measure = Accuracy("rows")
+    other_measures = (MacroRecall("rows"), MacroF1("rows"))
+    planner = LongerPlanner()
+
+
+class TabularRegression(Tabular):
+    name = "tabular-regression"
+    metrics = amounts.METRICS
+    measure = amounts.AbsoluteError("rows")
+    other_measures = (amounts.SquaredError("rows"),)
+    predictions = NumberRowPredictions()
+    planner = LongerPlanner()
+    decision_rule = amounts.DECISION_RULE
+
+    def target(
+        self, settings: DataSettings, model: ModelSpec | None
+    ) -> Callable[[Source], RowTarget]:
+        return super().target(settings.model_copy(update={"target": "number"}), model)
+
+    def describe_labels(self, classes: Sequence[str]) -> str:
+        return f"the number {classes[0]} as its label"
+
+    def describe_dataset(
+        self, dataset: PreparedDataset, inputs: Preprocessing
+    ) -> tuple[list[Table], list[Thumbnail]]:
+        splits = {name: row_samples(dataset, name) for name in dataset.splits}
+        return [amounts.label_ranges(splits)], []
+
+    def describe_evaluation(self, scores: Evaluation) -> list[Part]:
+        return list(amounts.number_parts(scores, self.measure.unit))

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from thorflow.models.family import Family, Weights
+from thorflow.models.family import Family, FineTuning, Weights
 from thorflow.models.renaming import Rules, renamed
 from thorflow.records.model import Network
 from thorflow.settings import ModelSettings
@@ -53,6 +53,8 @@ class ConvNeXts(Family):
     backbones = tuple(DESIGNS)
     head = "head.fc"
     least_size = 32
+    fine_tuning = FineTuning(rate=0.004, frozen_stages=3, size=224)
+    pretrained = {name: f"hf:timm/{name}.in12k_ft_in1k" for name in list(DESIGNS)[:3]}  # noqa: RUF012
 
     def build(self, model: ModelSettings | Network, outputs: int, layers: Any) -> Any:
         network = pkgutil.resolve_name(f"{__name__}.network:ConvNeXt")  # It needs MindSpore.

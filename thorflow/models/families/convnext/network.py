@@ -18,6 +18,9 @@ class ChannelNorm(nn.Cell):
         self.to_tokens = layers.to_tokens()
         self.norm = layers.layer_norm(channels, EPSILON)
         self.from_tokens = layers.from_tokens()
+        # So that they are named after this cell, as timm's are.
+        self.weight = self.norm.weight
+        self.bias = self.norm.bias
 
     def construct(self, x: Tensor) -> Tensor:
         return self.from_tokens(self.norm(self.to_tokens(x)))

@@ -51,6 +51,7 @@ _COUNTER = "num_batches_tracked"
 class ResNets(Family):
     costs = _COSTS
     backbones = tuple(_NETWORKS.values())
+    pretrained = {name: f"hf:timm/{name}.a1_in1k" for name in _NETWORKS.values()}  # noqa: RUF012
 
     def build(self, model: ModelSettings | Network, outputs: int, layers: Any) -> Any:
         module = pkgutil.resolve_name(f"{__name__}.network")  # It needs MindSpore.

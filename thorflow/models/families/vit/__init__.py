@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from thorflow.models.family import Family, Weights
+from thorflow.models.family import Family, FineTuning, Weights
 from thorflow.models.renaming import Rules, renamed
 from thorflow.records.model import Network
 from thorflow.settings import ModelSettings
@@ -70,6 +70,12 @@ class VisionTransformers(Family):
     backbones = tuple(DESIGNS)
     head = "head"
     least_size = 16
+    fine_tuning = FineTuning(rate=0.002, frozen_stages=3, size=224)
+    pretrained = {  # noqa: RUF012
+        "vit_small_patch14_dinov2": "hf:facebook/dinov2-small",
+        "vit_base_patch14_dinov2": "hf:facebook/dinov2-base",
+        "vit_base_patch16_224": "hf:google/vit-base-patch16-224",
+    }
 
     def build(self, model: ModelSettings | Network, outputs: int, layers: Any) -> Any:
         network = pkgutil.resolve_name(f"{__name__}.network:VisionTransformer")  # MindSpore
