@@ -10,6 +10,7 @@ from tests.reference import assert_close
 from tests.support import needs_compiler
 from thorflow.layers.standard import ExportedLayers, Layers
 from thorflow.layers.tuned import TunedLayers
+from thorflow.models.families.vit.network import resampled
 from thorflow.models.family import build_network, family_of
 from thorflow.models.faster_rcnn.network import Backbone
 from thorflow.models.mindir import inference_graph
@@ -98,3 +99,10 @@ def test_as_a_backbone_it_gives_three_maps_and_exports(name):
     )
     for ours, theirs in zip(maps, as_onnx(exported, IMAGES), strict=True):
         assert_close(theirs.transpose(0, 2, 3, 1), ours)
+
+
+def test_resampled_positions_keep_their_rows_and_columns():
+    rows = np.arange(6, dtype=np.float32)[None, :, None, None] + np.zeros((1, 6, 6, 2), np.float32)
+    found = resampled(Tensor(rows), 3, 4).asnumpy()
+    assert found.shape == (1, 3, 4, 2)
+    np.testing.assert_allclose(found[0, 1], 2.5, atol=1e-5)

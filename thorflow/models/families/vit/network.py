@@ -41,7 +41,7 @@ def resampled(grid: Tensor, height: int, width: int) -> Tensor:
             turned.reshape(-1, before), cast(bicubic(before, size), grid.dtype)
         )
         grid = ops.transpose(rows.reshape(-1, grid.shape[2], grid.shape[3], size), (0, 1, 3, 2))
-    return ops.transpose(grid, (0, 2, 1, 3))
+    return grid
 
 
 class Embedding(nn.Cell):
