@@ -1,1 +1,1 @@
-"""The recipe `finetune` beside timm's ResNet-18 in PyTorch."""
+"""The recipe `finetune` beside what a practitioner would try first in PyTorch."""

@@ -1,82 +1,73 @@
-"""Runs `finetune` untouched on ants and bees, and beside timm on two small parts of CIFAR-10.
+"""Runs `finetune` untouched on each source, beside linear probes and a last stage in PyTorch.
 
 Each result is saved, so a stopped command continues where it was.
 """
 
 import argparse
-import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 from benchmarks.finetune import sets, trials
 from benchmarks.finetune.trials import Json
-from thorflow.recipes.automatic import settle_network
-from thorflow.recipes.load import load_settings
+from thorflow.data.features import remove_stale_features
+from thorflow.recipes.parse import parse_assignments
+from thorflow.storage.folder import Folder
 
-SEEDS = (1, 2, 3)
-THORFLOW = Path(sys.executable).with_name("thorflow")
-
-
-def whole_command(source: Path, seed: int) -> Json:
-    """From a cold start, with only the weights at hand."""
-    with tempfile.TemporaryDirectory() as folder:
-        store = f"{folder}/store"
-        settle_network(load_settings("finetune", {"store": store}))
-        cold = os.environ | {"XDG_CACHE_HOME": folder, "PREFECT_HOME": f"{folder}/prefect"}
-        settings = [f"--set=data.source={source}", f"--set=store={store}", f"--set=seed={seed}"]
-        began = time.perf_counter()
-        command = [THORFLOW, "run", "finetune", *settings, "--json"]
-        result = json.loads(subprocess.check_output(command, env=cold))
-        return {"top1": result["metrics"]["top1"], "seconds": round(time.perf_counter() - began, 1)}
+SHOWN = ("macro_recall", "macro_f1", "mae", "ece", "found", "seconds")
+PARTS = {
+    "even": lambda source, root: sets.cifar(source, sets.EVEN, False, root),
+    "long-tail": lambda source, root: sets.cifar(source, sets.LONG_TAIL, False, root),
+    "mislabelled": sets.mislabelled,
+}
 
 
-def race(name: str, source: Path, python: str, work: Path) -> None:
-    """PyTorch gets the time that Thorflow took with the same seed."""
-    ours, theirs = [], []
-    for seed in SEEDS:
-        keep = partial(trials.kept, work / "results.jsonl")
-        run_ours = partial(trials.ours, source, work / "store", {"seed": seed})
-        ours.append(keep({"set": name, "side": "thorflow", "seed": seed}, run_ours))
-        options = {"seed": seed, "seconds": ours[-1]["seconds"]}
-        run_timm = partial(trials.timm, python, source, options)
-        theirs.append(keep({"set": name, "side": "timm", **options}, run_timm))
-    show(f"{name}, Thorflow", ours)
-    show(f"{name}, timm", theirs)
+def race(source: Path, arguments: argparse.Namespace) -> None:
+    """Only the first seed's time counts, since the others find its frozen features."""
+    keep = partial(trials.kept, arguments.work / "results.jsonl")
+    store = arguments.work / "store"
+    changes = parse_assignments(arguments.set)
 
+    def ours(seed: int) -> Json:
+        if seed == arguments.seeds[0]:
+            remove_stale_features(Folder(str(store)), days=0)
+        return trials.ours(source, store, changes | {"seed": seed})
 
-def show(title: str, results: list[Json]) -> None:
-    columns = {key: [result[key] for result in results] for key in results[0]}
-    means = (
-        f"{key} {statistics.mean(values):.4g} ± {statistics.stdev(values):.2g}"
-        for key, values in columns.items()
-    )
-    print(f"{title}: {', '.join(means)}", flush=True)
+    sides = {
+        "Thorflow": [
+            keep({"set": source.name, "seed": seed, **changes}, partial(ours, seed))
+            for seed in arguments.seeds
+        ]
+    }
+    if arguments.part != "mislabelled":
+        run = partial(trials.peers, arguments.torch_python, source, {"seeds": arguments.seeds})
+        sides |= keep({"set": source.name, "peers": arguments.seeds}, run)
+    for side, results in sides.items():
+        means = {
+            key: statistics.mean(each[key] for each in results)
+            for key in SHOWN
+            if results[0].get(key) is not None
+        }
+        means["seconds"] = results[0]["seconds"]
+        print(f"{source.name}, {side}:", ", ".join(f"{k} {v:.4g}" for k, v in means.items()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.finetune", description=__doc__)
-    parser.add_argument("ants_bees", type=Path, help="with train and val")
-    parser.add_argument("cifar10", type=Path, help="with train and test")
+    parser.add_argument("source", type=Path, help="a folder with train and val, or a CSV file")
+    parser.add_argument("--part", choices=PARTS, help="the first two take CIFAR-10")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--torch-python", default=sys.executable, help="one with PyTorch and timm")
     parser.add_argument("--work", type=Path, default=Path("benchmark-results/finetune"))
     arguments = parser.parse_args()
-    work = arguments.work.absolute()
-    work.mkdir(parents=True, exist_ok=True)
-
-    results = []
-    for seed in SEEDS:
-        run = partial(whole_command, arguments.ants_bees.absolute(), seed)
-        results.append(trials.kept(work / "results.jsonl", {"set": "ants", "seed": seed}, run))
-    show("ants and bees", results)
-    for name, counts in (("even", sets.EVEN), ("long tail", sets.LONG_TAIL)):
-        source = sets.made(work / name, partial(sets.cifar, arguments.cifar10, counts, False))
-        race(name, source, arguments.torch_python, work)
+    arguments.work = arguments.work.absolute()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    source = arguments.source.absolute()
+    if part := arguments.part:
+        source = sets.made(arguments.work / part, partial(PARTS[part], source))
+    race(source, arguments)
 
 
 if __name__ == "__main__":

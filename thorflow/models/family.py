@@ -26,6 +26,8 @@ class FineTuning(NamedTuple):
     """Of every input. Without one, it follows the images."""
     mirrors: bool = False
     """Whether mirroring gains more than running the frozen stages only once does."""
+    trust_ratio: float | None = None
+    """THOR's. Without one, it grows with the data."""
 
 
 class Family(ABC):

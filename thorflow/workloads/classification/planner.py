@@ -79,6 +79,8 @@ class ImagePlanner(Planner):
             "data.augmentation.flip": usual.mirrors,
             "optimizer.rate.peak": usual.rate,
         }
+        if usual.trust_ratio:
+            choices["optimizer.thor.trust_ratio"] = usual.trust_ratio
         if family and "train.epochs" in settings.automatic:
             choices |= self._length(_with_choices(settings, choices), samples, plan)
         return choices

@@ -53,7 +53,7 @@ class ConvNeXts(Family):
     backbones = tuple(DESIGNS)
     head = "head.fc"
     least_size = 32
-    fine_tuning = FineTuning(rate=0.004, frozen_stages=3, size=224)
+    fine_tuning = FineTuning(rate=0.0005, frozen_stages=3, size=224, trust_ratio=2)
     pretrained = {name: f"hf:timm/{name}.in12k_ft_in1k" for name in list(DESIGNS)[:3]}  # noqa: RUF012
 
     def build(self, model: ModelSettings | Network, outputs: int, layers: Any) -> Any:

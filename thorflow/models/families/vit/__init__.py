@@ -70,7 +70,7 @@ class VisionTransformers(Family):
     backbones = tuple(DESIGNS)
     head = "head"
     least_size = 16
-    fine_tuning = FineTuning(rate=0.002, frozen_stages=3, size=224)
+    fine_tuning = FineTuning(rate=0.0005, frozen_stages=3, size=224, trust_ratio=1)
     pretrained = {  # noqa: RUF012
         "vit_small_patch14_dinov2": "hf:facebook/dinov2-small",
         "vit_base_patch14_dinov2": "hf:facebook/dinov2-base",
