@@ -1,4 +1,4 @@
-"""Runs `wide-deep` untouched on a CSV file, beside scikit-learn's boosted trees on the same split."""
+"""Runs `wide-deep` untouched on a CSV file, beside scikit-learn's boosted trees."""
 
 import argparse
 import tempfile

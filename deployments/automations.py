@@ -11,6 +11,7 @@ from prefect.exceptions import ObjectNotFound
 
 from thorflow.errors import InputError
 from thorflow.tasks.publish_model import REFUSED_EVENT
+from thorflow.tasks.summary import STATE_NAMES
 
 SILENT_WHILE_RUNNING = timedelta(seconds=90)
 """Three heartbeats."""
@@ -22,8 +23,17 @@ MOST_CRASHES_A_DAY = 20
 TAG = "thorflow"
 SILENT = "Its worker gives no sign of life."
 RESUMING = "It goes on from its last checkpoint."
+PAUSE_IS_OVER = "Its pause is over. It goes on from its last checkpoint."
+_NEVER_RESUMED = [f"The flow was {state} and never resumed." for state in ("paused", "suspended")]
 _PREFIX = "Thorflow: "
-_TAKEN_CARE_OF = ("Completed", "Failed", "Cancelled", "AwaitingRetry", "Resuming")
+_TAKEN_CARE_OF = (
+    "Completed",
+    "Failed",
+    "Cancelled",
+    "AwaitingRetry",
+    "Resuming",
+    *STATE_NAMES.values(),
+)
 
 Json = dict[str, Any]
 
@@ -84,6 +94,10 @@ def _recovery() -> dict[str, tuple[Json, Json]]:
             _silence(PAUSE_BEFORE_RESUMING, "Crashed", ended_by=_TAKEN_CARE_OF),
             _set_state("SCHEDULED", "Resuming", RESUMING),
         ),
+        "resume a run whose pause is over": (
+            _failures(_NEVER_RESUMED),
+            _set_state("SCHEDULED", "Resuming", PAUSE_IS_OVER),
+        ),
         "give up on a run that keeps crashing": (
             _runs("Crashed") | {"threshold": MOST_CRASHES_A_DAY, "within": timedelta(days=1)},
             _set_state("FAILED", "Failed", f"It crashed {MOST_CRASHES_A_DAY} times in a day."),
@@ -124,6 +138,11 @@ def _runs(*events: str, tag: str = TAG) -> Json:
         "for_each": ["prefect.resource.id"],
         "expect": [f"prefect.flow-run.{event}" for event in events],
     }
+
+
+def _failures(messages: list[str]) -> Json:
+    failed = _runs("Failed")
+    return failed | {"match": failed["match"] | {"prefect.state-message": messages}}
 
 
 def _silence(length: timedelta, *after: str, ended_by: tuple[str, ...] = ("*",)) -> Json:

@@ -51,3 +51,16 @@ deployments:
     description: Score a published model.
     tags: [thorflow]
     work_pool: *work_pool
+
+  # In a queue of their own, so that a second worker can take them while a run trains.
+  - name: on-demand
+    entrypoint: thorflow.flows.aliases.promote
+    description: Make a version champion, whatever the gate said.
+    tags: [thorflow]
+    work_pool: {<<: *work_pool, work_queue_name: aliases}
+
+  - name: on-demand
+    entrypoint: thorflow.flows.aliases.rollback
+    description: Return to an earlier champion, or lift the hold on it.
+    tags: [thorflow]
+    work_pool: {<<: *work_pool, work_queue_name: aliases}

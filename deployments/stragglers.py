@@ -22,19 +22,23 @@ def resume_stragglers() -> None:
         {
             "tags": {"all_": [automations.TAG]},
             "deployment_id": {"is_null_": False},
-            "state": {"type": {"any_": ["PENDING", "RUNNING", "CRASHED"]}},
+            "state": {"type": {"any_": ["PENDING", "RUNNING", "CRASHED", "PAUSED"]}},
         }
     )
     with get_client(sync_client=True) as client:
         for run in client.read_flow_runs(flow_run_filter=watched):
             if run.state and (state := _overdue_state(client, run, run.state)):
                 log.warning("%s: %s. %s", run.name, state.name, state.message)
-                client.set_flow_run_state(run.id, state)
+                client.set_flow_run_state(run.id, state, force=run.state.is_paused())
 
 
 def _overdue_state(client: SyncPrefectClient, run: FlowRun, state: State) -> State | None:
     # The automations get twice their time.
     now = datetime.now(UTC)
+    if state.is_paused():
+        end = state.state_details.pause_timeout
+        is_over = state.state_details.pause_reschedule and end and end <= now
+        return Scheduled(name="Resuming", message=automations.PAUSE_IS_OVER) if is_over else None
     if state.is_crashed():
         if now - state.timestamp < 2 * automations.PAUSE_BEFORE_RESUMING:
             return None

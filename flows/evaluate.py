@@ -1,5 +1,8 @@
 """prepare_dataset → evaluate_model, for a published model"""
 
+import posixpath
+import re
+
 from prefect import flow
 
 from thorflow.cluster.calls import keep_ranks
@@ -42,15 +45,18 @@ def evaluate(
         model: NAME@latest, NAME@champion, NAME@VERSION, or the URL of a version.
         data_source: Folder or URL with images in val/CLASS/, test/CLASS/ or CLASS/.
         store: Folder or URL for datasets and models. If empty: thorflow-store.
-        device: If empty: `auto`, which is Ascend if present, else GPU, else CPU.
+        device: If empty: auto, which is Ascend if present, else GPU, else CPU.
         ranks: Processes that share the images. If empty: one on CPU, else the accelerators.
-        credentials: The name of a block, `secret/NAME` or `aws-credentials/NAME`. Never a secret.
+        credentials: The name of a block, secret/NAME or aws-credentials/NAME. Never a secret.
     """
     if ranks is not None and not 1 <= ranks <= 4096:
         raise InputError(f"ranks is {ranks}, but it must be from 1 to 4096.")
     send_logs_to_prefect()
-    watch_over(ThisRun.read().flow_run)
-    store = absolute(store or _DEFAULT_STORE)
+    model, data_source = form.typed(model), form.typed(data_source)
+    this = ThisRun.read()
+    watch_over(this.flow_run)
+    this.name_after(posixpath.basename(re.sub(r"/versions/(\d+).*", r"@\1", model)))
+    store = absolute(form.typed(store) or _DEFAULT_STORE)
     plan = plan_cluster(ClusterSettings(device=device or "auto", ranks=ranks))
     with credentials_of(credentials), attempting(store) as attempt, keep_ranks(attempt.check):
         return _stages(model, data_source, store, plan)

@@ -82,3 +82,12 @@ Credentials = Annotated[str | None, _EMPTY, _shown("Credentials block", **_BLOCK
 SettingsOf = Annotated[str | None, _EMPTY, _shown("Keep the settings of")]
 Model = Annotated[str, _shown("Model", examples=["demo@champion"])]
 ValidationSource = Annotated[str, _shown("Images")]
+ModelName = Annotated[str, _shown("Model's name")]
+Version = Annotated[int | None, _EMPTY, _shown("Version", minimum=1)]
+Reason = Annotated[str, _shown("Why", minLength=1, maxLength=1000)]
+Lift = Annotated[bool, _shown("Only lift the hold")]
+
+
+def typed(value: Any) -> Any:
+    """The form's boxes take Enter as part of the text."""
+    return value.strip("\r\n") if isinstance(value, str) else value

@@ -6,7 +6,7 @@ from typing import Any
 from thorflow.flows.precedence import KEY_OF_PARAMETER, Overrides, Values, stack_overrides
 from thorflow.flows.this_run import ThisRun, parameters_of
 from thorflow.recipes.keys import AUTO, by_key
-from thorflow.recipes.load import load_with_defaults, with_values
+from thorflow.recipes.load import load_settings, load_with_defaults, with_values
 from thorflow.recipes.parse import parse_overrides
 from thorflow.registry.runs import Run
 from thorflow.settings import Settings
@@ -43,10 +43,13 @@ class Request:
         original = None
         cleared = set()
         if original_id := parameters["settings_of"]:
-            # A copy's parameters are whole, so its deployment adds nothing, however it has changed.
+            # A copy's parameters are whole, so its deployment adds nothing else.
             copied = parameters_of(original_id)
             stack = _overrides_of_copy(parameters, copied)
             cleared = _keys(*stack_overrides(copied, {})) - _keys(*stack)
+            # An emptied field stands for what its hint says, which is the deployment's value.
+            deployed = _values_of(cleared & {*KEY_OF_PARAMETER.values()}, this.deployed)
+            stack = stack._replace(inherited_overrides={**deployed, **stack.inherited_overrides})
             if copied["recipe"] == recipe:
                 run_id = copied.get("run_id") or original_id
                 original = Run(copied["store"], copied["name"], run_id)
@@ -112,6 +115,13 @@ def _overrides_of_copy(parameters: Values, copied: Values) -> Overrides:
     still_there = parameters.get("overrides") or {}
     overrides = {key: value for key, value in copied["overrides"].items() if key in still_there}
     return stack_overrides(parameters, {**copied, "overrides": overrides})
+
+
+def _values_of(keys: set[str], deployed: Values) -> Values:
+    if not (set_there := keys & _keys(*stack_overrides(deployed, deployed))):
+        return {}
+    values = by_key(load_settings(deployed["recipe"], *stack_overrides(deployed, deployed)))
+    return {key: values[key] for key in set_there}
 
 
 def _keys(*overrides: Values) -> set[str]:

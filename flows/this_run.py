@@ -1,6 +1,7 @@
 """What Prefect knows of the flow run: its deployment's values, its past and its successors."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -39,6 +40,13 @@ class ThisRun:
             states = sorted(client.read_flow_run_states(flow_run.id), key=lambda s: s.timestamp)
         ends = [i for i, state in enumerate(states) if _waits_for_a_person(state)]
         return cls(flow_run, deployed, states[max(ends, default=-1) + 1 :])
+
+    def name_after(self, subject: str) -> None:
+        """In place of the two words that Prefect has drawn."""
+        if re.fullmatch("[a-z]+-[a-z]+", self.flow_run.name):
+            start = (self.flow_run.expected_start_time or datetime.now(UTC)).astimezone()
+            with get_client(sync_client=True) as client:
+                client.update_flow_run(self.flow_run.id, name=f"{subject} {start:%Y-%m-%d %H:%M}")
 
     def was_cancelled(self) -> bool:
         """If its worker died while cancelling it, it was resumed like any crashed run."""

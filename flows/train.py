@@ -1,5 +1,7 @@
 """The training flow: its parameters, and then its tasks in their order."""
 
+import os
+
 from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.states import Cancelled, Completed
@@ -26,12 +28,15 @@ from thorflow.tasks.clean_up import clean_up
 from thorflow.tasks.credentials import credentials_of
 from thorflow.tasks.evaluate_model import evaluate_model
 from thorflow.tasks.find_unchanged import find_unchanged
+from thorflow.tasks.log_to_mlflow import TRACKING_VARIABLE, log_to_mlflow
+from thorflow.tasks.model_page import show_model
 from thorflow.tasks.open_run import open_run
 from thorflow.tasks.plan_training import plan_training
 from thorflow.tasks.prepare_dataset import prepare_dataset
 from thorflow.tasks.publish_model import publish_model
 from thorflow.tasks.set_up_cluster import set_up_cluster
 from thorflow.tasks.stage import log, send_logs_to_prefect
+from thorflow.tasks.summary import final_state
 from thorflow.tasks.train_model import train_model
 from thorflow.training.jobs import DatasetRef, EvaluateJob
 from thorflow.workloads.jobs import plan_run
@@ -72,25 +77,26 @@ def train(
         optimizer_name: For the parameters that the recipe routes to no other.
         epochs: Passes over the training images, above 0. May be fractional.
         batch_size: Images in a step, over all ranks: from 1 to 1,048,576.
-        device: `auto` is Ascend if present, else GPU, else CPU.
+        device: auto is Ascend if present, else GPU, else CPU.
         ranks: Processes that train together. From 1 to 4,096, and dividing the batch size.
-        overrides: JSON, as in {"optimizer.momentum": 0.8}. The other fields win.
-        start_from: hf:OWNER/MODEL, `champion` or `latest` of this name, or NAME@VERSION.
+        overrides: JSON, as in {"optimizer.momentum": 0.8}. A field that you change wins over it.
+        start_from: hf:OWNER/MODEL, champion or latest of this name, or NAME@VERSION.
         restart_from: Forget what the run to continue did, from this stage on.
         skip_unchanged: End at once if data, settings and code are those of the last finished run.
         deadline_minutes: Stop with a checkpoint after this long. A retry goes on from there.
-        credentials: The name of a block, `secret/NAME` or `aws-credentials/NAME`. Never a secret.
+        credentials: The name of a block, secret/NAME or aws-credentials/NAME. Never a secret.
         settings_of: A flow run whose settings hold, unless changed here. A copy has it filled in.
     """
-    parameters = dict(locals())
+    parameters = {key: form.typed(value) for key, value in locals().items()}
     send_logs_to_prefect()
     this = ThisRun.read()
     if this.was_cancelled():
         return Cancelled(message="It was being cancelled when its worker died.")
     watch_over(this.flow_run)
-    with credentials_of(credentials):  # The recipe may be in the store.
+    with credentials_of(parameters["credentials"]):  # The recipe may be in the store.
         request = Request.read(parameters, this)
     asked = request.settings
+    this.name_after(asked.name)
     deadline = this.deadline(asked.deadline_minutes)
     with credentials_of(asked.credentials), attempting(asked.store, deadline):
         kept = request.kept()
@@ -99,9 +105,9 @@ def train(
         # An absent device should not come to light only after hours of preparation.
         check_nodes(plan := plan_run(settings))
         settings = settings.for_ranks(plan.ranks)
-        show_report(describe_settings(settings, recipe), description="Settings")
+        show_report(describe_settings(settings, request.recipe), description="Settings")
         with this.recording(request.whole_parameters(kept)):
-            return _stages(settings, recipe, this)
+            return _stages(settings, request.recipe, this)
 
 
 def _stages(settings: Settings, recipe: str, this: ThisRun) -> RunSummary | State[RunSummary]:
@@ -131,6 +137,7 @@ def _stages(settings: Settings, recipe: str, this: ThisRun) -> RunSummary | Stat
             if may_skip and (last := find_unchanged(settings, data, automatic)):
                 message = f"Data, settings and code are unchanged since {last.name}@{last.version}."
                 log.info(message)
+                show_model(settings.store, settings.name, settings.credentials)
                 return Completed(name="Unchanged", message=message, data=last)
             open_run(settings, data, search)
         plan = set_up_cluster(settings)
@@ -144,4 +151,7 @@ def _stages(settings: Settings, recipe: str, this: ThisRun) -> RunSummary | Stat
     current_attempt().deadline = None
     if settings.retention.keep_runs or settings.retention.keep_versions:
         clean_up(settings)
-    return summary
+    show_model(settings.store, settings.name, settings.credentials)
+    if os.environ.get(TRACKING_VARIABLE):
+        log_to_mlflow(summary)
+    return final_state(summary)

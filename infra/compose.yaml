@@ -1,4 +1,4 @@
-# Prefect's server on PostgreSQL, a worker and an S3 server. docs/operations.md has the steps.
+# Prefect's server on PostgreSQL, a worker, an S3 server and the endpoint. docs/operations.md has the steps.
 name: thorflow
 
 x-image: &image
@@ -89,6 +89,22 @@ services:
     depends_on:
       prefect: {condition: service_healthy}
       s3: {condition: service_started}
+
+  # It ends, and is started again, for as long as it has no champion or no ENDPOINT_TOKEN.
+  endpoint:
+    <<: *image
+    command: [endpoint, "${MODEL:-demo@champion}", --store=s3://thorflow, --host=0.0.0.0, --port=8000]
+    environment:
+      <<: *s3-keys
+      AWS_ENDPOINT_URL: http://s3:8333
+      AWS_DEFAULT_REGION: us-east-1
+      THORFLOW_ENDPOINT_TOKEN: ${ENDPOINT_TOKEN:-}
+    ports: ["127.0.0.1:8000:8000"]
+    depends_on: [s3]
+    healthcheck:
+      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8000/ready').raise_for_status()"]
+      interval: 10s
+      start_period: 60s
 
 volumes:
   postgres:

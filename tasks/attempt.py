@@ -27,6 +27,8 @@ class Attempt:
     store: str | None = None
     deadline: datetime | None = None
     lock: Lock | None = None
+    stop: BaseException | None = None
+    """What has ended a task, for its flow to raise."""
     failures: int = 0
     """In a row, without progress between them."""
     _furthest: dict[str, int] = field(default_factory=dict)

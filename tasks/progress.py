@@ -1,13 +1,16 @@
 """A stage's progress, for Prefect's UI and for whoever started the flow in this process."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import cast
 from uuid import UUID
 
+from prefect import get_client
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.runtime import flow_run
 
 from thorflow.tasks.artifacts import remove_earlier
 from thorflow.tasks.attempt import current_attempt
@@ -46,5 +49,16 @@ class ProgressReport:
                 self._artifact = cast(UUID, created)
             else:
                 update_progress_artifact(self._artifact, percent)
+            _tag_run(f"{self._activity} {percent:.0f}%" if done < total else None)
         except Exception as error:  # Hours of training are worth more than a bar in the UI.
             log.warning("Prefect did not take a progress update: %s", error)
+
+
+def _tag_run(text: str | None) -> None:
+    """The UI keeps a run's tags up to date by itself, and not its artifacts."""
+    with get_client(sync_client=True) as client:
+        run = client.read_flow_run(UUID(flow_run.id))
+        tags = [tag for tag in run.tags if not re.fullmatch(r"\w+ing \d+%", tag)]
+        tags += [text] if text else []
+        if tags != run.tags:
+            client.update_flow_run(run.id, tags=tags)

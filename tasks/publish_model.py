@@ -8,7 +8,7 @@ from prefect.runtime import flow_run
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.features import remove_stale_features
-from thorflow.errors import CorruptError
+from thorflow.errors import CorruptError, InputError, RankError
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import DatasetSummary, ModelRef, Provenance, Training
 from thorflow.records.preparation import Preparation
@@ -23,6 +23,7 @@ from thorflow.registry.litter import remove_litter
 from thorflow.registry.outputs import read_outputs
 from thorflow.registry.promotion import offer
 from thorflow.registry.runs import Run
+from thorflow.registry.slimming import slim
 from thorflow.registry.trained import open_trained
 from thorflow.registry.versions import ModelVersion, Registry
 from thorflow.report.content import describe_version
@@ -34,11 +35,13 @@ from thorflow.settings.stored import to_values
 from thorflow.storage.provenance import provenance, this_code
 from thorflow.tasks.artifacts import show_report
 from thorflow.tasks.attempt import current_attempt
+from thorflow.tasks.referee import moving_aliases
 from thorflow.tasks.stage import log, stage
 from thorflow.tasks.summary import summarize
 from thorflow.training.jobs import DatasetRef, EvaluateJob
 from thorflow.workloads.catalog import workload_of
 from thorflow.workloads.jobs import examine
+from thorflow.workloads.predicting.loading import predictor_of
 from thorflow.workloads.report_parts import Gallery
 
 REFUSED_EVENT = "thorflow.promotion.refused"
@@ -91,13 +94,14 @@ def publish_model(
             exposure_of_run(run, data.fingerprint, workload.read_samples),
             outputs=outputs(trained.model, data.fingerprint) if own is None else own,
         )
-        version = registry.publish(
-            run.id, trained.model, origin, {seen_samples.FILE: seen.encode()}
-        )
+        files = {seen_samples.FILE: seen.encode(), **_files_for_serving(trained.model)}
         rules = settings.promotion
         default = workload.measure.metric.name
         measure = workload.measure_by(rules.metric)
-        verdict = offer(registry, version, measure, rules, workload.read_samples, outputs, default)
+        read = workload.read_samples
+        with moving_aliases(settings.store, settings.name, run.id):
+            version = registry.publish(run.id, trained.model, origin, files)
+            verdict = offer(registry, version, measure, rules, read, outputs, default)
         _announce(version, verdict)
         report = describe_version(version, _history(run), verdict, measure)
         report = dataclasses.replace(report, details=[*report.details, *_labels(run, version)])
@@ -114,10 +118,18 @@ def publish_model(
             samples_needed=verdict.samples_needed,
         )
 
-    run.once("publish", Publication, publish)
+    slim(run, run.once("publish", Publication, publish).version, settings.retention)
     remove_litter(run)
     remove_stale_features(registry.store, settings.retention.feature_days)
     return summarize(run)
+
+
+def _files_for_serving(model: ModelRef) -> dict[str, bytes]:
+    try:
+        return predictor_of(model.workload).files_to_publish(model)
+    except (RankError, CorruptError, InputError) as error:
+        log.warning("The version has no ONNX graph, so its first prediction traces one. %s", error)
+        return {}
 
 
 def _announce(version: ModelVersion, verdict: Verdict) -> None:

@@ -2,12 +2,29 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 
 from prefect import get_client
 from prefect.client.schemas.actions import VariableCreate
 from prefect.exceptions import ObjectAlreadyExists
 
+from thorflow.registry.locks import OF_ALIASES, Locks
+from thorflow.registry.versions import Registry
 from thorflow.storage.document import digest
+
+
+@contextlib.contextmanager
+def moving_aliases(store: str, name: str, by: str) -> Iterator[None]:
+    """For single-writer mode. With the run's own lock, a rollback could wait for hours."""
+    locks = Locks(store, Registry(store, name).name + OF_ALIASES)
+    if locks.folder.is_exclusive:
+        yield
+        return
+    lock = locks.take(by, referee=partial(through_prefect, locks.folder.url))
+    try:
+        yield
+    finally:
+        lock.end()
 
 
 @contextlib.contextmanager

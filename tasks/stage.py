@@ -5,12 +5,13 @@ import logging
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Task, task
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.context import FlowRunContext
-from prefect.exceptions import Pause
+from prefect.exceptions import Pause, TerminationSignal
 from prefect.logging.handlers import APILogHandler
+from prefect.states import Completed
 
 from thorflow.errors import (
     CorruptError,
@@ -56,21 +57,31 @@ def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
         return result
 
     @functools.wraps(function)
-    def pausable(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+    def stoppable(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Any:
         try:
             return counted(*arguments, **keywords)
-        except Pause as pause:  # It would leave the task Running. The flow still ends as Suspended.
-            raise StoppedError("The run is paused. Resume goes on from here.") from pause
+        except (Pause, TerminationSignal) as stop:  # Prefect would show the task as failed.
+            current_attempt().stop = stop
+            return Completed(name="Stopped", message="The run was paused, cancelled or stopped.")
 
     # The store records what is finished. Prefect's own cache would be local, and pickled.
-    return task(
+    return _Stage(
+        stoppable,
         retries=MOST_RETRIES,
         retry_delay_seconds=RETRY_DELAYS_SECONDS,
         retry_jitter_factor=0.2,
         retry_condition_fn=_may_pass,
         cache_policy=NO_CACHE,
         persist_result=False,
-    )(pausable)
+    )
+
+
+class _Stage(Task[Parameters, Result]):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        result = super().__call__(*arguments, **keywords)
+        if stop := current_attempt().stop:
+            raise stop
+        return result
 
 
 def send_logs_to_prefect() -> None:

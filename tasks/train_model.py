@@ -4,11 +4,13 @@ from contextlib import closing
 
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import CorruptError
+from thorflow.records.evaluation import Evaluation
 from thorflow.records.preparation import Preparation
-from thorflow.records.run import TrainResult
+from thorflow.records.run import Publication, TrainResult
 from thorflow.registry.curves import Curves
 from thorflow.registry.events import EventFiles
 from thorflow.registry.runs import Run
+from thorflow.registry.slimming import put_back_weights
 from thorflow.registry.trained import open_trained
 from thorflow.report.content import epoch_rows
 from thorflow.report.tensorboard import LiveCurves
@@ -34,6 +36,8 @@ from thorflow.workloads.catalog import prepare_for_training, workload_of
 def train_model(settings: Settings, data: Preparation, plan: ClusterPlan) -> TrainResult:
     """Train on the ranks. A retry continues from the newest checkpoint."""
     run = Run.of(settings)
+    if not (run.result("evaluate", Evaluation) and run.result("publish", Publication)):
+        put_back_weights(run)
     if _has_lost_its_weights(run):
         log.warning("The run's final weights are damaged. Training again from its last checkpoint.")
         run.forget("evaluate")

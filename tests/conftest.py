@@ -24,7 +24,9 @@ LONG = {
     "ascend": "first_use lean_step operators",
     "cli": "convert doctor end_to_end main stopping",
     "cluster": "kubernetes launch out_of_memory ssh",
-    "flows": "deployments faults finetune gate_outcomes leaks nights one_score request",
+    "endpoint": "following",
+    "flows": "deployments faults finetune gate_outcomes labels leaks mlflow nights one_score "
+    "request",
     "layers": "kernels residual token_kernels",
     "models": "flow modern_families on_a_rank own_family resnet",
     "operations": "serve",

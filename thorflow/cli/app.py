@@ -171,7 +171,7 @@ def predict(
         ),
     ] = None,
     draw: Annotated[
-        str | None, Option(metavar="URL", help="A new folder for pictures of the boxes found.")
+        str | None, Option(metavar="URL", help="A new folder for pictures: boxes, or heat maps.")
     ] = None,
     precision: Annotated[
         float | None,
@@ -192,6 +192,35 @@ def predict(
     return Invocation(
         lambda _: predict.predict(model, inputs, store, device, output, screen, draw, precision),
         summaries.predict,
+        as_json,
+        verbose,
+    )
+
+
+@app.command()
+def endpoint(
+    model: Model,
+    store: Store = DEFAULT_STORE,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="Where it listens.")] = 8000,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs THORFLOW_ENDPOINT_TOKEN.")
+    ] = "127.0.0.1",
+    keep_unsure: Annotated[
+        str | None, Option(metavar="FOLDER", help="Keep the inputs that it is unsure of there.")
+    ] = None,
+    keep_most: Annotated[int, Option(min=1, metavar="N", help="The most to keep.")] = 1000,
+    unsure_below: Annotated[
+        float, Option(min=0, max=1, metavar="SHARE", help="The probability that is sure enough.")
+    ] = 0.8,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> Invocation:
+    """Answer over HTTP with a model, and follow its alias."""
+    from thorflow.cli import endpoint, summaries
+
+    return Invocation(
+        lambda _: endpoint.endpoint(model, store, host, port, keep_unsure, keep_most, unsure_below),
+        summaries.serve,
         as_json,
         verbose,
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from thorflow.cli.gate_scores import measure_of, own_score, paired_scores
+from thorflow.cli.gate_scores import own_score, paired_scores
 from thorflow.cli.models import version_named
 from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
@@ -13,7 +13,7 @@ from thorflow.registry.gate.changes import compare_data
 from thorflow.registry.gate.measure import Measure
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings.stored import Change
-from thorflow.workloads.catalog import workload_named
+from thorflow.workloads.catalog import measure_of, workload_named
 
 _NO_SCORES = Evaluation(metrics={}, samples=0, groups={})
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
+from thorflow.cli.moving import moving
 from thorflow.cli.summaries import Result
 from thorflow.data.delimited import decoded_lines
 from thorflow.data.ledger import Ledger
@@ -27,6 +28,7 @@ from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.urls import absolute, locate
 from thorflow.training.jobs import ExportFormat, ExportJob
 from thorflow.workloads import jobs
+from thorflow.workloads.catalog import workload_named
 
 MAX_BYTES = 2**31
 _IMPORT_KEYS = ("data.preprocessing", "model.args")
@@ -51,7 +53,8 @@ def models_import(arguments: Namespace) -> Result:
         for entry in ledger.unused:
             log.warning("%s: %s.", entry.path, entry.reason)
         given = given.with_classes(classes, url)
-    version = publish_weights(registry, given)
+    with moving(arguments.store, [registry.name]):
+        version = publish_weights(registry, given)
     return {
         "name": registry.name,
         "version": version.number,
@@ -127,24 +130,29 @@ def _from_hub(name: HubName, network: str | None, overrides: dict[str, str]) -> 
 
 def models_export(arguments: Namespace) -> Result:
     with using_model(arguments.model, arguments.store) as version:
-        return _export(version, absolute(arguments.output), arguments.batch_size)
+        return _export(version, absolute(arguments.output), arguments)
 
 
-def _export(version: ModelVersion, url: str, batch_size: int) -> Result:
+def _export(version: ModelVersion, url: str, arguments: Namespace) -> Result:
     place, name = posixpath.split(url)
     kind = name.rpartition(".")[2].lower()
     if kind not in get_args(ExportFormat):
         raise InputError(f"{name} must end in .{', .'.join(get_args(ExportFormat))}.")
+    if arguments.int8 and kind != "onnx":
+        raise InputError(f"--int8 is for .onnx, not .{kind}.")
+    result: Result = {"model": str(version), "format": kind, "url": url}
     folder = Folder(place)
     if name in folder.children():
         raise InputError(f"{url} exists. Remove it, or give another name.")
     with scratch_folder() as scratch:
         output = Path(scratch, f"model.{kind}")
-        job = {"format": kind, "batch_size": batch_size, "output": str(output)}
+        job = {"format": kind, "batch_size": arguments.batch_size, "output": str(output)}
         difference = jobs.export(ExportJob.model_validate({"model": version.ref, **job}))
         exported: ModelSpec = version.ref
         if (changed := Path(f"{output}.json")).exists():
             exported = ModelSpec.model_validate_json(changed.read_bytes())
+        if arguments.int8:
+            result["int8"] = _quantized(version, exported, output, arguments.tolerance)
         folder.write(f"{name}.json", json.dumps(describe(exported), indent=1).encode())
         folder.write(name, output.read_bytes())
     if (rest := exported.calibration) and (rest.scale != 1 or any(rest.offsets)):
@@ -153,7 +161,24 @@ def _export(version: ModelVersion, url: str, batch_size: int) -> Result:
             "the `scale` in %s.json, and add the `offsets`.",
             name,
         )
-    return {"model": str(version), "format": kind, "url": url, "difference": difference}
+    return result | {"difference": difference}
+
+
+def _quantized(version: ModelVersion, exported: ModelSpec, file: Path, tolerance: float) -> Result:
+    workload = workload_named(exported.workload)
+    found = workload.quantize(version, exported, file)
+    metric = workload.measure_by(found.metric).metric
+    before, after = found.scores
+    loss = before - after if metric.higher_is_better else after - before
+    cost = (
+        f"{metric.title} goes from {metric.show(before)} to {metric.show(after)} on "
+        f"{found.samples:,} validation images"
+    )
+    if not loss <= tolerance * (before if metric.has_unit else 1):
+        raise InputError(
+            f"In int8, {cost}, which is past --tolerance {tolerance:g}. Nothing was written."
+        )
+    return found.model_dump() | {"cost": cost}
 
 
 def _read(url: str) -> bytes:

@@ -50,9 +50,9 @@ def definitions(options: DeploymentOptions) -> bytes:
         if "recipe" in deployment.get("parameters", {}):
             deployment["parameters"] |= {"recipe": recipe, "overrides": overrides}
         else:
-            deployment["parameters"] = settings.model_dump(
-                include={"store", "credentials"}, exclude_none=True
-            )
+            keys = {"store", "credentials"}
+            keys |= {"name"} if "aliases" in deployment["entrypoint"] else set()
+            deployment["parameters"] = settings.model_dump(include=keys, exclude_none=True)
         for schedule in deployment.get("schedules", []):
             schedule |= _given(cron=options.cron, timezone=options.timezone)
             _check_schedule(schedule["cron"], schedule["timezone"])

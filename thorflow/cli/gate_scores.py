@@ -1,29 +1,14 @@
 """The score that the gate goes by, from what published versions hold. No model is run."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
-from thorflow.records.model import ModelRecord
 from thorflow.registry.gate import bootstrap
 from thorflow.registry.gate.ancestry import seen_by
 from thorflow.registry.gate.measure import Answers, Measure
 from thorflow.registry.versions import ModelVersion
-from thorflow.settings.stored import values_by_key
 from thorflow.workloads.catalog import workload_named
-
-
-def measure_of(workload: str, newest_first: Iterable[ModelRecord]) -> Measure | None:
-    """As the newest run had it. None if the workload is not installed here."""
-    runs = (each for each in newest_first if each.workload == workload and each.settings)
-    newest = next(runs, None)
-    name = values_by_key(newest.settings or {}).get("promotion.metric") if newest else None
-    try:
-        return workload_named(workload).measure_by(name)
-    except InputError:
-        return None
 
 
 def own_score(version: ModelVersion, measure: Measure) -> Result | None:

@@ -27,7 +27,7 @@ def main(argv: list[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # A last collection would only delay the exit.
-    from thorflow.cli.terminal import Terminal
+    from thorflow.cli.terminal import Terminal, harmless
 
     as_json = verbose = False
     try:
@@ -42,7 +42,7 @@ def main(argv: list[str] | None = None) -> int:
         with Terminal(verbose=verbose) as terminal, contextlib.redirect_stdout(sys.stderr):
             result = invocation.execute(terminal)
         if text := json.dumps(result) if as_json else invocation.summarise(result):
-            print(text)
+            print(harmless(text))
         sys.stdout.flush()
     except KeyboardInterrupt as interrupt:
         advice = getattr(interrupt, "__notes__", [])
@@ -82,7 +82,9 @@ def _reader_has_left() -> bool:
 
 
 def _fail(message: str, status: int, as_json: bool) -> int:
-    print(f"Error: {message}", file=sys.stderr)
+    from thorflow.cli.terminal import harmless
+
+    print(f"Error: {harmless(message)}", file=sys.stderr)
     if as_json:
         print(json.dumps({"error": message}))
     return status

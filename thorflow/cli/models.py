@@ -1,8 +1,10 @@
 """`thorflow models`: what each of its commands does."""
 
+import contextlib
 import getpass
 
-from thorflow.cli.gate_scores import measure_of, own_score
+from thorflow.cli.gate_scores import own_score
+from thorflow.cli.moving import moving
 from thorflow.cli.summaries import Result
 from thorflow.errors import CorruptError, InputError
 from thorflow.records.model import ModelRecord
@@ -12,6 +14,7 @@ from thorflow.registry import promotion, retention
 from thorflow.registry.versions import ALIASES, ModelVersion, Registry, model_names, resolve_model
 from thorflow.settings import RetentionSettings
 from thorflow.storage.urls import absolute
+from thorflow.workloads.catalog import measure_of
 
 
 def models_list(name: str | None, store: str) -> Result:
@@ -47,20 +50,22 @@ def models_show(model: str, store: str) -> Result:
     }
 
 
-def models_promote(model: str, store: str) -> Result:
+def models_promote(model: str, store: str, reason: str = "") -> Result:
     name, at, selector = model.partition("@")
     if not at:
         raise InputError(f"Say which version, as in {name}@3 or {name}@latest.")
     registry = Registry(store, name)
     number = registry.resolve(selector).number
-    return _moved(registry, promotion.promote(registry, number, _person()))
+    with moving(store, [registry.name]):
+        return _moved(registry, promotion.promote(registry, number, _person(), reason))
 
 
-def models_rollback(name: str, store: str, to: int | None, lift: bool) -> Result:
+def models_rollback(name: str, store: str, to: int | None, lift: bool, reason: str = "") -> Result:
     registry = _known(name, store)
-    if lift:
-        return _moved(registry, promotion.lift_hold(registry, _person()))
-    return _moved(registry, promotion.roll_back(registry, to, _person()))
+    with moving(store, [name]):
+        if lift:
+            return _moved(registry, promotion.lift_hold(registry, _person(), reason))
+        return _moved(registry, promotion.roll_back(registry, to, _person(), reason))
 
 
 def models_prune(
@@ -70,7 +75,8 @@ def models_prune(
         raise InputError("Say what to keep, with --keep-versions, --keep-runs or both.")
     rules = RetentionSettings(keep_versions=keep_versions, keep_runs=keep_runs)
     name = _known(name, store).name
-    removed = retention.prune(store, name, rules, _person(), dry_run=dry_run)
+    with contextlib.nullcontext() if dry_run else moving(store, [name]):
+        removed = retention.prune(store, name, rules, _person(), dry_run=dry_run)
     return {"name": name, "dry_run": dry_run, **removed.model_dump()}
 
 
@@ -111,6 +117,7 @@ def _versions(registry: Registry) -> list[Result]:
                 scores = {
                     "score": measure and own_score(version, measure),
                     "metrics": metrics,
+                    "bytes": sum(each["bytes"] for each in version.bundle.files.values()),
                 }
                 rows.append(row | facts | scores)
         except CorruptError as error:

@@ -26,6 +26,9 @@ _OWN_NETWORK = "FILE.py:FUNCTION or MODULE:FUNCTION"
 _NAME = Argument(metavar="NAME", help="The model's name.", autocompletion=completion.model_names)
 
 
+Reason = Annotated[str, Option(metavar="TEXT", help="Why. It goes into the alias's history.")]
+
+
 def _network(text: str) -> str:
     if ":" in text:  # The user's own, where letter case matters.
         return text
@@ -139,6 +142,10 @@ def export(
         str, Argument(metavar="URL", help="Ends in .mindir, .onnx, .ckpt or .safetensors.")
     ],
     batch_size: Annotated[int, Option(min=1, metavar="N", help="Images in MindIR's input.")] = 1,
+    int8: Annotated[bool, Option("--int8", help="Quantise an image classifier's ONNX.")] = False,
+    tolerance: Annotated[
+        float, Option(min=0, metavar="SHARE", help="How much of its score --int8 may cost.")
+    ] = 0.01,
     store: Store = DEFAULT_STORE,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -146,7 +153,14 @@ def export(
     """Write a model for another runtime, and check it there."""
     from thorflow.cli import convert, summaries
 
-    arguments = Namespace(model=model, output=output, batch_size=batch_size, store=store)
+    arguments = Namespace(
+        model=model,
+        output=output,
+        batch_size=batch_size,
+        store=store,
+        int8=int8,
+        tolerance=tolerance,
+    )
     return Invocation(
         lambda _: convert.models_export(arguments), summaries.models_export, as_json, verbose
     )
@@ -155,6 +169,7 @@ def export(
 @app.command()
 def promote(
     model: Annotated[str, Argument(metavar="NAME@VERSION", autocompletion=completion.models)],
+    reason: Reason = "",
     store: Store = DEFAULT_STORE,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -163,7 +178,10 @@ def promote(
     from thorflow.cli import models, summaries
 
     return Invocation(
-        lambda _: models.models_promote(model, store), summaries.models_promote, as_json, verbose
+        lambda _: models.models_promote(model, store, reason),
+        summaries.models_promote,
+        as_json,
+        verbose,
     )
 
 
@@ -174,6 +192,7 @@ def rollback(
         int | None, Option(min=1, metavar="VERSION", help="Return to this one instead.")
     ] = None,
     lift: Annotated[bool, Option("--lift", help="Let runs replace the champion again.")] = False,
+    reason: Reason = "",
     store: Store = DEFAULT_STORE,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -184,7 +203,7 @@ def rollback(
     if to and lift:
         raise BadParameter("it is not allowed with --to.", param_hint="--lift")
     return Invocation(
-        lambda _: models.models_rollback(name, store, to, lift),
+        lambda _: models.models_rollback(name, store, to, lift, reason),
         summaries.models_rollback,
         as_json,
         verbose,

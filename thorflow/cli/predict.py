@@ -90,7 +90,7 @@ class _Omissions(Omissions):
 
     def unreadable(self, path: str, error: InputError) -> None:
         if self._urls == [path]:  # There is nothing to go on with.
-            raise error
+            raise InputError(printable(str(error))) from error
         super().unreadable(path, error)
 
 
@@ -116,5 +116,5 @@ def _deliver(
             log.warning("%s is unfinished: it has at most %s predictions.", output, f"{count:,}")
         raise
     if omissions.failed and not count:
-        raise InputError(f"Nothing could be read. {omissions.first_error}")
+        raise InputError(f"Nothing could be read. {printable(omissions.first_error)}")
     return count

@@ -6,12 +6,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from thorflow.cli.definitions import DeploymentOptions
 from thorflow.cli.server import prefect_api
-from thorflow.cli.worker import POOL, PREFECT, Worker
+from thorflow.cli.worker import POOL, PREFECT, QUEUE_OF_ALIASES, Worker
 from thorflow.errors import InputError, ThorflowError
 from thorflow.storage.scratch import scratch_folder
 
@@ -33,7 +33,14 @@ def serve_until_interrupted(
         _prepare_server(options.notify)
         _deploy(definitions, environment)
         _do_chores(options)
-        with contextlib.closing(Worker(limit, environment)) as worker:
+        with contextlib.ExitStack() as running:
+            workers = [
+                running.enter_context(contextlib.closing(Worker(each, environment)))
+                for each in (
+                    ["--limit", "1", "--work-queue", QUEUE_OF_ALIASES],
+                    ["--limit", str(limit)],
+                )
+            ]
             print(f"Prefect's UI: {settings.ui_url}", file=sys.__stdout__, flush=True)
             log.info(
                 "To start a run from another terminal:\n  PREFECT_API_URL=%s %s deployment run "
@@ -47,7 +54,8 @@ def serve_until_interrupted(
                         wait_for_api()
                     except ThorflowError as error:  # It has run before, so it may again.
                         log.warning("%s", error)
-                    worker.revive()
+                    for worker in workers:
+                        worker.revive()
                     _do_chores(options)
             log.info("Stopping. A run that is training will go on at the next start.")
 
@@ -56,8 +64,13 @@ def _do_chores(options: DeploymentOptions) -> None:
     from thorflow.deployments.stragglers import resume_stragglers
     from thorflow.flows.abandoned import crash_abandoned_runs
     from thorflow.flows.hints import refresh_hints
+    from thorflow.tasks.model_page import refresh_model_pages
 
-    chores = [resume_stragglers, crash_abandoned_runs]
+    chores: list[Callable[[], None]] = [
+        resume_stragglers,
+        crash_abandoned_runs,
+        refresh_model_pages,
+    ]
     if not options.file:  # The user's own may find their recipes from other folders.
         chores.append(refresh_hints)
     for chore in chores:

@@ -111,6 +111,8 @@ class _Server:
             "PREFECT_UI_URL": self.url,
             "PREFECT_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            # It would fail a run whose pause is over, where the UI says that it goes on.
+            "PREFECT_SERVER_SERVICES_PAUSE_EXPIRATIONS_ENABLED": "false",
         }
         descriptor = self._listener.fileno()
         self._answered = False

@@ -10,12 +10,14 @@ from prefect.server.api.server import create_app
 from prefect.settings import get_current_settings
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from thorflow.cli.server_pages import with_pages
+
 _PATIENCE_SECONDS = 60
 _PAUSE_SECONDS = 0.05
 
 
 def serve(listener: int, whole: bool) -> None:
-    app = _RetryWhileBusy(create_app(ephemeral=not whole, final=True))
+    app = _RetryWhileBusy(with_pages(create_app(ephemeral=not whole, final=True)))
     config = uvicorn.Config(app, log_level="error", lifespan="on")
     _Server(config).run([socket.socket(fileno=listener)])
 

@@ -3,12 +3,11 @@
 import shlex
 import shutil
 import sysconfig
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from thorflow.records.preparation import FileCounts
-from thorflow.report.content import metric_rows
+from thorflow.report.content import in_words, metric_rows
 from thorflow.workloads.catalog import workload_named
 
 Result = dict[str, Any]
@@ -93,7 +92,8 @@ def models_list(result: Result) -> str:
         (
             f"{row['name']}@{row['version']}",
             row.get("error")
-            or f"{_time(row['created'])}  {_headline(row):{width}}  {_aliases(row)}",
+            or f"{in_words(row['created'])}  {_megabytes(row['bytes']):>9}  "
+            f"{_headline(row):{width}}  {_aliases(row)}",
         )
         for row in result["versions"]
     ]
@@ -108,7 +108,7 @@ def models_show(result: Result) -> str:
     origin = result.get("imported", {}).get("url") or result["parent"] or "new weights"
     rows = [
         ("Aliases", _aliases(result) or "none"),
-        ("Created", _time(result["created"])),
+        ("Created", in_words(result["created"])),
         *(metric_rows(workload, scores | {"metrics": values}, classes) if scores else []),
         ("Network", f"{result['model']['name']}, from {origin}"),
         ("Classes", f"{classes:,}"),
@@ -116,7 +116,7 @@ def models_show(result: Result) -> str:
         ("Weights", f"{result['weights_url']} (checksum verified)"),
     ]
     moves = [
-        f"  {_time(move['time'])}  {move['alias']:8} → {move['version']}  by {move['by']}: "
+        f"  {in_words(move['time'])}  {move['alias']:8} → {move['version']}  by {move['by']}: "
         + move["reason"]
         for move in result["history"]
     ]
@@ -143,10 +143,21 @@ def models_import(result: Result) -> str:
 
 
 def models_export(result: Result) -> str:
+    wrote = f"Wrote {result['url']}, with its classes and preprocessing in a .json beside it.\n"
+    if int8 := result.get("int8"):
+        slow, fast = int8["images_per_second"]
+        large, small = map(_megabytes, int8["bytes"])
+        return wrote + (
+            f"In int8, {int8['cost']}.\nIt takes {fast:,.0f} images a second here, against "
+            f"{slow:,.0f} in float32, and {small} against {large}."
+        )
     return (
-        f"Wrote {result['url']}, with its classes and preprocessing in a .json beside it.\n"
-        f"Loaded again, its outputs differ from Thorflow's by {result['difference']:.1g}."
+        wrote + f"Loaded again, its outputs differ from Thorflow's by {result['difference']:.1g}."
     )
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"
 
 
 def store_check(result: Result) -> str:
@@ -178,10 +189,6 @@ def _headline(version: Result) -> str:
 def _aliases(version: Result) -> str:
     held = {"champion": "champion (held by a rollback)"} if version["held"] else {}
     return ", ".join(held.get(alias, alias) for alias in version["aliases"])
-
-
-def _time(timestamp: str) -> str:
-    return f"{datetime.fromisoformat(timestamp):%Y-%m-%d %H:%M} UTC"
 
 
 def _table(rows: list[tuple[str, str]]) -> str:

@@ -1,12 +1,18 @@
 """The log and the progress bar, both on standard error."""
 
 import logging
+import re
 from types import TracebackType
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 _PROGRESS_LOGGER = "thorflow.tasks.progress"
+
+
+def harmless(text: str) -> str:
+    """A message may quote a name that holds a terminal's commands."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
 class Terminal(logging.Handler):
@@ -37,7 +43,7 @@ class Terminal(logging.Handler):
         warning = record.levelno >= logging.WARNING
         if warning or not (record.name == _PROGRESS_LOGGER and self._console.is_terminal):
             text = getattr(record, "on_terminal", None) or record.getMessage()
-            self._console.print(text, style="yellow" if warning else None)
+            self._console.print(harmless(text), style="yellow" if warning else None)
 
     def show_progress(self, activity: str, done: int, total: int, detail: str = "") -> None:
         if not self._console.is_terminal:

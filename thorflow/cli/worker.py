@@ -14,6 +14,7 @@ import psutil
 from thorflow.cluster.lifeline import PARENT_VARIABLE, die_with_parent
 
 POOL = "thorflow"
+QUEUE_OF_ALIASES = "aliases"
 PREFECT = [sys.executable, "-P", "-m", "prefect", "--no-prompt"]
 _FLOW_SECONDS = 30
 _WORKER_SECONDS = 5
@@ -22,8 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, limit: int, environment: Mapping[str, str]) -> None:
-        self._limit = limit
+    def __init__(self, options: list[str], environment: Mapping[str, str]) -> None:
+        self._options = options
         self._environment = environment
         self._process = self._start()
 
@@ -55,7 +56,7 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(self._limit)],
+            [sys.executable, "-P", "-m", __name__, *self._options],
             env={**self._environment, PARENT_VARIABLE: str(os.getpid())},
             stdin=subprocess.DEVNULL,
             stdout=sys.__stderr__,
@@ -80,4 +81,4 @@ def _end_flows(processes: list[psutil.Process]) -> None:
 
 if __name__ == "__main__":
     die_with_parent()
-    os.execv(sys.executable, [*PREFECT, "worker", "start", "--pool", POOL, "--limit", sys.argv[1]])
+    os.execv(sys.executable, [*PREFECT, "worker", "start", "--pool", POOL, *sys.argv[1:]])

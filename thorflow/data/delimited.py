@@ -5,7 +5,8 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any
 
 import webencodings
@@ -101,3 +102,18 @@ def inert(cell: Any) -> Any:
     # What starts one, also in its full-width form, and the mark itself, so that it can be undone.
     needs_mark = isinstance(cell, str) and re.match(r"\s*[=+\-@＝＋－＠]|['\t\r\n]", cell)
     return f"'{cell}" if needs_mark else cell
+
+
+def append_row(file: Path, row: Mapping[str, Any]) -> None:
+    """Under the file's own header, which a new file gets from this row."""
+    with file.open("a+", encoding="utf-8", errors="replace", newline="") as text:
+        text.seek(0)
+        header = next(csv.reader([text.readline().lstrip("\ufeff")]), None)
+        text.seek(0, io.SEEK_END)
+        cells = {inert(name): inert(cell) for name, cell in row.items()}
+        writer = csv.DictWriter(
+            text, header or list(cells), extrasaction="ignore", quoting=csv.QUOTE_NONNUMERIC
+        )
+        if not header:
+            writer.writeheader()
+        writer.writerow(cells)

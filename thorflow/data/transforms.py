@@ -35,7 +35,7 @@ def evaluation_batch(images: Iterable[Picture], settings: Input) -> np.ndarray:
 def evaluation_pixels(image: Picture, settings: Input) -> np.ndarray:
     if isinstance(image, Encoded):
         image = decode_image(image.data, settings)
-    return np.asarray(_resized(image, _centre(image, settings), settings))
+    return np.asarray(_resized(image, centre(image, settings), settings))
 
 
 def training_batch(
@@ -79,7 +79,7 @@ def _augmented(
     box = None
     if augmentation.random_resized_crop:
         box = _random_box(image, draws, augmentation.least_area, settings.fit)
-    crop = _part(image, box or _centre(image, settings), settings, decoder)
+    crop = _part(image, box or centre(image, settings), settings, decoder)
     if augmentation.color_jitter:
         crop = _jittered(_pillow(crop), 1 + augmentation.color_jitter * (2 * draws[_JITTER] - 1))
     if augmentation.flip and draws[_FLIP] < 0.5:
@@ -96,7 +96,7 @@ def _augmented(
     return crop
 
 
-def _centre(image: Picture, settings: Input) -> Box:
+def centre(image: Picture, settings: Input) -> Box:
     height, width = shape_of(image)
     sides = (height, width) if settings.fit == "squash" else (min(height, width),) * 2
     down, across = (side * settings.crop_share for side in sides)

@@ -60,3 +60,13 @@ class RunSummary(Publication):
     """If `train.patience` ended the training early."""
     unchanged: bool = False
     """Nothing was trained, and all else describes the last finished run."""
+
+
+class Quantization(Record):
+    """Each pair has float32's value, and then int8's."""
+
+    metric: str
+    samples: int
+    scores: tuple[float, float]
+    images_per_second: tuple[float, float]
+    bytes: tuple[int, int]

@@ -175,9 +175,15 @@ def _check_fit(parent: Parent, settings: Settings) -> None:
 
 def _published(version: ModelVersion) -> Parent:
     record = version.record
-    trained = open_trained(Run(version.bundle.folder.store, record.name, record.run_id).folder)
+    run = Run(version.bundle.folder.store, record.name, record.run_id)
+    trained = open_trained(run.folder)
     # A restart of that run may have trained other weights since.
-    same = trained and trained.sha256(WEIGHTS) == version.ref.weights_sha256
+    if trained and WEIGHTS in trained.files:
+        checksum = trained.sha256(WEIGHTS)
+    else:
+        result = run.result("train", TrainResult)
+        checksum = result.model.weights_sha256 if result else ""
+    same = checksum == version.ref.weights_sha256 and trained and OPTIMIZER in trained.files
     return Parent(
         title=str(version),
         name=record.name,

@@ -22,6 +22,8 @@ HEARTBEAT_SECONDS = 5.0
 STALE_SECONDS = 60.0
 """By the waiter's own clock, so machines need not agree on the time."""
 
+OF_ALIASES = "@aliases"
+"""After a model's name, it names the short lock under which its aliases move."""
 _KEPT_LOCKS = 8
 
 Referee = Callable[[int], AbstractContextManager[bool]]
@@ -152,7 +154,8 @@ class Lock:
 
 def running_runs(store: str) -> set[tuple[str, str]]:
     """The name and id of each run that has a lock."""
-    locks = {name: Locks(store, name).holder() for name in (Folder(store) / "turns").children()}
+    names = [name for name in (Folder(store) / "turns").children() if not name.endswith(OF_ALIASES)]
+    locks = {name: Locks(store, name).holder() for name in names}
     return {(name, lock[0]) for name, lock in locks.items() if lock and age(lock[1]) < ABANDONED}
 
 

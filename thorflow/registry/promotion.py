@@ -19,6 +19,8 @@ from thorflow.registry.runs import Run
 from thorflow.registry.versions import ModelVersion, Registry
 from thorflow.settings import PromotionSettings
 
+_LONGEST_REASON = 1000
+
 
 @dataclass(frozen=True)
 class Forecast:
@@ -87,13 +89,13 @@ def contender(version: ModelVersion, read: SampleReader) -> Contender:
     return Contender(str(version), version.ref, fingerprint, seen_by(version, read))
 
 
-def promote(registry: Registry, number: int, by: str) -> Move:
+def promote(registry: Registry, number: int, by: str, why: str = "") -> Move:
     """Past the gate. It lifts a hold, and later losses count from this version."""
     move = Move(version=number, reason="Promoted by hand.", by=by)
-    return _move_by_hand(registry, lambda _: move)
+    return _move_by_hand(registry, lambda _: move, why)
 
 
-def roll_back(registry: Registry, number: int | None, by: str) -> Move:
+def roll_back(registry: Registry, number: int | None, by: str, why: str = "") -> Move:
     """To the champion before this one, or to `number`, and hold the alias there."""
 
     def decide(seen: AliasState) -> Move:
@@ -102,22 +104,25 @@ def roll_back(registry: Registry, number: int | None, by: str) -> Move:
         reason = f"Rolled back from version {seen.last.version}."
         return Move(version=target, action="rollback", reason=reason, by=by, held=True)
 
-    return _move_by_hand(registry, decide)
+    return _move_by_hand(registry, decide, why)
 
 
-def lift_hold(registry: Registry, by: str) -> Move:
+def lift_hold(registry: Registry, by: str, why: str = "") -> Move:
     def decide(seen: AliasState) -> Move:
         if not seen.last.held:
             raise InputError(f"No rollback holds the champion of {registry.name}.")
         return Move(version=seen.last.version, action="lift", reason="The hold was lifted.", by=by)
 
-    return _move_by_hand(registry, decide)
+    return _move_by_hand(registry, decide, why)
 
 
-def _move_by_hand(registry: Registry, decide: Callable[[AliasState], Move]) -> Move:
+def _move_by_hand(registry: Registry, decide: Callable[[AliasState], Move], why: str) -> Move:
+    if len(why) > _LONGEST_REASON:
+        raise InputError(f"The reason is longer than the limit of {_LONGEST_REASON:,} characters.")
     while True:
         seen = registry.champion.state()
         move = decide(seen)
+        move = move.model_copy(update={"reason": " ".join([move.reason, *why.split()])})
         if move.version in seen.pruned:
             raise InputError(f"{registry.name}@{move.version} was pruned.")
         registry.restored(move.version or 0)

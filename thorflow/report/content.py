@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Protocol
 
 from thorflow.data.dataset import PreparedDataset
-from thorflow.errors import CorruptError
+from thorflow.errors import CorruptError, RankError
 from thorflow.records.evaluation import Evaluation, Unscored
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelRecord
@@ -56,6 +57,8 @@ class Report:
     pictures: Sequence[Shown] = ()
     details: Sequence[Part] = ()
     """They follow the tables."""
+    headline_charts: Sequence[Shown] = ()
+    """In Markdown, they come before the tables."""
 
 
 def describe_scores(
@@ -96,11 +99,17 @@ def describe_version(
             *([search_table(record.search)] if record.search else []),
             *gate_tables(record, verdict, measure),
         ],
-        details=_details(workload, scores, dataset),
-        verdict="\n".join([f"It {outcome} champion.", verdict.reason]),
+        details=_details(workload, scores, dataset, version),
+        verdict="\n".join(
+            [f"It {outcome} champion on {in_words(record.created)}.", verdict.reason]
+        ),
         charts=charts,
         finals={f"val/{m.name}": (scored_step, scores.metrics[m.name]) for m in metrics},
     )
+
+
+def in_words(timestamp: str) -> str:
+    return f"{datetime.fromisoformat(timestamp):%Y-%m-%d %H:%M} UTC"
 
 
 def metric_rows(
@@ -156,7 +165,12 @@ def epoch_rows(workload: Workload, training: Mapping[str, Any]) -> list[tuple[st
     return rows
 
 
-def _details(workload: Workload, scores: Evaluation, dataset: DatasetRef | None) -> list[Part]:
+def _details(
+    workload: Workload,
+    scores: Evaluation,
+    dataset: DatasetRef | None,
+    version: ModelVersion | None = None,
+) -> list[Part]:
     if not scores.samples:
         return []
     parts = [
@@ -166,10 +180,10 @@ def _details(workload: Workload, scores: Evaluation, dataset: DatasetRef | None)
     if dataset is None:
         return parts
     try:
-        gallery = workload.show_mistakes(
-            scores, PreparedDataset(dataset.store, dataset.fingerprint)
+        gallery = workload.explain_mistakes(
+            scores, PreparedDataset(dataset.store, dataset.fingerprint), version
         )
-    except CorruptError as error:
+    except (CorruptError, RankError) as error:
         log.warning("The report has no pictures of mistakes. %s", error)
         return parts
     return [*parts, gallery] if gallery else parts

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from urllib.parse import quote
 
 from thorflow.report.content import Report, Shown
-from thorflow.report.templates import by_title
-from thorflow.workloads.report_parts import Gallery, Matrix, Part, Plot, Table
+from thorflow.report.templates import by_title, render, unticked
+from thorflow.workloads.report_parts import Gallery, Link, Matrix, Part, Plot, Table
 
 # Markdown can't fold a table, and this many rows take some scrolling.
 _MOST_FOLDED_ROWS = 100
@@ -13,8 +14,13 @@ _MOST_FOLDED_ROWS = 100
 
 def as_markdown(report: Report, url: str | None = None) -> str:
     blocks = [f"# {_plain(report.title)}", *map(_plain, report.verdict.splitlines())]
-    if url:  # As a block of code, which scrolls. A paragraph would run across the UI's side panel.
+    if isinstance(url, Link):
+        blocks.append(_plain(url))
+    elif (
+        url
+    ):  # As a block of code, which scrolls. A paragraph would run across the UI's side panel.
         blocks += ["As a page:", "    " + " ".join(url.splitlines())]
+    blocks += map(_image, report.headline_charts)
     for part in (*report.tables, *report.details):
         blocks += [f"## {_plain(part.title)}", *_blocks_of(part)]
     blocks += map(_image, report.charts)
@@ -31,11 +37,11 @@ def _blocks_of(part: Part) -> list[str]:
             table = _table(part.head, [list(map(_plain, row)) for row in rows])
             return [table, f"The other {more:,} are left out here." if more else ""]
         case Matrix():
-            counts = [[str(count) for count in row] for row in part.counts]
-            for index, row in enumerate(counts):
-                row[index] = f"**{row[index]}**"
-            named = [[_plain(name), *row] for name, row in zip(part.rows, counts, strict=True)]
-            return [_plain(part.note), _table(["Class", *part.columns], named)]
+            # As a picture, which shrinks to fit. A wide table would run across the side panel.
+            return [
+                _plain(part.note),
+                _image(Plot(part.title, "", render("matrix.svg", part=part))),
+            ]
         case Plot():
             return [_plain(part.note), _image(part)]
         case Gallery():
@@ -55,4 +61,5 @@ def _image(picture: Shown) -> str:
 
 def _plain(text: str) -> str:
     # Markdown lets a backslash escape any ASCII punctuation.
-    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(text.split()))
+    plain = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(unticked(text).split()))
+    return f"[{plain}]({quote(text.url)})" if isinstance(text, Link) else plain

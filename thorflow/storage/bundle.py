@@ -61,9 +61,24 @@ class BundleFormat(Schema[Content]):
         """With `spare`, a second manifest is kept, from which a damaged one can be restored."""
         entries = {}
         for name, data in files.items() if isinstance(files, Mapping) else files:
-            checksum = sha256(data)
-            folder.write(_object_name(name, checksum), data)
-            entries[name] = {"sha256": checksum, "bytes": len(data)}
+            entries[name] = _write_object(folder, name, data)
+        return self._write_manifest(folder, entries, meta, spare)
+
+    def revise(self, bundle: Bundle[Content], changes: Mapping[str, bytes | None]) -> None:
+        """Adds files, and removes those that are None. A stop at any point leaves it whole."""
+        entries = {name: each for name, each in bundle.files.items() if name not in changes}
+        for name, data in changes.items():
+            if data is not None:
+                entries[name] = _write_object(bundle.folder, name, data)
+        self._write_manifest(bundle.folder, entries, bundle.meta)
+        listed = {_object_name(name, each["sha256"]) for name, each in entries.items()}
+        for name in bundle.folder.children():
+            if name.partition("-")[2] in changes and name not in listed:
+                bundle.folder.delete(name)
+
+    def _write_manifest(
+        self, folder: Folder, entries: Mapping[str, Any], meta: Content, spare: bool = False
+    ) -> Bundle[Content]:
         manifest = self.envelope.encode({"files": entries, "meta": self.to_stored(meta, folder)})
         if spare:
             folder.write(SPARE_MANIFEST, manifest)
@@ -88,6 +103,12 @@ def is_verified(url: str, checksum: str) -> bool:
     except CorruptError:
         return False
     return True
+
+
+def _write_object(folder: Folder, name: str, data: bytes) -> dict[str, Any]:
+    checksum = sha256(data)
+    folder.write(_object_name(name, checksum), data)
+    return {"sha256": checksum, "bytes": len(data)}
 
 
 def _object_name(name: str, checksum: str) -> str:

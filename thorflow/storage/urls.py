@@ -1,6 +1,7 @@
 """From what a person typed to a file system and a path."""
 
 import re
+from typing import Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -33,8 +34,12 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     # Other processes write to the store, so a cached listing would be stale. SFTP caches none, and
     # would hand the option to SSH.
     over_ssh = url.startswith(("sftp://", "ssh://"))
-    options = {} if over_ssh else {"use_listings_cache": False}
+    options: dict[str, Any] = {} if over_ssh else {"use_listings_cache": False}
     try:
+        for protocol in re.findall("(?:^|::)(sftp|ssh)://", url):
+            from thorflow.storage.known_hosts import KnownHosts
+
+            options[protocol] = {"host_key_policy": KnownHosts}
         filesystem, path = fsspec.core.url_to_fs(url, **options)
     except (ImportError, ValueError, FileNotFoundError) as error:
         raise InputError(f"Can't open {url}: {error}") from error

@@ -6,13 +6,16 @@ A store holds only the name, so what a model's record says can never run code th
 import functools
 import logging
 import pkgutil
+from collections.abc import Iterable
 from importlib import metadata
 
 from thorflow.data.targets.target import OtherTargetError, Watcher
 from thorflow.errors import InputError
+from thorflow.records.model import ModelRecord
 from thorflow.records.preparation import Preparation
+from thorflow.registry.gate.measure import Measure
 from thorflow.settings import Settings
-from thorflow.settings.stored import changes, to_values
+from thorflow.settings.stored import changes, to_values, values_by_key
 from thorflow.workloads.workload import Workload
 
 ENTRY_POINTS = "thorflow.workloads"
@@ -83,3 +86,14 @@ def prepare_labelled(source: str, store: str, settings: Settings, watcher: Watch
         workload = workload_named(workload.variants[found.target])
         data = workload.prepare(source, store, settings.data, watcher)
     return data.model_copy(update={"workload": workload.name_for(data.classes)})
+
+
+def measure_of(workload: str, newest_first: Iterable[ModelRecord]) -> Measure | None:
+    """As the newest run had it. None if the workload is not installed here."""
+    runs = (each for each in newest_first if each.workload == workload and each.settings)
+    newest = next(runs, None)
+    name = values_by_key(newest.settings or {}).get("promotion.metric") if newest else None
+    try:
+        return workload_named(workload).measure_by(name)
+    except InputError:
+        return None

@@ -1,8 +1,10 @@
 """How a workload's models predict, and how their answers are shown."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -22,6 +24,22 @@ class Predictions:
     def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
         """From a network's rows of raw outputs, for a predictor that serves several workloads."""
         raise NotImplementedError
+
+    def confidence(self, prediction: Json) -> float | None:
+        """The probability that it is right, if it has one."""
+        return prediction.get("probability")
+
+    def gist(self, prediction: Json) -> list[str] | list[float]:
+        """The classes that it names, or its number. An endpoint watches these for drift."""
+        return [prediction[key] for key in ("label", "value") if key in prediction]
+
+    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
+        """The same for all that a model gave in an evaluation."""
+        return np.zeros(0)
+
+    def note_guess(self, folder: Path, name: str, prediction: Json) -> Path:
+        """Records it as a label that a person can correct, and returns where the image belongs."""
+        return folder / re.sub(r"^\.|[/\\\0]", "_", str(prediction["label"]))[:60] / name
 
     def describe(self, prediction: Json) -> str:
         return "  ".join(f"{key}: {value}" for key, value in prediction.items())

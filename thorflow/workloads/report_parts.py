@@ -7,6 +7,18 @@ from dataclasses import dataclass
 SHOWN_CLASSES = 10
 
 
+class Link(str):
+    """A table's cell that leads somewhere."""
+
+    url: str
+
+    @classmethod
+    def to(cls, url: str, text: str) -> "Link":
+        link = cls(text)
+        link.url = url
+        return link
+
+
 @dataclass(frozen=True)
 class Table:
     title: str

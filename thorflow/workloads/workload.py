@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.prepare import prepare
@@ -14,7 +15,9 @@ from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
+from thorflow.records.results import Quantization
 from thorflow.registry.gate.measure import Measure
+from thorflow.registry.versions import ModelVersion
 from thorflow.settings import DataSettings, Preprocessing, Settings
 from thorflow.settings.code import ARGUMENTS_OF
 from thorflow.settings.stored import functions_of
@@ -132,6 +135,16 @@ class Workload:
     def show_mistakes(self, scores: Evaluation, dataset: PreparedDataset) -> Gallery | None:
         """Pictures from the dataset that was scored."""
         return None
+
+    def explain_mistakes(
+        self, scores: Evaluation, dataset: PreparedDataset, version: ModelVersion | None
+    ) -> Gallery | None:
+        """The same, for a workload that runs the model on them."""
+        return self.show_mistakes(scores, dataset)
+
+    def quantize(self, version: ModelVersion, exported: ModelSpec, file: Path) -> Quantization:
+        """Replaces its exported ONNX file with one in int8."""
+        raise InputError(f"A model of the {self.name} workload is not exported as int8.")
 
     def memory_remedy(self, settings: Settings, ranks: int) -> str:
         batch = settings.train.batch_size

@@ -1,5 +1,6 @@
 """Published models with made-up weights, whose answers differ from input to input."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +18,15 @@ CLASSES = ("cat", "dog", "=1+1", "-", "a;b", 'say "é"')
 
 def publish(store, name, spec, weights):
     data = safetensors.numpy.save({key: each.astype(np.float32) for key, each in weights.items()})
-    (file := Path(store).parent / f"{name}.safetensors").write_bytes(data)
+    folder = Path(tempfile.mkdtemp()) if "://" in str(store) else Path(store).parent
+    (file := folder / f"{name}.safetensors").write_bytes(data)
     origin = Provenance(code=Code(version="0", commit=None, sha256=""), packages={})
     model = spec.with_weights(str(file), sha256(data))
     return Registry(str(store), name).publish(name, model, origin)
 
 
-def resnet_weights(shapes):
-    random, weights = np.random.default_rng(0), {}
+def resnet_weights(shapes, seed=0):
+    random, weights = np.random.default_rng(seed), {}
     for name, shape in shapes.items():
         if len(shape) > 1:
             weights[name] = random.normal(0, np.prod(shape[1:]) ** -0.5, shape)
@@ -35,7 +37,7 @@ def resnet_weights(shapes):
     return weights
 
 
-def publish_small(store, name="pets", **preprocessing):
+def publish_small(store, name="pets", seed=0, **preprocessing):
     network = build_network(ModelSettings(name="resnet20"), len(CLASSES), Layers())
     shapes = {parameter.name: parameter.shape for parameter in network.get_parameters()}
     spec = ModelSpec(
@@ -43,7 +45,7 @@ def publish_small(store, name="pets", **preprocessing):
         classes=CLASSES,
         preprocessing=Preprocessing(**{"size": 16, **preprocessing}),
     )
-    return publish(store, name, spec, resnet_weights(shapes))
+    return publish(store, name, spec, resnet_weights(shapes, seed))
 
 
 def photo(seed, height=30, width=41):

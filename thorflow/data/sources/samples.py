@@ -22,6 +22,7 @@ MARKED_APART = "\x1f"
 NO_LABEL = "it has no label"
 NOT_IN_A_CLASS = "not in a class folder"
 NOT_AN_IMAGE = "not an image"
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _COMPOUND = re.compile(f"({'|'.join(SPLIT_WORDS)})(set|data|dataset|images|imgs|list|labels)")
 
 
@@ -59,7 +60,7 @@ def split_named(name: str) -> str:
 
 
 def class_name(text: str) -> str:
-    if printable(text) != text:
+    if re.search("[\ud800-\udfff]", text):
         raise InputError(
             f"The name of the class folder {printable(text)} is not UTF-8. Rename it, or for an "
             "archive set data.encoding."
@@ -69,8 +70,9 @@ def class_name(text: str) -> str:
 
 
 def printable(path: str) -> str:
-    """A file name that is not UTF-8 can be opened, but not printed as it is."""
-    return path.encode(errors="backslashreplace").decode()
+    """A file's name may hold bytes that are not UTF-8, a line break, or a terminal's commands."""
+    visible = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], path)
+    return visible.encode(errors="backslashreplace").decode()
 
 
 def spelling_key(name: str) -> str:

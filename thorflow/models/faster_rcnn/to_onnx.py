@@ -16,13 +16,23 @@ DETECTIONS = "detections"
 REGIONS = "regions"
 
 
-def detector_file(model: ModelRef, weights: Weights, metadata: Mapping[str, str]) -> bytes:
+def backbone_graph(model: ModelRef, weights: Weights) -> GraphProto:
+    design = DetectorShape(**model.signature)
+    return onnx_graph(model, weights, (design.height, design.width), is_backbone=True)
+
+
+def detector_file(
+    model: ModelRef,
+    weights: Weights,
+    metadata: Mapping[str, str],
+    backbone: GraphProto | None = None,
+) -> bytes:
     """From a normalised, channels-first canvas to rows of box, score and class, the best first.
 
     The second output has each region's box and scores before non-maximum suppression.
     """
     design = DetectorShape(**model.signature)
-    backbone = onnx_graph(model, weights, (design.height, design.width), is_backbone=True)
+    backbone = backbone or backbone_graph(model, weights)
     builder = _Detector(backbone, weights, design)
     detections, regions = builder.detector([output.name for output in backbone.output])
     outputs: dict[str, tuple[str, Shape]] = {

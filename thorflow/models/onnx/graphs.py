@@ -9,10 +9,11 @@ from onnx import GraphProto
 
 from thorflow.cluster.calls import call
 from thorflow.cluster.plan import ClusterPlan
-from thorflow.errors import InputError, ThorflowError
+from thorflow.errors import CorruptError, InputError, ThorflowError
 from thorflow.models.family import Weights
 from thorflow.records.model import ModelRef
 from thorflow.records.record import Record
+from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Section
 from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.document import digest
@@ -21,8 +22,8 @@ from thorflow.storage.provenance import this_code
 from thorflow.storage.scratch import scratch_folder
 from thorflow.storage.user_cache import cache_root
 
+PUBLISHED = "graph.onnx"
 _TRACE = "thorflow.models.onnx.tracing:trace_json"
-_GRAPH = "graph.onnx"
 _PROBLEM = "problem.txt"
 _CACHED = BundleFormat("onnx-graph", Record)
 
@@ -57,16 +58,30 @@ def onnx_graph(
             _CACHED.write(entry, files, Record())
     if _PROBLEM in files:
         raise NotExportable(files[_PROBLEM].decode())
-    return GraphProto.FromString(files[_GRAPH])
+    return GraphProto.FromString(files[PUBLISHED])
+
+
+def published_graph(version: ModelVersion) -> GraphProto | None:
+    """The one that a run has traced, so that its version can be served without MindSpore."""
+    if PUBLISHED not in version.bundle.files:
+        return None
+    try:
+        graph = GraphProto.FromString(version.bundle.read(PUBLISHED))
+    except CorruptError as error:
+        log.warning("%s", error)
+        return None
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    names_files = any(each.t.external_data or each.HasField("g") for each in attributes)
+    return None if names_files or graph.initializer or graph.sparse_initializer else graph
 
 
 def _traced(model: ModelRef, size: tuple[int, int], is_backbone: bool) -> dict[str, bytes]:
     log.info("Tracing the network. This happens once for each kind of network.")
     with scratch_folder() as scratch:
-        file = scratch / _GRAPH
+        file = scratch / PUBLISHED
         job = TraceJob(model=model, size=size, is_backbone=is_backbone, output=str(file))
         if "mindspore" in sys.modules:
             problem = pkgutil.resolve_name(_TRACE)(job.model_dump())
         else:
             (problem,) = call(ClusterPlan(device="CPU", ranks=1), _TRACE, job.model_dump())
-        return {_PROBLEM: problem.encode()} if problem else {_GRAPH: file.read_bytes()}
+        return {_PROBLEM: problem.encode()} if problem else {PUBLISHED: file.read_bytes()}

@@ -1,9 +1,11 @@
 """How `predict` shows an image's classes."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
+from thorflow.data.delimited import append_row
 from thorflow.records.model import ModelSpec
 from thorflow.workloads.amounts import describe_number, number_predictions
 from thorflow.workloads.classification.several import several_predictions
@@ -16,6 +18,9 @@ class ImagePredictions(Predictions):
 
     def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
         return ranked_predictions(raw, model.classes, top, model.calibration)
+
+    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
+        return np.array(model.classes)[outputs.astype(int)]
 
     def describe(self, prediction: Json) -> str:
         return describe_ranked(prediction["image"], prediction)
@@ -34,6 +39,9 @@ class NumberImagePredictions(Predictions):
     def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
         return number_predictions(raw, model)
 
+    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
+        return outputs
+
     def describe(self, prediction: Json) -> str:
         return describe_number(prediction["image"], prediction)
 
@@ -43,6 +51,19 @@ class SeveralPredictions(Predictions):
 
     def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
         return several_predictions(raw, model)
+
+    def confidence(self, prediction: Json) -> float:
+        return min(max(each, 1 - each) for each in prediction["probabilities"].values())
+
+    def gist(self, prediction: Json) -> list[str]:
+        return prediction["labels"]
+
+    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
+        return np.array(model.classes)[np.nonzero(outputs)[1]]
+
+    def note_guess(self, folder: Path, name: str, prediction: Json) -> Path:
+        append_row(folder / "labels.csv", {"image": name, "labels": ";".join(prediction["labels"])})
+        return folder / name
 
     def describe(self, prediction: Json) -> str:
         chances = prediction["probabilities"]

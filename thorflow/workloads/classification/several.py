@@ -76,9 +76,9 @@ def evaluate_several(job: EvaluateJob, samples: Samples, logits: np.ndarray) -> 
     calibrations = stored_calibrations(job)
     if is_fitted := bool(job.fitting and len(at)):
         calibrations = cross_fit(fit_several, logits[at], truth, folds[at])
-    odds, named = _decided(logits, calibrations.final)
+    odds, named = decided(logits, calibrations.final)
     for fold, calibration in enumerate(calibrations.folds):
-        odds[folds == fold], named[folds == fold] = _decided(logits[folds == fold], calibration)
+        odds[folds == fold], named[folds == fold] = decided(logits[folds == fold], calibration)
     if not truth.any():
         return GateEvaluation.of(NOTHING_SCORED, named)
     tally = _tally(truth, named[at])
@@ -141,7 +141,7 @@ def fit_several(logits: np.ndarray, truth: np.ndarray) -> Calibration:
     )
 
 
-def _decided(logits: np.ndarray, calibration: Calibration | None) -> tuple[np.ndarray, np.ndarray]:
+def decided(logits: np.ndarray, calibration: Calibration | None) -> tuple[np.ndarray, np.ndarray]:
     odds = calibrated(logits, calibration)
     return odds, odds + (np.array(calibration.decision_offsets) if calibration else 0) > 0
 
@@ -160,7 +160,7 @@ def threshold_table(scores: Evaluation) -> Table:
 
 
 def several_predictions(logits: np.ndarray, model: ModelSpec) -> list[Json]:
-    odds, named = _decided(logits, model.calibration)
+    odds, named = decided(logits, model.calibration)
     return [
         {
             "labels": [

@@ -1,6 +1,9 @@
 """Image classification, as the flows see it."""
 
 from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.targets.number import NumberTarget
@@ -11,9 +14,12 @@ from thorflow.models.family import family_of
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.metric import Metric
 from thorflow.records.model import ModelSpec
+from thorflow.records.results import Quantization
 from thorflow.registry.gate.measure import Measure
+from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Augmentation, DataSettings, Preprocessing, Settings
 from thorflow.workloads import amounts
+from thorflow.workloads.calibration.applying import calibrated, decide
 from thorflow.workloads.class_report import class_balance, class_parts
 from thorflow.workloads.classes import (
     ECE,
@@ -25,7 +31,6 @@ from thorflow.workloads.classes import (
     MacroRecall,
 )
 from thorflow.workloads.classification import several
-from thorflow.workloads.classification.gallery import mistakes_gallery
 from thorflow.workloads.classification.planner import ImagePlanner
 from thorflow.workloads.classification.predictions import (
     ImagePredictions,
@@ -103,7 +108,22 @@ class Classification(Workload):
         return class_parts(scores, self.measure.unit)
 
     def show_mistakes(self, scores: Evaluation, dataset: PreparedDataset) -> Gallery | None:
-        return mistakes_gallery(scores.mistakes, dataset) if scores.mistakes else None
+        return self.explain_mistakes(scores, dataset, None)
+
+    def explain_mistakes(
+        self, scores: Evaluation, dataset: PreparedDataset, version: ModelVersion | None
+    ) -> Gallery | None:
+        from thorflow.workloads.classification.gallery import mistakes_gallery  # It loads ONNX.
+
+        return mistakes_gallery(scores.mistakes, dataset, version) if scores.mistakes else None
+
+    def outputs_of(self, raw: np.ndarray, model: ModelSpec) -> np.ndarray:
+        return decide(raw, model.calibration)
+
+    def quantize(self, version: ModelVersion, exported: ModelSpec, file: Path) -> Quantization:
+        from thorflow.workloads.classification.quantizing import quantize  # It loads ONNX.
+
+        return quantize(self, version, exported, file)
 
     def memory_remedy(self, settings: Settings, ranks: int) -> str:
         train = settings.train
@@ -130,14 +150,12 @@ class MultiLabel(Classification):
     def target(self, settings: DataSettings, model: ModelSpec | None) -> type[Target]:
         return SeveralClassesTarget
 
+    def outputs_of(self, raw: np.ndarray, model: ModelSpec) -> np.ndarray:
+        return several.decided(raw, model.calibration)[1]
+
     def check(self, settings: Settings) -> None:
         super().check(settings)
         _refuse_own_loss(settings)
-
-    def describe_dataset(
-        self, dataset: PreparedDataset, inputs: Preprocessing
-    ) -> tuple[list[Table], list[Thumbnail]]:
-        return [class_balance(dataset)], contact_sheet(dataset, inputs)
 
     def describe_evaluation(self, scores: Evaluation) -> list[Part]:
         return [*class_parts(scores, self.measure.unit), several.threshold_table(scores)]
@@ -155,6 +173,9 @@ class Regression(Classification):
 
     def target(self, settings: DataSettings, model: ModelSpec | None) -> type[Target]:
         return NumberTarget
+
+    def outputs_of(self, raw: np.ndarray, model: ModelSpec) -> np.ndarray:
+        return calibrated(raw, model.calibration)[:, 0]
 
     def check(self, settings: Settings) -> None:
         super().check(settings)

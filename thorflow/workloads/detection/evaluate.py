@@ -16,10 +16,10 @@ from thorflow.training.jobs import EvaluateJob, GateEvaluation
 from thorflow.training.objective import Evaluator
 from thorflow.workloads.detection.canvas import Placed, place
 from thorflow.workloads.detection.dataset import samples_of
-from thorflow.workloads.detection.drawing import SURE
 from thorflow.workloads.detection.networks import Detector
 from thorflow.workloads.detection.report import Details, Failure
 from thorflow.workloads.detection.scoring import Scoring, metrics_of
+from thorflow.workloads.drawing import SURE
 from thorflow.workloads.report_parts import SHOWN_CLASSES
 
 _WORST_IMAGES = 8

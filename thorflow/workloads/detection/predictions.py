@@ -6,9 +6,13 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import IO
 
-from thorflow.workloads.detection.drawing import SURE
+import numpy as np
+
+from thorflow.records.model import ModelSpec
+from thorflow.workloads.drawing import SURE
 from thorflow.workloads.predictions import Json, Predictions, Writer
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -17,6 +21,34 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 class BoxPredictions(Predictions):
     predictor = "thorflow.workloads.detection.predictor:BoxFinder"
     has_json = True
+
+    def confidence(self, prediction: Json) -> float:
+        return min((max(box["score"], 1 - box["score"]) for box in prediction["boxes"]), default=1)
+
+    def gist(self, prediction: Json) -> list[str]:
+        return [box["label"] for box in prediction["boxes"] if box["score"] >= SURE]
+
+    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
+        found = outputs.reshape(-1, 6)
+        return np.array(model.classes)[found[found[:, 4] >= SURE, 5].astype(int)]
+
+    def note_guess(self, folder: Path, name: str, prediction: Json) -> Path:
+        """As LabelMe and X-AnyLabeling open it."""
+        shapes: list[Json] = [
+            {
+                "label": box["label"],
+                "points": [box["box"][:2], box["box"][2:]],
+                "shape_type": "rectangle",
+                "group_id": None,
+                "flags": {},
+            }
+            for box in prediction["boxes"]
+            if box["score"] >= SURE
+        ]
+        sizes = {"imageWidth": prediction["width"], "imageHeight": prediction["height"]}
+        document = {"version": "5.0.0", "flags": {}, "shapes": shapes, "imageData": None, **sizes}
+        (folder / name).with_suffix(".json").write_text(json.dumps(document | {"imagePath": name}))
+        return folder / name
 
     def describe(self, prediction: Json) -> str:
         counts = Counter(box["label"] for box in prediction["boxes"] if box["score"] >= SURE)

@@ -10,7 +10,7 @@ from thorflow.data.readers.annotations import Kind
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.record import Record
 from thorflow.workloads.detection.dataset import ByImage, is_plain, objects_of
-from thorflow.workloads.detection.drawing import SURE, Mark, colour_of, drawn
+from thorflow.workloads.drawing import SURE, Mark, colour_of, drawn
 from thorflow.workloads.report_parts import (
     SHOWN_CLASSES,
     Gallery,

@@ -3,11 +3,14 @@
 import contextlib
 import itertools
 import os
+import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from thorflow.cluster.plan import usable_cores
 from thorflow.data.images import Picture
@@ -15,12 +18,15 @@ from thorflow.data.transforms import evaluation_batch
 from thorflow.errors import InputError
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Device
+from thorflow.storage.folder import Folder
 from thorflow.workloads.predicting.image_files import FoundImage, ImageFiles
 from thorflow.workloads.predicting.in_memory import picture_of
 from thorflow.workloads.predicting.omissions import Omissions
 from thorflow.workloads.predicting.predictor import Batch, Predictor
 from thorflow.workloads.predictions import Json
 
+DRAWN_SIDE = 1024
+PICTURE = "picture"
 _BATCH_PIXELS = 64 * 224**2
 _LARGEST_BATCH = 256
 
@@ -31,8 +37,12 @@ _Reading = tuple[str | None, Future]
 class ImagePredictor(Predictor):
     """A subclass's `answers` gets a list of what `prepare` gave."""
 
+    takes_bytes = True
+
     def __init__(self, version: ModelVersion, device: Device) -> None:
         super().__init__(version, device)
+        self._pictures: Folder | None = None
+        self._drawn = 0
         self._store = version.bundle.folder.store
         by_pixels = _BATCH_PIXELS // self.model.preprocessing.size**2
         self._batch_size = max(1, min(by_pixels, _LARGEST_BATCH))
@@ -40,6 +50,40 @@ class ImagePredictor(Predictor):
     def prepare(self, image: Picture) -> Any:
         """Each image goes through it as it is read, on any thread, and is then let go."""
         return evaluation_batch([image], self.model.preprocessing)[0]
+
+    def example(self) -> np.ndarray:
+        return np.zeros((64, 64, 3), np.uint8)
+
+    def draw_into(self, folder: str) -> None:
+        """Its `answers` then gives each image's JPEG file under the key `PICTURE`."""
+        self._pictures = Folder(folder)
+        if self._pictures.children():
+            raise InputError(
+                f"{self._pictures.url} is not empty. Give a new folder for the pictures."
+            )
+
+    def to_draw_on(self, image: Picture) -> Image.Image | None:
+        if self._pictures is None:
+            return None
+        small = Image.fromarray(np.asarray(image))
+        small.thumbnail((DRAWN_SIDE, DRAWN_SIDE))
+        return small
+
+    def stream(self, inputs: Any, **options: Any) -> Iterator[Json]:
+        for prediction in super().stream(inputs, **options):
+            if self._pictures:
+                prediction[PICTURE] = self._store_picture(self._pictures, prediction)
+            yield prediction
+
+    def _store_picture(self, folder: Folder, prediction: Json) -> str:
+        """Numbered, since images in several folders may share a name."""
+        if PICTURE not in prediction:
+            raise InputError(f"{self.name} draws no pictures.")
+        self._drawn += 1
+        stem = posixpath.splitext(posixpath.basename(prediction["image"] or "image"))[0]
+        name = f"{self._drawn:05}-" + re.sub(r"[^\w.-]", "_", stem)[:60] + ".jpg"
+        folder.write(name, prediction[PICTURE])
+        return folder.url_of(name)
 
     def batches(self, inputs: Iterable[Any], omissions: Omissions) -> Iterator[Batch]:
         with contextlib.ExitStack() as cleanup:

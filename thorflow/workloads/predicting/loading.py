@@ -17,6 +17,8 @@ def load_predictor(model: str, store: str | None, device: str) -> Predictor:
     if device not in _DEVICES:
         raise InputError(f"The device is {device!r}, but must be one of {', '.join(_DEVICES)}.")
     with using_model(model, Settings().store if store is None else store) as version:
-        workload = workload_named(version.record.workload)
-        kind = pkgutil.resolve_name(workload.predictions.predictor)
-        return kind(version, choose_device(device))
+        return predictor_of(version.record.workload)(version, choose_device(device))
+
+
+def predictor_of(workload: str) -> type[Predictor]:
+    return pkgutil.resolve_name(workload_named(workload).predictions.predictor)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from thorflow.errors import DivergedError, InputError
+from thorflow.records.model import ModelRef
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Device
 from thorflow.workloads.calibration.precision import Threshold, lowest_threshold, shown_precision
@@ -28,12 +29,28 @@ class Batch(NamedTuple):
 class Predictor(ABC):
     """A subclass reads all that it needs from the store in its constructor."""
 
+    takes_bytes = False
+    """Whether a file's bytes will do in place of its path."""
+
     def __init__(self, version: ModelVersion, device: Device) -> None:
         self.name = str(version)
         self.model = version.ref
         self.classes = self.model.classes
         self.device = device
         self._rank: KeptRank | None = None
+
+    @classmethod
+    def files_to_publish(cls, model: ModelRef) -> dict[str, bytes]:
+        """Whatever it would otherwise need MindSpore to make."""
+        return {}
+
+    def example(self) -> Any:
+        """A made-up input with which to warm it up, if there is one."""
+        return None
+
+    def rows_in(self, path: str) -> Iterator[Json]:
+        """A table's rows as dictionaries, in the order of their predictions."""
+        return iter(())
 
     def predict(self, inputs: Any, *, top: int = TOP, precision: float | None = None) -> Any:
         """A dictionary for one sample. For a list, folder, archive or table, a list of them.
@@ -106,7 +123,7 @@ class Predictor(ABC):
 
     def draw_into(self, folder: str) -> None:
         """From now on, also writes a picture of each prediction there."""
-        raise InputError(f"{self.name} finds no boxes, so there is nothing to draw.")
+        raise InputError(f"{self.name} takes no images, so there is nothing to draw.")
 
     def is_several(self, given: Any) -> bool:
         return isinstance(given, Iterable) and not isinstance(given, str | bytes | dict)

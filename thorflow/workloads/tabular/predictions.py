@@ -17,6 +17,10 @@ class RowPredictions(Predictions):
     def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
         return ranked_predictions(raw, model.classes, top, model.calibration)
 
+    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
+        labels = outputs > model.threshold if len(model.classes) == 2 else outputs
+        return np.array(model.classes)[labels.astype(int)]
+
     def describe(self, prediction: Json) -> str:
         return describe_ranked(prediction["row"], prediction)
 
@@ -35,6 +39,9 @@ class NumberRowPredictions(Predictions):
 
     def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
         return number_predictions(raw, model)
+
+    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
+        return outputs
 
     def describe(self, prediction: Json) -> str:
         return describe_number(prediction["row"], prediction)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from thorflow.data.ledger import Ledger
 from thorflow.data.sheet import Sheet, place_in
@@ -20,6 +21,7 @@ from thorflow.workloads.calibration.applying import two_logits
 from thorflow.workloads.predicting.omissions import Omissions
 from thorflow.workloads.predicting.predictor import Batch, Predictor
 from thorflow.workloads.predictions import Json
+from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.features import features
 from thorflow.workloads.tabular.given_rows import read_given
 from thorflow.workloads.tabular.rows import as_records, read_rows
@@ -52,6 +54,18 @@ class RowClassifier(Predictor):
                     f"{self.name} takes a table's path or URL, or a dictionary for each row, "
                     f"not a {kind.__name__}."
                 )
+
+    def example(self) -> Json:
+        assert self.model.columns is not None
+        return dict.fromkeys(self.model.columns.features)
+
+    def rows_in(self, path: str) -> Iterator[Json]:
+        columns = self.model.columns
+        assert columns is not None
+        table = FeatureTable(Sheet(path), columns, labelled=False)
+        for batch in table.batches():
+            cells = [batch.columns[table.place(name)] for name in columns.features]
+            yield from pa.table(cells, names=list(columns.features)).to_pylist()
 
     def answers(self, inputs: np.ndarray, top: int) -> list[Json]:
         return self.answers_for(self._logits(inputs), top)

@@ -1,4 +1,4 @@
-"""Boxes on a picture."""
+"""Boxes and captions on a picture."""
 
 import io
 from collections.abc import Iterable

@@ -1,0 +1,1 @@
+"""Runs and models for MLflow, which is an extra. No flow imports this."""
