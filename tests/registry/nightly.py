@@ -15,7 +15,7 @@ from thorflow.records.evaluation import Evaluation
 from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
 from thorflow.records.record import Record
-from thorflow.records.run import Trained
+from thorflow.records.run import Trained, TrainResult
 from thorflow.registry import promotion
 from thorflow.registry.curves import Curves
 from thorflow.registry.gate import seen_samples
@@ -84,7 +84,9 @@ def _train(run, settings, data, skill):
     write_trained(run.folder, weights, {"momentum": np.zeros(1)}, Curves.empty(1), COUNTS)
     trained, preprocessing = open_trained(run.folder), settings.data.preprocessing
     spec = ModelSpec(model=settings.model, classes=data.classes, preprocessing=preprocessing)
-    return spec.with_weights(trained.url(WEIGHTS), trained.sha256(WEIGHTS))
+    model = spec.with_weights(trained.url(WEIGHTS), trained.sha256(WEIGHTS))
+    run.forget("train")
+    return run.once("train", TrainResult, lambda: TrainResult(model=model, **dict(COUNTS))).model
 
 
 def _publish(run, settings, data, model):
