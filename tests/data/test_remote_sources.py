@@ -41,6 +41,10 @@ def sftp(tmp_path, monkeypatch):
         f"ListenAddress 127.0.0.1:{port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\n"
         "StrictModes no\nPidFile none\nSubsystem sftp internal-sftp\n"
     )
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".ssh").mkdir()
+    public = key.with_suffix(".pub").read_text()
+    (tmp_path / ".ssh/known_hosts").write_text(f"[127.0.0.1]:{port} {public}")
     only_this_key = {"key_filename": str(key), "look_for_keys": False, "allow_agent": False}
     monkeypatch.setitem(fsspec.config.conf, "sftp", only_this_key)
     with subprocess.Popen([SSHD, "-D", "-f", tmp_path / "sshd_config"]) as server:
@@ -92,3 +96,16 @@ def test_it_gives_the_same_dataset_and_is_no_store(
 def test_a_refused_login_is_bad_input(sftp, tmp_path):
     with pytest.raises(InputError, match="Can't log in"):
         prepare(sftp.replace(getpass.getuser(), "nobody-here", 1), f"{tmp_path}/store")
+
+
+@pytest.mark.parametrize("chain", ["", "zip://::"])
+def test_a_host_key_that_is_unknown_or_has_changed_is_refused(sftp, tmp_path, chain):
+    known = tmp_path / ".ssh/known_hosts"
+    host = known.read_text().split()[0]
+    subprocess.run(
+        ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "b"], check=True
+    )
+    for line, words in ((f"{host} {(tmp_path / 'b.pub').read_text()}", "differs"), ("", "has no")):
+        known.write_text(line)
+        with pytest.raises(InputError, match=words):
+            Folder(f"{chain}{sftp}/packed.zip")

@@ -41,6 +41,7 @@ def test_nights_with_a_new_class_a_lost_one_and_a_damaged_shard(recipe, tmp_path
     assert night("wednesday", restart_from="publish").version == 2
     assert "Published colours@2" in caplog.text
     assert "Training" not in caplog.text
+    assert not list(tmp_path.glob("store/runs/*/*/trained/*weights*"))
 
     # The source is half copied. The refused run then pushes the champion's out of retention.
     for split in ("train", "val"):

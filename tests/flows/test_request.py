@@ -1,6 +1,9 @@
 """Which settings a run uses. Each stops where it would wait for its lock."""
 
 import contextlib
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -104,3 +107,27 @@ def test_the_settings_of_an_unknown_run_are_refused(recipe, run):
 def test_a_space_at_the_end_of_a_path_is_shown(recipe, tmp_path):
     with pytest.raises(InputError, match=f"'{tmp_path}/images '"):
         train(recipe, data_source=f"{tmp_path}/images ")
+
+
+def test_a_line_end_after_a_path_is_no_part_of_it(begun, tmp_path):
+    shown = shown_settings(begun + "\n", data_source=f"{tmp_path}/images\r\n")
+    assert f"| data.source | {tmp_path}/images |" in shown
+
+
+def test_a_field_that_is_emptied_in_a_copy_takes_the_value_that_its_hint_gives(recipe, monkeypatch):
+    deployed = {"recipe": recipe, "overrides": {"train.batch_size": "3", "data.source": "/photos"}}
+    this = SimpleNamespace(flow_run=SimpleNamespace(id="first"), deployed=deployed)
+    first = Request.read(deployed | {"settings_of": None, "batch_size": 9}, this)
+    recorded = first.whole_parameters({})
+    monkeypatch.setattr("thorflow.flows.request.parameters_of", lambda _: recorded)
+    copy = Request.read(recorded | {"batch_size": None, "data_source": ""}, this).settings
+    assert (copy.train.batch_size, copy.data.source) == (3, "/photos")
+
+
+def test_a_flow_that_python_calls_turns_analytics_off():
+    program = (
+        "import thorflow.flows.train, prefect.settings as s;"
+        "print(s.get_current_settings().server.analytics_enabled)"
+    )
+    bare = {k: v for k, v in os.environ.items() if "ANALYTICS" not in k}
+    assert subprocess.check_output([sys.executable, "-c", program], env=bare) == b"False\n"

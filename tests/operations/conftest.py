@@ -1,6 +1,7 @@
 import contextlib
 import http.server
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from tests.s3 import new_bucket
 from tests.support import is_alive, tiny_recipe, wait_for, write_colours
 from thorflow.cluster.plan import free_port
 from thorflow.deployments import automations
+from thorflow.tasks.summary import STATE_NAMES
 
 BIN = Path(sys.executable).parent
 
@@ -115,7 +117,16 @@ class Served:
                 each["name"] for each in self.api("GET", f"/flow_run_states/?flow_run_id={run}")
             ]
 
-        self.wait(lambda: states().count(state) >= times)
+        names = {state, *STATE_NAMES.values()} if state == "Completed" else {state}
+        self.wait(lambda: sum(name in names for name in states()) >= times)
+
+    def model_page(self):
+        keyed = {"artifacts": {"key": {"like_": "model-colours-%"}}}
+        return self.api("POST", "/artifacts/filter", keyed)
+
+    def errors(self, run):
+        query = {"flow_run_id": {"any_": [run]}, "level": {"ge_": logging.ERROR}}
+        return [each["message"] for each in self.api("POST", "/logs/filter", {"logs": query})]
 
     def wait(self, condition):
         try:

@@ -35,7 +35,9 @@ def config(pytestconfig):
 def test_ports_are_on_loopback_and_the_worker_s_command_is_valid(config):
     services = json.loads(config(PASSWORDS).stdout)["services"]
     ports = [port for service in services.values() for port in service.get("ports", [])]
-    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 2
+    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 3
+    served = call_made(shlex.join(services["endpoint"]["command"]), "endpoint.endpoint")
+    assert served["model"] == "demo@champion"
     call = call_made(shlex.join(services["worker"]["command"]), "commands.serve")
     assert call["options"].cron == "0 2 * * *"
 

@@ -18,6 +18,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from tests.support import is_alive, ranks_of
 from thorflow.deployments import automations
 from thorflow.deployments.stragglers import resume_stragglers
+from thorflow.registry import promotion
 from thorflow.registry.locks import Locks
 from thorflow.registry.versions import Registry
 from thorflow.storage.folder import Folder
@@ -98,8 +99,10 @@ def pick_from_menu(page, run, action):
     page.get_by_role("menuitem", name=action).click()
 
 
-def act_on(page, run, action):
+def act_on(page, run, action, seconds=None):
     pick_from_menu(page, run, action)
+    if seconds:
+        page.get_by_label("Timeout (seconds)").fill(str(seconds))
     with page.expect_response(re.compile(r"/(set_state|resume)$")) as answered:
         page.get_by_role("button", name=action).click()
     assert answered.value.ok, answered.value.text()
@@ -155,7 +158,7 @@ def test_every_field_of_both_forms_can_be_filled_in(served, page):
     type_into(page, {"Model's name": "my pets"})
     page.get_by_role("button", name="Submit").click()
     expect(field(page, "Model's name")).to_contain_text("up to 99 letters", timeout=90_000)
-    assert "[A-Za-z" not in page.inner_text("body")
+    assert not re.search(r"\[A-Za-z|`", page.inner_text("body"))
 
     common = {"Images": "photos", "Store": "models", "Ranks": "2", "Credentials block": "secret/s3"}
     given = {"data_source": "photos", "store": "models", "ranks": 2, "credentials": "secret/s3"}
@@ -229,6 +232,58 @@ def test_the_ui_shows_the_report_s_charts(served, page, champion):
     for chart in ("Training loss", "Images a second"):
         expect(page.get_by_alt_text(chart)).to_have_js_property("naturalWidth", 480, timeout=90_000)
     assert "base64" not in page.inner_text("body")
+    assert page.get_by_alt_text("Confusion matrix").evaluate("image => image.naturalWidth") > 0
+    page.goto(page.get_by_role("link", name="Open it as a page").get_attribute("href"))
+    assert page.title() == str(champion)
+
+
+def test_the_morning_check_and_a_way_back(served, page, champion):
+    def shown():
+        pages = served.model_page()
+        return len(pages) == 1 and pages[0]["description"]
+
+    registry = Registry(served.store, "colours")
+    run = served.api("GET", f"/flow_runs/{champion.record.run_id}")
+    assert re.fullmatch(r"colours \d{4}-\d\d-\d\d \d\d:\d\d", run["name"])
+    assert run["state_name"] == "Promoted" and run["tags"] == ["thorflow"]
+    assert run["state"]["message"].startswith(f"{champion} was promoted, with Top-1 ")
+    if registry.latest.version() == champion.number:
+        served.wait_until(served.run("train/on-demand", epochs=0.2), "Completed")
+    before, latest = registry.champion.version(), registry.latest.version()
+
+    # While a run keeps the first worker busy.
+    busy = served.run("train/on-demand", epochs=5000, name="busy")
+    served.wait(
+        lambda: any("Training" in t for t in served.api("GET", f"/flow_runs/{busy}")["tags"])
+    )
+    served.wait_until(served.run("promote/on-demand", reason="To try it."), "Completed")
+    assert f"colours@{latest}," in shown()
+    served.api("POST", f"/flow_runs/{busy}/set_state", {"state": {"type": "CANCELLING"}})
+    served.wait_until(busy, "Cancelled")
+
+    open_form(served, page, "rollback/on-demand")
+    type_into(page, {"Why": "It calls <b>red</b> blue."})
+    served.wait_until(submit(page)["id"], "Completed")
+    assert registry.champion.version() == before
+    page.goto("/v2/artifacts")
+    page.get_by_text(served.model_page()[0]["key"]).click()
+    page.goto(f"/v2/artifacts/artifact/{served.model_page()[0]['id']}")
+    for text in (f"The champion is colours@{before},", "It calls <b>red</b> blue.", "To try it."):
+        expect(page.get_by_text(text).last).to_be_visible(timeout=90_000)
+    plot = page.get_by_alt_text("each version on its own")
+    expect(plot).to_have_js_property("naturalWidth", 640, timeout=90_000)
+    page.goto("about:blank")
+
+    promotion.lift_hold(registry, "someone")  # As a command does that knows of no server.
+    served.wait(lambda: shown() and "holds" not in shown())
+
+
+def test_a_pause_that_another_server_has_failed_goes_on(served):
+    served.api("PATCH", "/work_pools/thorflow", {"is_paused": True})
+    run = served.run("train/on-demand")
+    state = {"type": "FAILED", "message": "The flow was paused and never resumed."}
+    served.api("POST", f"/flow_runs/{run}/set_state", {"state": state, "force": True})
+    served.wait_until(run, "Resuming")
 
 
 def test_of_two_late_runs_the_newer_executes_and_finds_nothing_changed(served, champion):
@@ -259,7 +314,9 @@ def test_a_worse_candidate_leaves_the_champion_and_is_reported(served, champion,
     registry = Registry(served.store, "colours")
     worse, best = registry.latest.version() + 1, registry.champion.version()
     run = served.run("train/on-demand", epochs=0.2, overrides={"optimizer.rate.peak": 1e-9})
-    served.wait_until(run, "Completed")
+    served.wait_until(run, "Refused")
+    said = served.api("GET", f"/flow_runs/{run}")["state"]["message"]
+    assert said.startswith(f"colours@{worse} was refused, with Top-1 ") and "`" not in said
     assert (registry.latest.version(), registry.champion.version()) == (worse, best)
     (message,) = served.wait(lambda: [text for text in inbox.messages if "champion" in text])
     assert re.match(
@@ -361,6 +418,7 @@ def a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled(serv
 
     rank = next_checkpoint()
     stops = count_in_log(served, "Stopping with a checkpoint")
+    errors = served.errors(run)
     act_on(page, run, "Pause")
     served.wait(lambda: not is_alive(rank) and not Locks(served.store, "colours").holder())
     assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
@@ -373,6 +431,9 @@ def a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled(serv
     assert served.api("GET", f"/flow_runs/{run}")["state_name"] == "Suspended"
     act_on(page, run, "Resume")
     resumed(resumes + 3)
+    next_checkpoint()
+    act_on(page, run, "Pause", seconds=20)
+    resumed(resumes + 4)
 
     rank = next_checkpoint()
     stops = count_in_log(served, "Stopping with a checkpoint")
@@ -381,6 +442,9 @@ def a_run_outlives_its_process_its_server_and_a_pause_and_then_is_cancelled(serv
     served.wait(lambda: not is_alive(rank))
     assert count_in_log(served, "Stopping with a checkpoint") == stops + 1
     assert [name for name, _ in served.artifacts(run, "progress")].count("Training") == 1
+    assert served.errors(run) == errors
+    states = served.api("GET", f"/flow_run_states/?flow_run_id={run}")
+    assert "FAILED" not in {each["type"] for each in states}
 
 
 def a_retry_and_a_copy_keep_the_settings_that_serve_has_lost(served, page, champion):

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -86,9 +87,12 @@ def test_the_gallery_shows_the_surest_mistakes_with_their_files(with_gallery, tm
 def test_names_of_classes_and_files_stay_text(with_gallery):
     report = with_gallery()
     markdown = MarkdownIt().enable("table").render(as_markdown(report))
-    for html in (render("page.html", report=report), markdown):
+    for html, pictures in ((render("page.html", report=report), 6), (markdown, 7)):
         assert "<img src=x>" not in html and "<a " not in html
-        assert f"red/{AS_HTML}.png" in html and html.count("<img ") == 6
+        assert f"red/{AS_HTML}.png" in html and html.count("<img ") == pictures
+    assert not ElementTree.fromstring(render("matrix.svg", part=report.details[0])).findall(
+        ".//{*}img"
+    )
 
 
 def test_a_damaged_dataset_costs_only_the_gallery(with_gallery, tmp_path, caplog):

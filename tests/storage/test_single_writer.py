@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from fsspec.implementations.dirfs import DirFileSystem
 
 from tests.storage.obs import HOST, Obs
 from tests.support import publish
+from thorflow.cli.main import main
 from thorflow.errors import InputError
 from thorflow.registry import locks
 from thorflow.registry.locks import Locks
@@ -103,3 +105,28 @@ def test_a_store_is_judged_by_what_it_implements(tmp_path):
     assert not has_exclusive_create(huawei)
     assert not has_exclusive_create(DirFileSystem(str(tmp_path), fsspec.filesystem("file")))
     assert has_exclusive_create(fsspec.filesystem("s3", endpoint_url="http://127.0.0.1:1"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "models promote net@1",
+        "models rollback net --to 1",
+        "models prune net --keep-versions 1",
+        "store check --repair",
+    ],
+)
+def test_a_command_that_moves_an_alias_waits_for_whoever_is_moving_one(
+    tmp_path, prefect_server, monkeypatch, command
+):
+    monkeypatch.setenv(SINGLE_WRITER_VARIABLE, "1")
+    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.1)
+    store = str(tmp_path)
+    for run in "abc":
+        publish(store, run)
+    events = []
+    lock = Locks(store, "net" + locks.OF_ALIASES).take("night")
+    timer = threading.Timer(1, lambda: (events.append("released"), lock.end()))
+    timer.start()
+    assert main([*command.split(), "--store", store]) == 0
+    assert events == ["released"]

@@ -184,3 +184,13 @@ def test_a_reader_that_leaves_early_causes_no_traceback(predict):
     run = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
     os.close(writing)
     assert (run.returncode, run.stderr) == (1, "")
+
+
+def test_control_characters_in_a_name_are_shown_and_not_obeyed(pets, tmp_path, capsys):
+    (tmp_path / "odd").mkdir()
+    (tmp_path / "odd/a\nb\x1b[2J.png").write_bytes(encode(photo(0)))
+    (tmp_path / "odd/c\nd\x1b[2J.png").write_bytes(b"no image")
+    assert main(["predict", "pets@latest", "odd"]) == 1
+    output, log = capsys.readouterr()
+    assert output.startswith("odd/a\\nb\\x1b[2J.png: ") and output.count("\n") == 1
+    assert "odd/c\\nd\\x1b[2J.png" in log and "\x1b" not in log
