@@ -14,6 +14,7 @@ from tests.endpoint.running import ask, endpoint, metrics_of
 from tests.support import write_colours
 from thorflow.cli.main import main
 from thorflow.flows.train import train
+from thorflow.records.results import Quantization
 from thorflow.registry.versions import resolve_model
 
 SEEING = "hf:timm/resnet18.a1_in1k"
@@ -86,7 +87,7 @@ def test_one_command_serves_the_first_night_and_each_warm_start(tmp_path, caplog
     assert second.metrics["macro_recall"] > 0.9
 
 
-def test_the_documented_script_and_all_that_its_model_can_do(pytestconfig, capsys):
+def test_the_documented_script_and_all_that_its_model_can_do(pytestconfig, capsys, monkeypatch):
     page = (pytestconfig.rootpath / "docs/predict.md").read_text()
     script = re.search(r"## Train and use it in one script.*?```python\n(.*?)```", page, re.S)[1]
     assert len(script.splitlines()) <= 10
@@ -107,6 +108,12 @@ def test_the_documented_script_and_all_that_its_model_can_do(pytestconfig, capsy
     assert (
         "classes" in onnxruntime.InferenceSession("small.onnx").get_modelmeta().custom_metadata_map
     )
+
+    with monkeypatch.context() as patch:
+        worse = Quantization(**int8 | {"scores": (0.9, 0.88)})
+        patch.setattr("thorflow.workloads.classification.quantizing.quantize", lambda *_: worse)
+        assert main(["models", "export", "pets@1", "refused.onnx", "--int8"]) == 2
+    assert "past --tolerance 0.01" in capsys.readouterr().err and not Path("refused.onnx").exists()
 
     with endpoint("pets@champion", "thorflow-store", may_trace=False) as client:
         assert ask(client, *[Path("new.png").read_bytes()] * 40).json()["model"] == "pets@1"

@@ -1,5 +1,6 @@
 """Shows the reports in a store, since Prefect's UI can link to no file."""
 
+import asyncio
 import re
 from uuid import UUID
 
@@ -28,8 +29,9 @@ def with_pages(prefect: FastAPI) -> FastAPI:
         headers = {key: value for key, value in request.headers.items() if key == "authorization"}
         of_run = {"artifacts": {"flow_run_id": {"any_": [str(flow_run)]}}}
         async with httpx.AsyncClient(transport=httpx.ASGITransport(prefect)) as api:
-            found = await api.post(
-                "http://prefect/api/artifacts/filter", json=of_run, headers=headers
+            # As a task of its own, since Prefect lets each have only one request under way.
+            found = await asyncio.create_task(
+                api.post("http://prefect/api/artifacts/filter", json=of_run, headers=headers)
             )
         for artifact in found.json() if found.is_success else ():
             place = _PAGE.fullmatch((artifact.get("metadata_") or {}).get("page", ""))

@@ -49,12 +49,14 @@ def describe_nights(registry: Registry, link: Callable[[ModelRecord], Link | Non
         (str(r.version), in_words(r.created), shown(r), _ROLES[role(r)], link(r) or "")
         for r in reversed(records)
     ]
-    history = [(in_words(m.time), str(m.version), m.by, m.reason) for m in reversed(moves)]
+    history = [
+        (str(m.version), f"{in_words(m.time)}, by {m.by}: {m.reason}") for m in reversed(moves)
+    ]
     points = [(r.version, s, role(r)) for r in records if (s := _score(r, metric)) is not None]
     return Report(
         registry.name,
         [
-            Table("The champion's moves", ("When", "To", "By", "Why"), history),
+            Table("The champion's moves", ("To", "When and why"), history),
             Table("The versions", ("Version", "Published", title, "Role", "More"), nights),
         ],
         f"{summary}\nTo change that, run the deployment of the flow rollback or promote.",

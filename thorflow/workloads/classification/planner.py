@@ -33,6 +33,8 @@ _IMBALANCE = 10
 STAGES = 4
 _FEWEST_TO_UNFREEZE = 100
 _SHORTER_AT_NIGHT = 4
+_INTERVAL_AT_NIGHT = 16
+"""A short run would otherwise spend half its time on THOR's refreshes."""
 _HELD_ONE_IN = 10
 _FEWEST_HELD = 10
 _MANY_FOR_THE_CHECK = 5000
@@ -89,9 +91,11 @@ class ImagePlanner(Planner):
         """Fewer epochs than usual for a warm start, and for what is left of a budget."""
         train = settings.train
         batch = self.batch_size(samples)
+        choices: dict[str, JsonValue] = {}
         usual = epochs = self.steps(samples, batch) * batch / samples
         if train.fit_head and not train.new_head and keeps_activations(settings, samples):
             epochs = max(1, usual / _SHORTER_AT_NIGHT)
+            choices["optimizer.thor.interval"] = _INTERVAL_AT_NIGHT
         if train.budget_minutes and (each := self.seconds_per_sample(settings, plan)):
             passes = 1 + bool(train.candidates)
             left = 60 * train.budget_minutes - passes * samples * _forward_seconds(settings, plan)
@@ -99,7 +103,7 @@ class ImagePlanner(Planner):
             if affordable < 1 and train.fit_head and "train.frozen_stages" in settings.automatic:
                 return {"train.frozen_stages": STAGES, "train.epochs": 1}
             epochs = min(epochs, max(0.5, affordable))
-        return {"train.epochs": round(epochs, 1)} if epochs < usual else {}
+        return choices | ({"train.epochs": round(epochs, 1)} if epochs < usual else {})
 
     def trained_samples(self, settings: Settings, dataset: PreparedDataset) -> int:
         if settings.train.fit_head:
@@ -158,9 +162,8 @@ class ImagePlanner(Planner):
             return None
         trained = 1 - settings.train.frozen_stages / STAGES
         frozen = 0 if keeps_activations(settings, 0) else 1 - trained
-        return forward * (
-            frozen + 3 * max(trained, 0.01)
-        )  # A backward pass costs two forward ones.
+        # A backward pass costs two forward ones.
+        return forward * (frozen + 3 * max(trained, 0.01))
 
 
 def keeps_activations(settings: Settings, samples: int) -> bool:

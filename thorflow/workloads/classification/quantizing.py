@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _TO_CALIBRATE = 128
 _MOST_SCORED = 5000
 _BATCH = 4
+_ONLY_ERRORS = 3
 
 
 def quantize(
@@ -88,23 +89,19 @@ class _Calibration:
 
 
 def _to_int8(file: Path, batches: Iterator[dict[str, np.ndarray]]) -> None:
-    onnx_runtime()
+    onnx_runtime().set_default_logger_severity(_ONLY_ERRORS)
     from onnxruntime import quantization
 
     metadata = {each.key: each.value for each in onnx.load(file).metadata_props}
     folded = file.with_name("folded.onnx")
     quantization.quant_pre_process(file, folded, skip_symbolic_shape=True)
     graph = onnx.load(folded).graph
-    options: dict[str, Any] = {"op_types_to_quantize": ["Conv", "Add", "MaxPool", "Relu"]}
+    options: dict[str, Any] = {"op_types_to_quantize": ["Conv", "Gemm", "Add", "MaxPool", "Relu"]}
     if any(node.op_type == "LayerNormalization" for node in graph.node):
         # Their shortcuts have a few huge channels, beside which the others would round to 0.
-        options = {
-            "op_types_to_quantize": ["MatMul"],
-            "extra_options": {
-                "MatMulConstBOnly": True,
-                "OpTypesToExcludeOutputQuantization": ["MatMul"],
-            },
-        }
+        products = ["MatMul", "Gemm"]
+        only_inputs = {"MatMulConstBOnly": True, "OpTypesToExcludeOutputQuantization": products}
+        options = {"op_types_to_quantize": products, "extra_options": only_inputs}
     quantization.quantize_static(
         folded,
         file,
