@@ -21,7 +21,7 @@ def pytest_addoption(parser):
 # These go first, so that no worker is left alone with a long file at the end.
 SLOW = ("operations", "cluster", "workloads", "cli", "flows", "ascend", "training", "models")
 LONG = {
-    "ascend": "first_use lean_step operators",
+    "ascend": "fast_recipe first_use lean_step operators",
     "cli": "convert doctor end_to_end main stopping",
     "cluster": "kubernetes launch out_of_memory ssh",
     "endpoint": "following",
