@@ -1,10 +1,11 @@
-"""Runs `faster-rcnn` beside torchvision on blood cells and on photos, and makes other data for it.
+"""Runs `faster-rcnn` beside torchvision on blood cells, cards and photos, and makes other data.
 
 Each result is saved, so a stopped command continues where it was.
 """
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -35,6 +36,22 @@ PEER_ON_PHOTOS = {
     "sides": [384, 384],
     "anchors": [32, 64, 128, 256],
 }
+PEER_ON_CARDS = PEER_ON_PHOTOS | {
+    "classes": ["ace", "jack", "king", "nine", "queen", "ten"],
+    "epochs": 3,
+}
+
+
+def as_voc(source: Path, root: Path) -> None:
+    """From train and val folders in which each photo has its XML file beside it."""
+    for name in ("Annotations", "JPEGImages", "ImageSets/Main"):
+        (root / name).mkdir(parents=True)
+    for folder, split in (("train", "trainval"), ("val", "test")):
+        files = sorted((source / folder).glob("*.xml"))
+        for file in files:
+            shutil.copy(file, root / "Annotations")
+            shutil.copy(file.with_suffix(".jpg"), root / "JPEGImages")
+        (root / f"ImageSets/Main/{split}.txt").write_text("\n".join(file.stem for file in files))
 
 
 def in_torch(python: str, script: str, *arguments: object) -> bytes:
@@ -55,7 +72,9 @@ def main() -> None:
     race.add_argument("bccd", type=Path)
     photos = modes.add_parser("photos", help="six epochs, on photos that DETR labels")
     photos.add_argument("imagenet_sample", type=Path)
-    for mode in (race, photos):
+    cards = modes.add_parser("cards", help="on the playing cards, with the recipe untouched")
+    cards.add_argument("cards", type=Path)
+    for mode in (race, photos, cards):
         needs = "one with torchvision, timm, pycocotools and transformers"
         mode.add_argument("--torch-python", default=sys.executable, help=needs)
     tune = modes.add_parser("tune", help="one trial on train and val")
@@ -80,6 +99,9 @@ def main() -> None:
     python = arguments.torch_python
     if arguments.mode == "race":
         source, changes, job = arguments.bccd.absolute(), AS_THE_PEER, PEER_ON_CELLS
+    elif arguments.mode == "cards":
+        source = sets.made(work / "cards", partial(as_voc, arguments.cards))
+        changes, job = {}, PEER_ON_CARDS
     else:
         label = partial(in_torch, python, "label_photos.py", arguments.imagenet_sample)
         source, job = sets.made(work / "photos", label), PEER_ON_PHOTOS

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from tests.endpoint.running import ask, endpoint
 from tests.flows.test_faults import faults
 from tests.plugins import install
 from tests.support import device, encode
@@ -78,6 +79,9 @@ def test_it_trains_on_two_ranks_resumes_is_gated_reports_and_predicts(
     assert main(["predict", "light@champion", "images/val/0.6/0.png", "--json"]) == 0
     (prediction,) = json.loads(capsys.readouterr().out)["predictions"]
     assert prediction["brightness"] == pytest.approx(0.6, abs=0.1)
+    with endpoint("light@champion", first.store) as client:
+        (served,) = ask(client, Path("images/val/0.6/0.png").read_bytes()).json()["predictions"]
+    assert served == prediction | {"input": "a.png"}
     for line in ("models list", "models show light@champion"):
         assert main(line.split()) == 0
         assert "Mean absolute error" in capsys.readouterr().out

@@ -39,7 +39,7 @@ class Predictions:
 
     def note_guess(self, folder: Path, name: str, prediction: Json) -> Path:
         """Records it as a label that a person can correct, and returns where the image belongs."""
-        return folder / re.sub(r"^\.|[/\\\0]", "_", str(prediction["label"]))[:60] / name
+        return folder / re.sub(r"^\.|[/\\\0]", "_", str(prediction["label"])) / name
 
     def describe(self, prediction: Json) -> str:
         return "  ".join(f"{key}: {value}" for key, value in prediction.items())

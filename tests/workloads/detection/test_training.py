@@ -10,10 +10,13 @@ import psutil
 import pytest
 import safetensors.numpy
 from PIL import Image
+from playwright.sync_api import expect
 from pycocotools.coco import COCO
 from scipy.special import expit
 
 import thorflow
+from tests.browser import browser_page
+from tests.endpoint.running import ask, endpoint, metrics_of
 from tests.support import device, ranks_of
 from tests.workloads.detection import reference
 from tests.workloads.detection.sources import TINY_RECIPE, scenes, write_coco
@@ -171,12 +174,25 @@ def test_it_is_published_gated_started_from_and_used(recipe, prefect_server, cap
     )
     assert coco.anns[1]["bbox"][:2] == [float(rows[0]["xmin"]), float(rows[0]["ymin"])]
 
+    files = sorted(Path("scenes/val2017").iterdir())
+    options = "--keep-unsure=unsure", "--unsure-below=1"
+    with endpoint("boxes@champion", first.store, *options, may_trace=False) as client:
+        served = ask(client, *map(Path.read_bytes, files)).json()["predictions"]
+        assert metrics_of(client)['thorflow_drifted{signal="answers"}'] == 0
+        sure = [box for box in served[5]["boxes"] if box["score"] >= 0.5]
+        with browser_page() as page:
+            page.goto(str(client.base_url))
+            page.set_input_files("#files", files[5])
+            expect(page.locator(".box")).to_have_count(len(sure), timeout=30_000)
+    assert [each["boxes"] for each in served] == [each["boxes"] for each in model.predict(files)]
+    assert main(["prepare", "unsure", "--set", "workload=detection"]) == 0
+
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"data.augmentation.mixup": 1}, "does not take data.augmentation.mixup"),
-        ({"model.name": "resnet20"}, "a detector takes resnet18"),
+        ({"model.name": "resnet20"}, "a detector takes .*resnet18"),
         ({"model.detector.schedule": "four_stages"}, "four stages take 12"),
     ],
 )

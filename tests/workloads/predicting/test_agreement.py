@@ -154,7 +154,7 @@ def test_the_manual_s_lines_and_its_onnx_lines_agree(tmp_path, monkeypatch, prep
     assert main(["models", "export", "pets@champion", "pets.onnx"]) == 0
 
     ours, theirs = {}, {}
-    with_thorflow, without = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    with_thorflow, _, without = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     exec(with_thorflow, ours)
     exec(without, theirs)
     expected = chances(ours["model"].predict("cat.jpg", top=len(CLASSES)))
