@@ -83,7 +83,7 @@ def test_automations_past_the_first_page_are_found(prefect_server):
             if automation.name.startswith("A "):
                 client.delete_automation(automation.id)
     names = [each.name for each in present if each.name.startswith("Thorflow")]
-    assert len(names) == len(set(names)) == 4
+    assert len(names) == len(set(names)) == 5
 
 
 def test_a_pending_run_has_time_to_pull_a_large_image(prefect_server):

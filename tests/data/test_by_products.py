@@ -84,7 +84,7 @@ def test_a_tool_s_folders_are_no_classes(write, store, clean, folder):
             | {
                 "labels.csv": as_csv([("file", "label"), *((f"{n}.png", n / 8) for n in range(24))])
             },
-            "regression",
+            "target is a number",
         ),
         (
             photos("{name}")

@@ -98,7 +98,7 @@ def test_a_refused_login_is_bad_input(sftp, tmp_path):
         prepare(sftp.replace(getpass.getuser(), "nobody-here", 1), f"{tmp_path}/store")
 
 
-@pytest.mark.parametrize("chain", ["", "zip://::"])
+@pytest.mark.parametrize("chain", ["", "zip://images/a::"])
 def test_a_host_key_that_is_unknown_or_has_changed_is_refused(sftp, tmp_path, chain):
     known = tmp_path / ".ssh/known_hosts"
     host = known.read_text().split()[0]

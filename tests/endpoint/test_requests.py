@@ -96,9 +96,15 @@ def test_too_much_is_refused_before_it_is_read(client):
     with begun(client, MOST_UPLOAD_BYTES + 1) as connection:
         assert connection.recv(12) == b"HTTP/1.1 413"
     with contextlib.ExitStack() as waiting:
-        for _ in range(MOST_REQUESTS + 1):
+
+        def is_full():
+            # A waiting request is refused if a question has the last place, so each adds one.
             waiting.enter_context(begun(client, 1000))
-        wait_for(lambda: ask(client, PHOTOS[0]).status_code == 503, 30)
+            return ask(client, PHOTOS[0]).status_code == 503
+
+        for _ in range(MOST_REQUESTS):
+            waiting.enter_context(begun(client, 1000))
+        wait_for(is_full, 30)
         assert client.get("/health").json()["status"] == "ok"
     wait_for(lambda: ask(client, PHOTOS[0]).is_success, 30)
 

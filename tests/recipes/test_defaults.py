@@ -82,7 +82,7 @@ def test_other_workloads_get_the_optimizer_of_their_recipe(given, recipe):
 
 def test_a_table_s_length_is_worked_out_in_any_recipe():
     settings = load_settings(None, {"model.name": "wide_deep", "train.batch_size": 64})
-    assert settings.automatic == {"train.epochs"}
+    assert settings.automatic == {"train.epochs", "optimizer.rate.peak", "optimizer.rate.power"}
 
 
 def scores_of(recipe, folder, overrides):

@@ -33,7 +33,8 @@ def test_a_value_takes_the_place_of_auto_and_the_rest_stays_so():
 
 def test_the_hub_gives_what_a_recipe_does_not_name():
     overrides = {"train.start_from": "hf:a/b", "data.preprocessing.std": [1, 1, 1]}
-    assert load_settings(None, overrides).automatic == {"model.name", "data.preprocessing.mean"}
+    from_the_hub = {"model.name", "data.preprocessing.mean", "data.preprocessing.interpolation"}
+    assert load_settings(None, overrides).automatic == from_the_hub
 
 
 def test_a_plan_that_cannot_work_is_warned_of(photos):
@@ -52,6 +53,7 @@ def test_a_plan_that_cannot_work_is_warned_of(photos):
 def test_finetune_s_plan_has_no_warning(photos):
     store, fingerprint = photos
     given_network = {"store": store, "model.name": "resnet18", "data.preprocessing.size": 224}
+    given_network["train.start_from"] = "hf:timm/resnet18.a1_in1k"
     settings = automatic.settle_for_data(load_settings("finetune", given_network), fingerprint)
     plan = plan_training(settings, fingerprint, ONE_CPU)
     assert plan.warnings == [] and plan.seconds > 0

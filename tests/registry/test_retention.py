@@ -60,9 +60,9 @@ def test_only_what_no_alias_rollback_or_unfinished_run_needs_is_removed(store):
 
     assert registry.numbers() == [1, 2, 3, 5]
     assert with_checkpoints(store) == ["e", "f"]
-    # A rollback would need the dataset of a.
-    assert [run for run in datasets if is_whole(store, datasets[run])] == ["a", "b", "e", "f"]
-    assert len(list(Path(store, "shards").iterdir())) == shards - 2
+    # Any version that is left can be made champion, and the gate then needs its dataset.
+    assert [run for run in datasets if is_whole(store, datasets[run])] == list("abcef")
+    assert len(list(Path(store, "shards").iterdir())) == shards - 1
     assert PreparedDataset(store, datasets["f"]).split("val").pixels(0).shape == (16, 16, 3)
     with pytest.raises(InputError, match="pruned"):
         promotion.promote(registry, 4, "root")

@@ -87,9 +87,9 @@ def test_the_gallery_shows_the_surest_mistakes_with_their_files(with_gallery, tm
 def test_names_of_classes_and_files_stay_text(with_gallery):
     report = with_gallery()
     markdown = MarkdownIt().enable("table").render(as_markdown(report))
-    for html, pictures in ((render("page.html", report=report), 6), (markdown, 7)):
+    for html in (render("page.html", report=report), markdown):
         assert "<img src=x>" not in html and "<a " not in html
-        assert f"red/{AS_HTML}.png" in html and html.count("<img ") == pictures
+        assert f"red/{AS_HTML}.png" in html and html.count("<img ") == 6
     assert not ElementTree.fromstring(render("matrix.svg", part=report.details[0])).findall(
         ".//{*}img"
     )

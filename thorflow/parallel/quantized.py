@@ -61,6 +61,8 @@ class Quantized(Strategy):
         for rank in others:
             stripes[me] += decode(received[rank], (step, rank, me))
         sums = gather(self._send(stripes[me], (step, me, me)))
+        # A checkpoint holds no padding, so its residual must not reach the next step.
+        stripes.reshape(-1)[len(flat) :] = 0
         parts = [decode(message, (step, rank, rank)) for rank, message in enumerate(sums)]
         return np.concatenate(parts)[: len(flat)]
 

@@ -73,9 +73,17 @@ class Needs:
         )
 
     def aliased_datasets(self) -> set[str]:
-        """The gate scores a candidate on the champion's validation data."""
-        datasets = (version.record.dataset for version in self._aliased)
-        return {dataset.fingerprint for dataset in datasets if dataset}
+        return _datasets_of(self._aliased)
+
+    def datasets_of_versions(self, without: set[tuple[str, int]]) -> set[str]:
+        """A person can make any version champion, and the gate needs the champion's data."""
+        versions: list[ModelVersion] = []
+        for name in model_names(self._store):
+            registry = Registry(self._store, name)
+            numbers = set(registry.numbers()).difference(registry.champion.state().pruned)
+            left = (number for number in numbers if (name, number) not in without)
+            versions += filter(None, map(registry.find_if_readable, left))
+        return _datasets_of(versions)
 
     @cached_property
     def _aliased(self) -> list[ModelVersion]:
@@ -111,3 +119,8 @@ class Needs:
         waiting = not (finished or expired) and since < self._patience
         live = waiting or (run.name, run.id) in self._running
         return RunStatus(run, since, fingerprint, parent, finished, expired, live)
+
+
+def _datasets_of(versions: list[ModelVersion]) -> set[str]:
+    datasets = (version.record.dataset for version in versions)
+    return {dataset.fingerprint for dataset in datasets if dataset}

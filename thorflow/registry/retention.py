@@ -38,7 +38,7 @@ def prune(
         pruning = _Pruning(Registry(store, name), needs, by, dry_run)
         versions = pruning.versions(rules.keep_versions) if rules.keep_versions else []
         runs = pruning.runs(rules.keep_runs) if rules.keep_runs else []
-        datasets = pruning.datasets(runs, patience)
+        datasets = pruning.datasets(versions, runs, patience)
     return Removed(
         versions=tuple(versions), runs=tuple(each.run.id for each in runs), datasets=tuple(datasets)
     )
@@ -111,7 +111,9 @@ class _Pruning:
                 each.run.expire()
         return old
 
-    def datasets(self, just_expired: list[RunStatus], patience: timedelta) -> list[str]:
+    def datasets(
+        self, just_pruned: list[int], just_expired: list[RunStatus], patience: timedelta
+    ) -> list[str]:
         if self.needs.someone_may_use_any_dataset():
             return []
         store = self.registry.store
@@ -123,7 +125,8 @@ class _Pruning:
             or (each in just_expired and not self.needs.keeps_optimizer_state(each.run))
         ]
         of_other_runs = {each.fingerprint for each in runs if each not in expired}
-        needed = of_other_runs | self.needs.aliased_datasets()
+        gone = {(self.registry.name, number) for number in just_pruned}
+        needed = of_other_runs | self.needs.datasets_of_versions(without=gone)
         stored = datasets_in(store)
         doomed = ({each.fingerprint for each in expired} - needed) & stored
         doomed |= unused_datasets(store, stored - needed - doomed, patience)

@@ -37,8 +37,8 @@ class PromotionSettings(Section):
 
 class RetentionSettings(Section):
     keep_runs: int | None = Field(None, ge=1)
-    """Finished runs of this name that keep their checkpoints and dataset. By default, a run's
-    checkpoints go when it is published, and every dataset stays."""
+    """Finished runs of this name that keep their checkpoints, and their dataset even if their
+    version goes. By default, checkpoints go at publishing, and every dataset stays."""
     keep_versions: int | None = Field(None, ge=1)
     """Newest versions to keep, besides those that an alias or a run needs. By default, all."""
     feature_days: float = Field(30, ge=0, le=100_000)

@@ -60,7 +60,9 @@ def test_a_version_outlives_its_source(documented, prefect_server, caplog, capsy
         raise NotExportable
 
     # So far it ran in ONNX Runtime. A network that can't runs in a rank.
-    monkeypatch.setattr("thorflow.workloads.classification.predictor.onnx_graph", refuse)
+    predictor = "thorflow.workloads.classification.predictor"
+    monkeypatch.setattr(f"{predictor}.published_graph", lambda *_: None)
+    monkeypatch.setattr(f"{predictor}.onnx_graph", refuse)
     with thorflow.load("mine@champion", device=device()) as model:
         # The thread that starts its rank ends, and the version goes, before the second call.
         with ThreadPoolExecutor(1) as thread:

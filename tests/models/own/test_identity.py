@@ -28,7 +28,7 @@ def test_arguments_have_yaml_s_types_and_one_can_be_changed_alone():
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"model.name": "mine.py"}, "should be 'resnet18'.*FILE.py:FUNCTION"),
+        ({"model.name": "mine.py"}, "should be .*'resnet18'.*FILE.py:FUNCTION"),
         ({"model.name": "s3://store/mine.py:build"}, "FILE.py:FUNCTION"),
         ({"train.loss": "focal"}, "train.loss is 'focal', but it should be FILE.py:FUNCTION"),
         ({"model.name": "resnet20"}, "model.args is set, but model.name names no function"),

@@ -21,7 +21,6 @@ from thorflow.storage.user_source import sources_of
 from thorflow.training.inherit import inherit
 from thorflow.training.jobs import DatasetRef, TrainJob
 from thorflow.workloads.classification.runtime import ClassificationRuntime
-from thorflow.workloads.classification.training import Images
 from thorflow.workloads.on_ranks import train
 
 pytestmark = pytest.mark.usefixtures("mindspore_here", "documented")
@@ -58,7 +57,9 @@ def test_it_resumes_exactly_and_starts_another_run_by_class_name(caplog):
     for split in ("train", "val"):
         Path(f"images/{split}/blue").rename(f"images/{split}/yellow")
     other = prepared("images")
-    objective = Images(settings, PreparedDataset(other.store, other.fingerprint))
+    objective = ClassificationRuntime().objective(
+        settings, PreparedDataset(other.store, other.fingerprint)
+    )
     step, parent = objective.build(RunLength(1, 1)), stored_weights(resumed)
     new_row = step.weights()["head.weight"][2].copy()
     inherit(step, objective, resumed)
