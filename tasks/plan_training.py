@@ -1,5 +1,5 @@
 from thorflow.recipes import plan
-from thorflow.recipes.automatic import settle_for_data, settle_workload
+from thorflow.recipes.automatic import settle_workload
 from thorflow.recipes.candidates import choose_candidate
 from thorflow.records.preparation import Preparation
 from thorflow.records.transfer import Search
@@ -22,10 +22,9 @@ def plan_training(options: list[Settings], data: Preparation) -> tuple[Settings,
         return first, None  # Its dataset may be past its retention.
 
     def settle() -> tuple[Settings, Search | None, plan.TrainingPlan]:
-        settled = [settle_for_data(each, data.fingerprint) for each in options]
-        if len(settled) > 1:
-            log.info("Comparing %d pretrained networks on the training data.", len(settled))
-        chosen, search = choose_candidate(settled, data.fingerprint)
+        if len(options) > 1:
+            log.info("Comparing %d pretrained networks on the training data.", len(options))
+        chosen, search = choose_candidate(options, data)
         return chosen, search, plan.plan_training(chosen, data.fingerprint, plan_run(chosen))
 
     dataset = DatasetRef(store=first.store, fingerprint=data.fingerprint)

@@ -14,7 +14,6 @@ from benchmarks.finetune.sets import CHANGED
 from thorflow.cluster import calls
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.file_names import file_names
-from thorflow.recipes.automatic import settle_for_data, settle_workload
 from thorflow.recipes.candidates import candidate_settings, choose_candidate
 from thorflow.recipes.load import load_settings
 from thorflow.registry.gate.ancestry import exposure_of_data
@@ -51,8 +50,7 @@ def ours(source: Path, store: Path, overrides: Json, recipe: str = "finetune") -
     dataset = DatasetRef(store=str(store), fingerprint=data.fingerprint)
     began = time.perf_counter()
     with tempfile.TemporaryDirectory() as run, calls.keep_ranks():
-        options = [settle_for_data(settle_workload(s, data), data.fingerprint) for s in options]
-        settings, search = choose_candidate(options, data.fingerprint)
+        settings, search = choose_candidate(options, data)
         plan = jobs.plan_run(settings)
         parent = find_parent(settings)
         job = TrainJob(
@@ -71,6 +69,7 @@ def ours(source: Path, store: Path, overrides: Json, recipe: str = "finetune") -
         "train_seconds": round(trained.train_seconds + (search.seconds if search else 0), 1),
         "steps": trained.steps,
         "network": settings.model.name,
+        "frozen_stages": settings.train.frozen_stages,
         "search": search
         and [[c.samples, round(c.loss, 3), round(c.score, 3)] for c in search.candidates],
         "check": trained.head_check and trained.head_check.model_dump(),

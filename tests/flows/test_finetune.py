@@ -14,8 +14,11 @@ from tests.endpoint.running import ask, endpoint, metrics_of
 from tests.support import write_colours
 from thorflow.cli.main import main
 from thorflow.flows.train import train
+from thorflow.recipes.candidates import candidate_settings, choose_candidate
+from thorflow.recipes.load import load_settings
 from thorflow.records.results import Quantization
 from thorflow.registry.versions import resolve_model
+from thorflow.workloads.catalog import prepare_for_training
 
 SEEING = "hf:timm/resnet18.a1_in1k"
 CANDIDATES = {"train.candidates": ["hf:made-up/blind", SEEING]}
@@ -55,7 +58,7 @@ def test_photos_are_all_that_it_takes(tmp_path, capsys, caplog):
     assert record.parent == "hf--timm--resnet18.a1_in1k@1"
     assert first.metrics["macro_recall"] > 0.9
 
-    assert record.search.chosen == 1
+    assert record.search.chosen == 1 and not record.search.fits_poorly
     assert "hf:made-up/blind" in Path(first.report_url).read_text()
     with Path(first.model_url, "labels-to-check.csv").open() as file:
         doubted = [row for row in csv.DictReader(file) if row["probably_wrong"] == "1"]
@@ -64,6 +67,12 @@ def test_photos_are_all_that_it_takes(tmp_path, capsys, caplog):
     assert train("finetune", **given, run_id="first") == first
     assert train("finetune", **given, skip_unchanged=True).unchanged
     assert "keeps the settings" not in caplog.text
+
+
+def test_features_that_tell_nothing_are_found_to_fit_poorly():
+    blind = {"data.source": "photos", "train.candidates": ["hf:made-up/blind"] * 2}
+    options = candidate_settings(load_settings("finetune", blind))
+    assert choose_candidate(options, prepare_for_training(options[0]))[1].fits_poorly
 
 
 def test_one_command_serves_the_first_night_and_each_warm_start(tmp_path, caplog):

@@ -150,6 +150,9 @@ def test_a_table_with_a_number():
     assert run.workload == "tabular-regression"
     assert metrics.r2_score(truth, [each["value"] for each in answers]) > 0.9
     assert np.mean([a["low"] <= t <= a["high"] for a, t in zip(answers, truth, strict=True)]) > 0.8
+    write_table("mistyped.csv", ["size", "town"], [(9e9, "York"), (-9e9, "Leeds")])
+    for answer in thorflow.load("wide-deep@champion").predict("mistyped.csv"):
+        assert 450 < answer["value"] < 1750
     assert (
         train("wide-deep", data_source="rows.csv", overrides=SMALL, start_from="champion").version
         == 2

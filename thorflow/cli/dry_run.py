@@ -7,7 +7,6 @@ from thorflow.cli.summaries import Result
 from thorflow.cli.terminal import Terminal
 from thorflow.cluster.calls import keep_ranks
 from thorflow.data.targets.target import Watcher
-from thorflow.recipes.automatic import settle_for_data, settle_workload
 from thorflow.recipes.candidates import candidate_settings, choose_candidate
 from thorflow.recipes.load import load_settings, require_source
 from thorflow.recipes.parse import parse_assignments
@@ -35,8 +34,7 @@ def show_plan(
         for each in options:
             dry_run(each)
         data = prepare_for_training(options[0], watcher)
-        options = [settle_for_data(settle_workload(s, data), data.fingerprint) for s in options]
-        settings, search = choose_candidate(options, data.fingerprint)
+        settings, search = choose_candidate(options, data)
         parent = find_parent(settings)
         workload = workload_of(settings)
         plan = plan_training(settings, data.fingerprint, plan_run(settings))

@@ -3,9 +3,10 @@
 from thorflow.data.dataset import PreparedDataset
 from thorflow.errors import InputError
 from thorflow.models.family import find_family
-from thorflow.recipes.automatic import settle_network
+from thorflow.recipes.automatic import settle_for_data, settle_network, settle_workload
 from thorflow.recipes.keys import FROM_SEARCH
 from thorflow.recipes.load import with_values
+from thorflow.records.preparation import Preparation
 from thorflow.records.transfer import Search
 from thorflow.registry.lineage import first_weights, named_parent
 from thorflow.registry.versions import ALIASES
@@ -27,11 +28,25 @@ def candidate_settings(settings: Settings) -> list[Settings]:
     ]
 
 
-def choose_candidate(options: list[Settings], fingerprint: str) -> tuple[Settings, Search | None]:
-    """The options have all their settings worked out."""
-    first = options[0]
+def choose_candidate(options: list[Settings], data: Preparation) -> tuple[Settings, Search | None]:
+    """The best of them, with all its settings worked out."""
+    options = [settle_workload(each, data) for each in options]
+    settled = [settle_for_data(each, data.fingerprint) for each in options]
     if len(options) == 1:
-        return first, None
+        return settled[0], None
+    search = _search(settled, data.fingerprint)
+    option, chosen = options[search.chosen], settled[search.chosen]
+    changes = workload_of(chosen).planner.for_poor_features(chosen) if search.fits_poorly else {}
+    if changes and option.automatic.issuperset(changes):
+        changed = settle_for_data(with_values(option, changes), data.fingerprint)
+        if changed.train.epochs >= chosen.train.epochs:  # A budget may not reach that far.
+            reason = f"{search.reason} Its frozen features fit poorly, so more of it is trained."
+            return changed, search.model_copy(update={"reason": reason})
+    return chosen, search
+
+
+def _search(options: list[Settings], fingerprint: str) -> Search:
+    first = options[0]
     entrants = []
     for each in options:
         parent = named_parent(each)
@@ -40,10 +55,7 @@ def choose_candidate(options: list[Settings], fingerprint: str) -> tuple[Setting
     samples = PreparedDataset(first.store, fingerprint).record.splits["train"].samples
     most = workload_of(first).planner.most_to_compare(first, jobs.plan_run(first))
     dataset = DatasetRef(store=first.store, fingerprint=fingerprint)
-    search = jobs.search(
-        SearchJob(entrants=entrants, dataset=dataset, most_samples=most or samples)
-    )
-    return options[search.chosen], search
+    return jobs.search(SearchJob(entrants=entrants, dataset=dataset, most_samples=most or samples))
 
 
 def _weights_to_try(settings: Settings) -> tuple[str, ...]:

@@ -19,6 +19,8 @@ class Search(Record):
     chosen: int
     score_title: str
     reason: str
+    fits_poorly: bool = False
+    """Even the chosen one's frozen features do."""
     seconds: float
 
 

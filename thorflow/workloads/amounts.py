@@ -32,6 +32,7 @@ DECISION_RULE = "a number, with an interval that holds the truth nine times in t
 BEND = 0.05
 """In deviations of the label. The loss is about absolute for larger errors."""
 LOGARITHMIC = "logarithmic"
+BOUNDS = "bounds"
 _RANGES = 5
 
 
@@ -115,7 +116,7 @@ def evaluate_numbers(job: EvaluateJob, samples: Samples, raw: np.ndarray) -> Gat
     """The interval is split conformal. Each sample is held to one that was fitted without it."""
     calibration = job.model.calibration
     assert calibration is not None
-    scaled = calibrated(raw, calibration)[:, 0]
+    scaled = _scaled(raw, job.model)
     values = _in_units(scaled, job.model)
     at = job.scored(len(samples))
     if not len(at):
@@ -165,6 +166,13 @@ def _with_interval(calibration: Calibration, gaps: np.ndarray) -> Calibration:
     return calibration.model_copy(update={"half_width": half_width})
 
 
+def _scaled(raw: np.ndarray, model: ModelSpec) -> np.ndarray:
+    """A mistyped cell could otherwise give a value far beyond any label."""
+    assert model.calibration is not None
+    low, high = model.signature.get(BOUNDS, (-np.inf, np.inf))
+    return calibrated(raw.clip(low, high), model.calibration)[:, 0]
+
+
 def _in_units(scaled: np.ndarray, model: ModelSpec) -> np.ndarray:
     return np.exp(scaled.clip(max=80)) if model.signature.get(LOGARITHMIC) else scaled
 
@@ -172,7 +180,7 @@ def _in_units(scaled: np.ndarray, model: ModelSpec) -> np.ndarray:
 def number_predictions(raw: np.ndarray, model: ModelSpec) -> list[Json]:
     """A model that had no validation data has no interval."""
     assert model.calibration is not None
-    scaled = calibrated(raw, model.calibration)[:, 0]
+    scaled = _scaled(raw, model)
     values = _in_units(scaled, model).tolist()
     if (half := model.calibration.half_width) is None:
         return [{"value": value, "low": None, "high": None} for value in values]

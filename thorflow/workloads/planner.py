@@ -45,6 +45,10 @@ class Planner:
         """The samples on which `train.budget_minutes` lets each candidate be tried."""
         return None
 
+    def for_poor_features(self, settings: Settings) -> Mapping[str, JsonValue]:
+        """What to do in place of these `auto` settings, where frozen features fit poorly."""
+        return {}
+
     def describe_input(self, settings: Settings) -> str:
         """What follows the network's name in the plan."""
         return ""

@@ -128,10 +128,10 @@ class FrozenNetwork:
         for name, parameter in self._body.items():
             overwrite(parameter, weights[name])
 
-    def extract(self, places: np.ndarray) -> None:
+    def extract(self, places: np.ndarray, only_features: bool = False) -> None:
         """Fills `features` there, and `activations` if it keeps them."""
         lacking = self.features.lacking(places)
-        if self.keeps_activations:
+        if self.keeps_activations and not only_features:
             lacking = np.union1d(lacking, self.activations.lacking(places))
         if unseen := int((~self.activations.known[lacking]).sum()):
             log.info("Running the frozen network on %s images.", f"{unseen:,}")

@@ -10,6 +10,9 @@ from thorflow.settings import Settings
 from thorflow.workloads.amounts import BEND, Scale
 from thorflow.workloads.classification.balance import emphasis
 
+_FAIR_SCORE = 0.85
+_FAIR_SHARE_OF_GUESSING = 0.3
+
 
 class Labels(ABC):
     """`at` has the position of each row of `logits`."""
@@ -30,6 +33,10 @@ class Labels(ABC):
 
     @abstractmethod
     def score(self, logits: np.ndarray, at: np.ndarray) -> float: ...
+
+    def is_poor(self, score: float) -> bool:
+        """For frozen features. Then they miss what the labels hang on, such as a small detail."""
+        return score < _FAIR_SCORE
 
     @abstractmethod
     def doubts(self, logits: np.ndarray) -> np.ndarray:
@@ -139,6 +146,10 @@ class NumberLabels(Labels):
 
     def score(self, logits: np.ndarray, at: np.ndarray) -> float:
         return float(np.abs(logits - self.targets[at]).mean() * self.scale.spread)
+
+    def is_poor(self, score: float) -> bool:
+        guessing = np.abs(self._values - np.median(self._values)).mean()
+        return bool(score > _FAIR_SHARE_OF_GUESSING * guessing)
 
     def doubts(self, logits: np.ndarray) -> np.ndarray:
         """A half at five times the median error."""

@@ -39,7 +39,7 @@ _HELD_ONE_IN = 10
 _FEWEST_HELD = 10
 _MANY_FOR_THE_CHECK = 5000
 _MOST_KEPT_IMAGES = 10_000
-"""Their activations take about 2 GB."""
+"""Their activations take 2 to 3 GB."""
 
 _SHARE_OF_MATMUL_RATE = {"tuned": 1.1, "standard": 0.2}
 
@@ -120,6 +120,10 @@ class ImagePlanner(Planner):
             return None
         share = 60 * settings.train.budget_minutes / 3 / len(settings.train.candidates)
         return 100 * max(1, int(share / each / 100))
+
+    def for_poor_features(self, settings: Settings) -> dict[str, JsonValue]:
+        trains_one_stage = settings.train.frozen_stages == STAGES - 1
+        return {"train.frozen_stages": STAGES - 2} if trains_one_stage else {}
 
     def check(self, settings: Settings, dataset: PreparedDataset) -> list[str]:
         count_outputs(settings.model, len(dataset.classes))

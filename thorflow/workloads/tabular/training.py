@@ -19,7 +19,7 @@ from thorflow.training.feeding import Batches
 from thorflow.training.loss import Accuracy, SmoothAbsoluteError, SmoothedCrossEntropy
 from thorflow.training.objective import Objective
 from thorflow.training.step import TrainStep
-from thorflow.workloads.amounts import BEND, LOGARITHMIC, Scale
+from thorflow.workloads.amounts import BEND, BOUNDS, LOGARITHMIC, Scale
 from thorflow.workloads.catalog import workload_of
 from thorflow.workloads.tabular.embeddings import Embeddings, EmbeddingTable
 from thorflow.workloads.tabular.features import Records, amounts_of, features, labels_of
@@ -49,9 +49,10 @@ class Rows(Objective):
             amounts = row_samples(dataset, "train").targets
             assert amounts is not None
             self._scale = scale = Scale.of(amounts, may_take_logarithm=True)
+            bounds = scale.standard(np.array([amounts.min(), amounts.max()])).tolist()
             reading = {
                 "calibration": scale.calibration,
-                "signature": {LOGARITHMIC: scale.is_logarithmic},
+                "signature": {LOGARITHMIC: scale.is_logarithmic, BOUNDS: bounds},
             }
             self.model = self.model.model_copy(update=reading)
 
