@@ -77,6 +77,7 @@ def main() -> None:
     for mode in (race, photos, cards):
         needs = "one with torchvision, timm, pycocotools and transformers"
         mode.add_argument("--torch-python", default=sys.executable, help=needs)
+        mode.add_argument("--seed", type=int, default=1)
     tune = modes.add_parser("tune", help="one trial on train and val")
     tune.add_argument("bccd", type=Path)
     tune.add_argument("settings", nargs="*", metavar="KEY=VALUE")
@@ -106,11 +107,12 @@ def main() -> None:
         label = partial(in_torch, python, "label_photos.py", arguments.imagenet_sample)
         source, job = sets.made(work / "photos", label), PEER_ON_PHOTOS
         changes = {"train.epochs": job["epochs"]}
+    seed = {"seed": arguments.seed}
     for side, run in (
-        ("Thorflow", partial(ours, source, overrides=changes)),
-        ("torchvision", partial(torchvision, python, source, job)),
+        ("Thorflow", partial(ours, source, overrides=changes | seed)),
+        ("torchvision", partial(torchvision, python, source, job | seed)),
     ):
-        print(side, keep({"side": side, "mode": arguments.mode}, run))
+        print(side, keep({"side": side, "mode": arguments.mode} | seed, run))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ BATCH, PEAK, WARMUP = 4, 0.02, 0.15
 class Job(NamedTuple):
     classes: list[str]
     epochs: int
+    seed: int
     sides: tuple[int, int]
     anchors: list[int]
 
@@ -129,8 +130,8 @@ def score(network: FasterRCNN, examples: list, classes: int) -> list[float]:
 
 
 if __name__ == "__main__":
-    torch.manual_seed(1)
     source, job = Path(sys.argv[1]), Job(**json.loads(sys.argv[2]))
+    torch.manual_seed(job.seed)
     model, training = detector(job), read(source, "trainval", job)
     began = time.perf_counter()
     steps = train(model, training, job.epochs)
