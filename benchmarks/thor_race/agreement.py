@@ -50,15 +50,25 @@ def twin_step(name: str, cifar: Path, before: Arrays) -> tuple[Arrays, list[floa
     twin = Twin(network, chosen)
     images, labels = map(torch.from_numpy, batch_of(cifar))
     batch = images.permute(0, 3, 1, 2), labels.long()
-    take_step(network, twin, batch, torch.tensor(RATE), chosen["refreshes"]["0"])
+    take_step(network, twin, batch, torch.tensor(RATE), chosen["refreshes"].get("0"))
     excess = [float(value) for (_, kind), value in twin.state.items() if kind == "excess"]
     return [weight.detach().numpy() for weight in network.parameters()], excess
 
 
-def compare(before: Arrays, ours: Arrays, twins: Arrays) -> dict[str, Any]:
+def measure(job: dict[str, str]) -> dict[str, Any]:
+    """Runs on a rank."""
+    name, cifar = job["name"], Path(job["cifar"])
+    before, ours = our_step(name, cifar)
+    twins, excess = twin_step(name, cifar, before)
     errors = [
         float(np.linalg.norm(our - twin) / np.linalg.norm(twin - start))
         for start, our, twin in zip(before, ours, twins, strict=True)
         if start.ndim > 1
     ]
-    return {"layers": len(errors), "median": np.median(errors), "worst": max(errors)}
+    return {
+        "median error": np.median(errors),
+        "worst error": max(errors),
+        "MindSpore's step by ours": np.percentile(excess, (0, 50, 100)).tolist()
+        if excess
+        else None,
+    }
