@@ -86,6 +86,9 @@ def test_quantised_training_matches_numpy(pair, tmp_path, bits):
         for me, other in ((0, 1), (1, 0)) if step else ():
             received = senders[other][me].send(stripes[other, me], (step, other, me))
             sums[me] = senders[me][me].send(stripes[me, me] + received, (step, me, me))
+        # The last stripe ends in padding, of which nothing is remembered.
+        for by_stripe in senders if step else ():
+            by_stripe[1].residual[ends[-1] // 2 :] = 0
         velocity = 0.9 * velocity + np.concatenate(sums) / 2
         for name, part in zip(own, np.split(velocity, ends), strict=False):
             weights[name] = weights[name] - RATE * part.reshape(weights[name].shape)
