@@ -1,5 +1,7 @@
 """Writing to a parameter from the host."""
 
+from collections.abc import Iterable, Mapping
+
 import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor
@@ -17,3 +19,8 @@ def overwrite(parameter: Parameter | np.ndarray, values: np.ndarray | Tensor) ->
         parameter.asnumpy()[...] = values  # the same memory, without an operator's overhead
     else:
         parameter.copy_(Tensor(values, parameter.dtype))
+
+
+def load_weights(parameters: Iterable[Parameter], weights: Mapping[str, np.ndarray]) -> None:
+    for parameter in parameters:
+        overwrite(parameter, weights[parameter.name])

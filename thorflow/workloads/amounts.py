@@ -16,7 +16,7 @@ from thorflow.registry.gate.measure import Answers, Measure, Scorer
 from thorflow.registry.gate.scores import Score, mean
 from thorflow.training.jobs import FOLDS, EvaluateJob, GateEvaluation
 from thorflow.workloads.calibration.applying import calibrated
-from thorflow.workloads.predictions import Json
+from thorflow.workloads.predictions import Json, Predictions
 from thorflow.workloads.report_parts import Part, Table
 
 MAE = Metric("mae", "Mean absolute error", False, ",.5g", has_unit=True)
@@ -177,21 +177,30 @@ def _in_units(scaled: np.ndarray, model: ModelSpec) -> np.ndarray:
     return np.exp(scaled.clip(max=80)) if model.signature.get(LOGARITHMIC) else scaled
 
 
-def number_predictions(raw: np.ndarray, model: ModelSpec) -> list[Json]:
-    """A model that had no validation data has no interval."""
-    assert model.calibration is not None
-    scaled = _scaled(raw, model)
-    values = _in_units(scaled, model).tolist()
-    if (half := model.calibration.half_width) is None:
-        return [{"value": value, "low": None, "high": None} for value in values]
-    lows, highs = (_in_units(scaled + shift, model).tolist() for shift in (-half, half))
-    rows = zip(values, lows, highs, strict=True)
-    return [{"value": value, "low": low, "high": high} for value, low, high in rows]
+class NumberPredictions(Predictions):
+    def __init__(self, of_classes: Predictions) -> None:
+        """It takes the same inputs as `of_classes`."""
+        self.predictor = of_classes.predictor
+        self.example_input = of_classes.example_input
+        self.place = of_classes.place
 
+    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
+        """A model that had no validation data has no interval."""
+        assert model.calibration is not None
+        scaled = _scaled(raw, model)
+        values = _in_units(scaled, model).tolist()
+        if (half := model.calibration.half_width) is None:
+            return [{"value": value, "low": None, "high": None} for value in values]
+        lows, highs = (_in_units(scaled + shift, model).tolist() for shift in (-half, half))
+        rows = zip(values, lows, highs, strict=True)
+        return [{"value": value, "low": low, "high": high} for value, low, high in rows]
 
-def describe_number(place: str, prediction: Json) -> str:
-    interval = "" if prediction["low"] is None else " ({low:,.5g} to {high:,.5g})"
-    return f"{place}: " + f"{{value:,.5g}}{interval}".format(**prediction)
+    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
+        return outputs
+
+    def describe(self, prediction: Json) -> str:
+        interval = "" if prediction["low"] is None else " ({low:,.5g} to {high:,.5g})"
+        return f"{prediction[self.place]}: " + f"{{value:,.5g}}{interval}".format(**prediction)
 
 
 def number_parts(scores: Evaluation, unit: str) -> Sequence[Part]:

@@ -9,16 +9,24 @@ from typing import IO, Any
 
 import numpy as np
 
+from thorflow.errors import DivergedError
 from thorflow.records.model import ModelSpec
 
 Json = dict[str, Any]
 Writer = Callable[[Json], None]
 
 
+def check_finite(outputs: np.ndarray) -> None:
+    if not np.isfinite(outputs).all():
+        raise DivergedError("The model's outputs are not finite: its training diverged.")
+
+
 class Predictions:
     example_input: str = "an image"
     predictor: str = "thorflow.workloads.predicting.files:FilePredictor"
     """MODULE:CLASS of its `Predictor`, which is imported only to predict."""
+    place = "image"
+    """The key that says what a prediction is for."""
     has_json = False
 
     def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:

@@ -5,10 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from thorflow.records.calibration import Calibration
+from thorflow.records.model import ModelSpec
 from thorflow.workloads.calibration.applying import calibrated, decide
-from thorflow.workloads.predictions import Json
+from thorflow.workloads.predictions import Json, Predictions
 
 TOP = 5
+
+
+class RankedPredictions(Predictions):
+    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
+        return ranked_predictions(raw, model.classes, top, model.calibration)
+
+    def describe(self, prediction: Json) -> str:
+        best, *others = (f"{top['label']} ({top['probability']:.1%})" for top in prediction["top"])
+        doubt = "unsure, perhaps " if prediction.get("unsure") else ""
+        return f"{prediction[self.place]}: {doubt}{best}, then {', '.join(others[:2])}"
 
 
 def ranked_predictions(
@@ -31,12 +42,6 @@ def ranking(scores: np.ndarray, labels: np.ndarray, top: int) -> np.ndarray:
     keys = -scores
     keys[np.arange(len(labels)), labels] = -np.inf
     return np.argsort(keys, axis=1, kind="stable")[:, :top]
-
-
-def describe_ranked(place: str, prediction: Json) -> str:
-    best, *others = (f"{top['label']} ({top['probability']:.1%})" for top in prediction["top"])
-    doubt = "unsure, perhaps " if prediction.get("unsure") else ""
-    return f"{place}: {doubt}{best}, then {', '.join(others[:2])}"
 
 
 def label_columns(prediction: Json) -> Json:

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 from mindspore import Tensor
 
-from thorflow.errors import DivergedError
 from thorflow.layers.choice import choose_layers
 from thorflow.models.family import build_network
 from thorflow.models.mindir import load_graph, with_weights
@@ -14,34 +13,12 @@ from thorflow.records.model import ModelRef
 from thorflow.registry.trained import stored_graph
 from thorflow.settings import Execution
 from thorflow.settings.code import names_function
-from thorflow.tensors.parameters import overwrite
-from thorflow.training.runtime import compiled
+from thorflow.workloads.inference import Inference
+from thorflow.workloads.predictions import check_finite
 
 BATCH_PIXELS = 2**18
 BATCH_LOGITS = 2**22
 _LEAST_BATCH = 32
-
-
-class _Built:
-    """One of Thorflow's networks."""
-
-    def __init__(self, model: ModelRef, kernels: str, execution: Execution) -> None:
-        layers = choose_layers(kernels, "float32")
-        network = build_network(model.model, len(model.classes), layers)
-        network.fuse(layers)
-        self._network = network.set_train(False)
-
-        def logits(inputs: Tensor) -> Tensor:
-            return network(inputs)
-
-        self._logits = compiled(logits, execution)
-
-    def load(self, weights: Mapping[str, np.ndarray]) -> None:
-        for parameter in self._network.get_parameters():
-            overwrite(parameter, weights[parameter.name])
-
-    def logits(self, images: np.ndarray) -> np.ndarray:
-        return self._logits(Tensor(images)).asnumpy()
 
 
 class _Graph:
@@ -53,7 +30,7 @@ class _Graph:
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
         self._cell = load_graph(with_weights(self._graph, weights))
 
-    def logits(self, images: np.ndarray) -> np.ndarray:
+    def outputs(self, images: np.ndarray) -> np.ndarray:
         return self._cell(Tensor(np.ascontiguousarray(images.transpose(0, 3, 1, 2)))).asnumpy()
 
 
@@ -67,9 +44,12 @@ class Classifier:
         kernels: str = "auto",
         execution: Execution = Execution(),
     ) -> None:
-        self._network: _Built | _Graph
+        self._network: Inference | _Graph
         if not names_function(model.model.name):
-            self._network = _Built(model, kernels, execution)
+            layers = choose_layers(kernels, "float32")
+            network = build_network(model.model, len(model.classes), layers)
+            network.fuse(layers)
+            self._network = Inference(network, execution)
         else:
             self._network = _Graph(stored_graph(model))
         self._classes = len(model.classes)
@@ -86,7 +66,6 @@ class Classifier:
         """Raw ones, for up to `batch_size` images. Outputs past the last class are left out."""
         padded = np.zeros((self.batch_size, *inputs.shape[1:]), np.float32)  # one shape, one graph
         padded[: len(inputs)] = inputs
-        logits = self._network.logits(padded)[: len(inputs), : self._classes]
-        if not np.isfinite(logits).all():
-            raise DivergedError("The model's outputs are not finite: its training diverged.")
+        logits = self._network.outputs(padded)[: len(inputs), : self._classes]
+        check_finite(logits)
         return np.asarray(logits)

@@ -18,7 +18,7 @@ from thorflow.models.onnx.session import onnx_session
 from thorflow.records.calibration import Calibration
 from thorflow.records.model import ModelRef
 from thorflow.registry.trained import stored_graph, stored_weights
-from thorflow.tensors.parameters import overwrite
+from thorflow.tensors.parameters import load_weights
 from thorflow.training.jobs import ExportFormat, ExportJob
 from thorflow.workloads.calibration.applying import calibrated
 from thorflow.workloads.classification.classifier import Classifier
@@ -70,8 +70,7 @@ def _runnable(model: ModelRef, weights: Weights) -> nn.Cell:
     if model.graph:
         return load_graph(with_weights(stored_graph(model), weights))
     network = build_network(model.model, len(model.classes), ExportedLayers())
-    for parameter in network.get_parameters():
-        overwrite(parameter, weights[parameter.name])
+    load_weights(network.get_parameters(), weights)
     return network.set_train(False)
 
 

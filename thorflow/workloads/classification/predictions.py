@@ -7,43 +7,25 @@ import numpy as np
 
 from thorflow.data.delimited import append_row
 from thorflow.records.model import ModelSpec
-from thorflow.workloads.amounts import describe_number, number_predictions
 from thorflow.workloads.classification.several import several_predictions
 from thorflow.workloads.predictions import Json, Predictions
-from thorflow.workloads.ranked import describe_ranked, label_columns, ranked_predictions
+from thorflow.workloads.ranked import (
+    RankedPredictions,
+    label_columns,
+)
 
 
-class ImagePredictions(Predictions):
+class ImagePredictions(RankedPredictions):
     predictor = "thorflow.workloads.classification.predictor:ImageClassifier"
-
-    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
-        return ranked_predictions(raw, model.classes, top, model.calibration)
 
     def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
         return np.array(model.classes)[outputs.astype(int)]
-
-    def describe(self, prediction: Json) -> str:
-        return describe_ranked(prediction["image"], prediction)
 
     def csv_row(self, prediction: Json, classes: Sequence[str]) -> Json:
         row = {"image": prediction["image"]} | label_columns(prediction)
         for rank, other in enumerate(prediction["top"][1:], 2):
             row |= {f"label_{rank}": other["label"], f"probability_{rank}": other["probability"]}
         return row
-
-
-class NumberImagePredictions(Predictions):
-    predictor = ImagePredictions.predictor
-    example_input = ImagePredictions.example_input
-
-    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
-        return number_predictions(raw, model)
-
-    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
-        return outputs
-
-    def describe(self, prediction: Json) -> str:
-        return describe_number(prediction["image"], prediction)
 
 
 class SeveralPredictions(Predictions):

@@ -19,6 +19,7 @@ from thorflow.registry.gate.measure import Measure
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Augmentation, DataSettings, Preprocessing, Settings
 from thorflow.workloads import amounts
+from thorflow.workloads.amounts import NumberPredictions
 from thorflow.workloads.calibration.applying import calibrated, decide
 from thorflow.workloads.class_report import class_balance, class_parts
 from thorflow.workloads.classes import (
@@ -34,7 +35,6 @@ from thorflow.workloads.classification import several
 from thorflow.workloads.classification.planner import ImagePlanner
 from thorflow.workloads.classification.predictions import (
     ImagePredictions,
-    NumberImagePredictions,
     SeveralPredictions,
 )
 from thorflow.workloads.classification.report import contact_sheet
@@ -167,7 +167,7 @@ class Regression(Classification):
     metrics = amounts.METRICS
     measure = amounts.AbsoluteError()
     other_measures = (amounts.SquaredError(),)
-    predictions = NumberImagePredictions()
+    predictions = NumberPredictions(ImagePredictions())
     own_settings = _OF_ANY_LABEL
     decision_rule = amounts.DECISION_RULE
 

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
-from mindspore import Tensor
 
-from thorflow.errors import DivergedError
 from thorflow.layers.choice import choose_layers
 from thorflow.layers.standard import Layers
 from thorflow.models.faster_rcnn.design import DetectorShape
@@ -14,8 +12,8 @@ from thorflow.models.faster_rcnn.host import detections
 from thorflow.models.faster_rcnn.network import FasterRcnn
 from thorflow.records.model import ModelSpec
 from thorflow.settings import Execution, Settings
-from thorflow.tensors.parameters import overwrite
-from thorflow.training.runtime import compiled
+from thorflow.workloads.inference import Inference
+from thorflow.workloads.predictions import check_finite
 
 
 def training_layers(settings: Settings) -> Layers:
@@ -36,22 +34,15 @@ class Detector:
         layers = choose_layers(kernels, "float32")
         layers.epsilon = model.model.batch_norm_epsilon
         network = FasterRcnn(model.model.name, self.design, len(model.classes), layers)
-        self._network = network.set_train(False)
-
-        def regions(images: Tensor) -> Tensor:
-            return network(images)
-
-        self._regions = compiled(regions, execution)
+        self._network = Inference(network, execution)
 
     def load(self, weights: Mapping[str, np.ndarray]) -> Self:
-        for parameter in self._network.get_parameters():
-            overwrite(parameter, weights[parameter.name])
+        self._network.load(weights)
         return self
 
     def regions(self, canvas: np.ndarray) -> np.ndarray:
-        regions = self._regions(Tensor(canvas[None])).asnumpy()[0]
-        if not np.isfinite(regions).all():
-            raise DivergedError("The model's outputs are not finite: its training diverged.")
+        regions = self._network.outputs(canvas[None])[0]
+        check_finite(regions)
         return np.array(regions)
 
     def detect(self, canvas: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from thorflow.errors import DivergedError, InputError
+from thorflow.errors import InputError
 from thorflow.records.model import ModelRef
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Device
@@ -16,7 +16,7 @@ from thorflow.workloads.calibration.precision import Threshold, lowest_threshold
 from thorflow.workloads.catalog import workload_named
 from thorflow.workloads.predicting.omissions import NoneUnreadable, Omissions
 from thorflow.workloads.predicting.rank import KeptRank
-from thorflow.workloads.predictions import Json
+from thorflow.workloads.predictions import Json, check_finite
 from thorflow.workloads.ranked import TOP
 
 
@@ -117,8 +117,7 @@ class Predictor(ABC):
 
     def answers_for(self, raw: np.ndarray, top: int) -> list[Json]:
         """As its workload reads a network's outputs."""
-        if not np.isfinite(raw).all():
-            raise DivergedError("The model's outputs are not finite: its training diverged.")
+        check_finite(raw)
         return workload_named(self.model.workload).predictions.of_outputs(raw, self.model, top)
 
     def draw_into(self, folder: str) -> None:

@@ -5,24 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from thorflow.records.model import ModelSpec
-from thorflow.workloads.amounts import describe_number, number_predictions
-from thorflow.workloads.predictions import Json, Predictions
-from thorflow.workloads.ranked import describe_ranked, label_columns, ranked_predictions
+from thorflow.workloads.predictions import Json
+from thorflow.workloads.ranked import (
+    RankedPredictions,
+    label_columns,
+)
 
 
-class RowPredictions(Predictions):
+class RowPredictions(RankedPredictions):
     example_input = "a table"
+    place = "row"
     predictor = "thorflow.workloads.tabular.predictor:RowClassifier"
-
-    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
-        return ranked_predictions(raw, model.classes, top, model.calibration)
 
     def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
         labels = outputs > model.threshold if len(model.classes) == 2 else outputs
         return np.array(model.classes)[labels.astype(int)]
-
-    def describe(self, prediction: Json) -> str:
-        return describe_ranked(prediction["row"], prediction)
 
     def csv_row(self, prediction: Json, classes: Sequence[str]) -> Json:
         """With a column for each class, by which rows can be sorted. The top ones are filled."""
@@ -31,17 +28,3 @@ class RowPredictions(Predictions):
             each["label"]: each["probability"] for each in prediction["top"]
         }
         return row | {f"probability_{name}": chances[name] for name in classes}
-
-
-class NumberRowPredictions(Predictions):
-    predictor = RowPredictions.predictor
-    example_input = RowPredictions.example_input
-
-    def of_outputs(self, raw: np.ndarray, model: ModelSpec, top: int) -> list[Json]:
-        return number_predictions(raw, model)
-
-    def gist_of_outputs(self, outputs: np.ndarray, model: ModelSpec) -> np.ndarray:
-        return outputs
-
-    def describe(self, prediction: Json) -> str:
-        return describe_number(prediction["row"], prediction)

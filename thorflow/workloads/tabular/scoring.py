@@ -7,7 +7,7 @@ from thorflow.cluster.heartbeat import heart
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.ledger import some
 from thorflow.data.samples import class_indices
-from thorflow.errors import DivergedError, InputError
+from thorflow.errors import InputError
 from thorflow.models.wide_deep import TABLES, WideDeep
 from thorflow.parallel.collectives import sum_arrays, world
 from thorflow.records.columns import Columns
@@ -16,7 +16,7 @@ from thorflow.records.model import ModelRef
 from thorflow.registry.gate.scores import auc
 from thorflow.registry.trained import stored_weights
 from thorflow.settings import Execution
-from thorflow.tensors.parameters import overwrite
+from thorflow.tensors.parameters import load_weights, overwrite
 from thorflow.training.jobs import EvaluateJob, GateEvaluation, PredictJob
 from thorflow.training.objective import Weights
 from thorflow.training.runtime import compiled
@@ -25,7 +25,7 @@ from thorflow.workloads.calibration.applying import calibrated, decide
 from thorflow.workloads.calibration.fitting import Calibrations, Fitter, cross_fit, positions_to_fit
 from thorflow.workloads.class_evaluation import class_evaluation, read_logits, stored_calibrations
 from thorflow.workloads.predicting.rank import answer_arrays
-from thorflow.workloads.predictions import Json
+from thorflow.workloads.predictions import Json, check_finite
 from thorflow.workloads.tabular.calibrating import many_class_fitter, row_fitter
 from thorflow.workloads.tabular.features import Records, features
 from thorflow.workloads.tabular.identity import row_samples
@@ -42,9 +42,7 @@ class _Model:
 
     def load(self, weights: Weights) -> None:
         self._weights = weights
-        for parameter in self._network.get_parameters():
-            if parameter.name not in TABLES:
-                overwrite(parameter, weights[parameter.name])
+        load_weights((p for p in self._network.get_parameters() if p.name not in TABLES), weights)
 
     def logits(self, records: np.ndarray, stored: Columns) -> np.ndarray:
         """For up to a batch of rows."""
@@ -54,8 +52,7 @@ class _Model:
         for rows in (self._network.wide.rows, self._network.deep.rows):
             overwrite(rows, self._weights[TABLES[rows.name]][ids])
         logits = self._run(Tensor(dense)).asnumpy()[: len(records)]
-        if not np.isfinite(logits).all():
-            raise DivergedError("The model's outputs are not finite: its training diverged.")
+        check_finite(logits)
         heart.beat()
         return logits.copy()
 

@@ -13,6 +13,7 @@ from thorflow.records.model import ModelSpec
 from thorflow.registry.gate.measure import Measure
 from thorflow.settings import DataSettings, Preprocessing, Settings
 from thorflow.workloads import amounts
+from thorflow.workloads.amounts import NumberPredictions
 from thorflow.workloads.class_report import class_balance, class_parts
 from thorflow.workloads.classes import (
     ECE,
@@ -35,7 +36,7 @@ from thorflow.workloads.tabular.measures import (
     RowMacroRecall,
 )
 from thorflow.workloads.tabular.planner import LongerPlanner, TablePlanner
-from thorflow.workloads.tabular.predictions import NumberRowPredictions, RowPredictions
+from thorflow.workloads.tabular.predictions import RowPredictions
 from thorflow.workloads.tabular.target import RowTarget
 from thorflow.workloads.workload import LOSS, Workload
 
@@ -111,7 +112,7 @@ class TabularRegression(Tabular):
     metrics = amounts.METRICS
     measure = amounts.AbsoluteError("rows")
     other_measures = (amounts.SquaredError("rows"),)
-    predictions = NumberRowPredictions()
+    predictions = NumberPredictions(RowPredictions())
     planner = LongerPlanner()
     decision_rule = amounts.DECISION_RULE
 
