@@ -24,7 +24,7 @@ from thorflow.models.family import Weights, build_network, family_of
 from thorflow.models.image_network import Blocks
 from thorflow.settings import Execution, Settings
 from thorflow.storage.document import digest
-from thorflow.tensors.parameters import overwrite
+from thorflow.tensors.parameters import load_weights
 from thorflow.tensors.primitives import cast
 from thorflow.training.runtime import compiled
 from thorflow.workloads.classification.planner import keeps_activations
@@ -125,8 +125,7 @@ class FrozenNetwork:
         self.features = _Rows(ids, stored("features", self._body) if train.new_head else None)
 
     def load(self, weights: Weights) -> None:
-        for name, parameter in self._body.items():
-            overwrite(parameter, weights[name])
+        load_weights(self._body.values(), weights)
 
     def extract(self, places: np.ndarray, only_features: bool = False) -> None:
         """Fills `features` there, and `activations` if it keeps them."""

@@ -9,10 +9,7 @@ from thorflow.data.delimited import append_row
 from thorflow.records.model import ModelSpec
 from thorflow.workloads.classification.several import several_predictions
 from thorflow.workloads.predictions import Json, Predictions
-from thorflow.workloads.ranked import (
-    RankedPredictions,
-    label_columns,
-)
+from thorflow.workloads.ranked import RankedPredictions, label_columns
 
 
 class ImagePredictions(RankedPredictions):

@@ -19,7 +19,6 @@ from thorflow.registry.gate.measure import Measure
 from thorflow.registry.versions import ModelVersion
 from thorflow.settings import Augmentation, DataSettings, Preprocessing, Settings
 from thorflow.workloads import amounts
-from thorflow.workloads.amounts import NumberPredictions
 from thorflow.workloads.calibration.applying import calibrated, decide
 from thorflow.workloads.class_report import class_balance, class_parts
 from thorflow.workloads.classes import (
@@ -33,10 +32,7 @@ from thorflow.workloads.classes import (
 )
 from thorflow.workloads.classification import several
 from thorflow.workloads.classification.planner import ImagePlanner
-from thorflow.workloads.classification.predictions import (
-    ImagePredictions,
-    SeveralPredictions,
-)
+from thorflow.workloads.classification.predictions import ImagePredictions, SeveralPredictions
 from thorflow.workloads.classification.report import contact_sheet
 from thorflow.workloads.predictions import Predictions
 from thorflow.workloads.report_parts import Gallery, Part, Table, Thumbnail
@@ -167,7 +163,7 @@ class Regression(Classification):
     metrics = amounts.METRICS
     measure = amounts.AbsoluteError()
     other_measures = (amounts.SquaredError(),)
-    predictions = NumberPredictions(ImagePredictions())
+    predictions = amounts.NumberPredictions(ImagePredictions())
     own_settings = _OF_ANY_LABEL
     decision_rule = amounts.DECISION_RULE
 

@@ -6,10 +6,7 @@ import numpy as np
 
 from thorflow.records.model import ModelSpec
 from thorflow.workloads.predictions import Json
-from thorflow.workloads.ranked import (
-    RankedPredictions,
-    label_columns,
-)
+from thorflow.workloads.ranked import RankedPredictions, label_columns
 
 
 class RowPredictions(RankedPredictions):

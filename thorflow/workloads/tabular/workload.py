@@ -13,7 +13,6 @@ from thorflow.records.model import ModelSpec
 from thorflow.registry.gate.measure import Measure
 from thorflow.settings import DataSettings, Preprocessing, Settings
 from thorflow.workloads import amounts
-from thorflow.workloads.amounts import NumberPredictions
 from thorflow.workloads.class_report import class_balance, class_parts
 from thorflow.workloads.classes import (
     ECE,
@@ -112,7 +111,7 @@ class TabularRegression(Tabular):
     metrics = amounts.METRICS
     measure = amounts.AbsoluteError("rows")
     other_measures = (amounts.SquaredError("rows"),)
-    predictions = NumberPredictions(RowPredictions())
+    predictions = amounts.NumberPredictions(RowPredictions())
     planner = LongerPlanner()
     decision_rule = amounts.DECISION_RULE
 
