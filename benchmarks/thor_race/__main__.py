@@ -1,26 +1,32 @@
-"""Writes the plans that `twin` runs on a GPU, and holds the twin's first step to Thorflow's."""
+"""Races the recipes, and prints a table and draws a plot. A stopped command continues."""
 
 import argparse
-import json
-from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from benchmarks.thor_race.plans import plans
-from thorflow.cluster.launch import Ranks
-from thorflow.cluster.plan import ClusterPlan
+from benchmarks.datasets import subset
+from benchmarks.finetune.trials import kept
+from benchmarks.machine import processor_name
+from benchmarks.thor_race import report
+from benchmarks.thor_race.recipes import IMAGES_OF_EACH_CLASS, RACERS
+from benchmarks.trial import run_trial
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.thor_race", description=__doc__)
     parser.add_argument("cifar", type=Path, help="CIFAR-10 as train/ and test/ folders")
-    parser.add_argument("plans", type=Path, help="the JSON file to write")
+    parser.add_argument("--work", type=Path, default=Path("benchmark-results/thor-race"))
+    parser.add_argument("--only", nargs="+", choices=RACERS, default=RACERS, metavar="NAME")
     arguments = parser.parse_args()
-    arguments.plans.write_text(json.dumps(plans()))
-    root = str(Path(__file__).parents[2])
-    with closing(Ranks(ClusterPlan(device="CPU", ranks=1), {}, [root])) as rank:
-        for name in ("momentum", "thor", "thor_muon"):
-            job = {"name": name, "cifar": str(arguments.cifar.absolute())}
-            print(name, *rank.call("benchmarks.thor_race.agreement:measure", job))
+    work = arguments.work.resolve()
+    dataset = subset(arguments.cifar, work, IMAGES_OF_EACH_CLASS)
+    results = {}
+    for name in arguments.only:
+        recipe, changes = RACERS[name]
+        measure = partial(run_trial, recipe, changes, dataset, curve=True)
+        results[name] = kept(work / "runs.jsonl", {"name": name}, measure)
+    print(f"On {processor_name()}:\n\n{report.table(results)}")
+    report.plot(results, work / "thor-race.png")
 
 
 if __name__ == "__main__":
