@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +30,14 @@ STEPS = {
 }
 
 
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 def table(results: Results) -> str:
-    rows = [("Measure", "Measured", "Result", "Target"), ("---",) * 4]
-    rows += [*_steps(results), *_races(results), *_flow(results)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    rows = [*_steps(results), *_races(results), *_flow(results)]
+    return markdown_table(("Measure", "Measured", "Result", "Target"), rows)
 
 
 def plot(results: Results, file: Path) -> None:

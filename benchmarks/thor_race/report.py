@@ -4,9 +4,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.thor_race.recipes import STEPS_BETWEEN_SCORES, Json
+from benchmarks.report import Results, markdown_table
+from benchmarks.thor_race.recipes import STEPS_BETWEEN_SCORES
+from benchmarks.trial import Json
 
-Results = dict[str, Json]
 Point = tuple[int, float, float]
 GOALS = (0.7, 0.75)
 
@@ -21,11 +22,11 @@ def points(run: Json) -> list[Point]:
 
 def table(results: Results) -> str:
     header = ["Recipe", "Last top-1", "Whole run", *(f"To {goal:.0%}" for goal in GOALS)]
-    rows = [header, ["---"] * len(header)]
+    rows = []
     for name, run in results.items():
         arrivals = [_arrival(run, goal) for goal in GOALS]
         rows.append([name, f"{run['top1']:.1%}", _cost(run["steps"], run["seconds"]), *arrivals])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown_table(header, rows)
 
 
 def plot(results: Results, file: Path) -> None:
