@@ -1,8 +1,7 @@
 """The ImageNet recipes on half of CIFAR-10, with their epochs, batch and refreshes in an epoch."""
 
-from typing import Any
+from benchmarks.trial import Json
 
-Json = dict[str, Any]
 IMAGES_OF_EACH_CLASS = 2500
 BATCH = 256
 STEPS_PER_EPOCH = 10 * IMAGES_OF_EACH_CLASS // BATCH
@@ -26,7 +25,7 @@ _MOMENTUM = {
     "optimizer.rate.zero_at_epoch": 90,
     "optimizer.rate.halve_at_epochs": [],
 }
-# Chosen by the training loss of the first 150 steps.
+# The damping was chosen by the training loss of the first 145 steps. The warm-up is untuned.
 _STEADIED = {"optimizer.thor.damping.initial": 0.21, "optimizer.rate.warmup_share": 0.05}
 
 RACERS: dict[str, tuple[str, Json]] = {
