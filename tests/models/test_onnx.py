@@ -37,6 +37,7 @@ class Everything(nn.Cell):
 
     def construct(self, x):
         x = self.features(x)
+        x += ops.relu(x)
         images, channels, height, width = x.shape
         tokens = self.tokens(x.reshape(images, channels, height * width).transpose(0, 2, 1))
         tokens = ops.matmul(ops.softmax(tokens @ tokens.swapaxes(1, 2) * 0.5, -1), tokens)

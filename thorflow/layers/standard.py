@@ -113,6 +113,9 @@ class ExportedLayers(Layers):
     def entry(self) -> nn.Cell:
         return nn.Identity()
 
+    def mix_rows(self) -> nn.Cell:
+        return MixRowsInTurn()
+
 
 class ChannelsFirst(nn.Cell):
     def __init__(self, dtype: Any) -> None:
@@ -257,3 +260,15 @@ class MixRows(nn.Cell):
     def construct(self, table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
         weights = cast(ops.stop_gradient(weights), table.dtype)
         return ops.bmm(weights.unsqueeze(1), ops.gather(table, indices, 0)).squeeze(1)
+
+
+class MixRowsInTurn(nn.Cell):
+    """The same by one column of indices at a time, so that memory holds only one such gather."""
+
+    def construct(self, table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
+        columns, shares = ops.split(indices, 1, 1), ops.split(weights, 1, 1)
+        total = 0.0
+        for column, share in zip(columns, shares):  # noqa: B905  (graph mode has no strict)
+            # ONNX Runtime computes a sum's last term first.
+            total = ops.gather(table, column.reshape(-1), 0) * share + total
+        return total

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from mindspore import Tensor
 
+from tests.models.small_families import SMALL, shrink
 from tests.workloads.detection import reference
 from tests.workloads.detection.reference import random_boxes
 from thorflow.layers.choice import choose_layers
@@ -182,15 +183,19 @@ def test_suppression_of_detections_goes_by_class(seed):
     assert not ours[len(expected) :].any()
 
 
-@pytest.mark.parametrize("kernels", ["auto", "standard"])
-def test_onnx_runtime_finds_the_same_boxes(kernels):
-    network = FasterRcnn("resnet18", DESIGN, 3, choose_layers(kernels, "float32")).set_train(False)
+@pytest.mark.parametrize(
+    ("name", "kernels"),
+    [("resnet18", "auto"), ("resnet18", "standard"), *((name, "auto") for name in list(SMALL)[:2])],
+)
+def test_onnx_runtime_finds_the_same_boxes(monkeypatch, name, kernels):
+    shrink(monkeypatch.setitem)
+    network = FasterRcnn(name, DESIGN, 3, choose_layers(kernels, "float32")).set_train(False)
     initialize(network, seed=0)
     canvas = 5 * np.random.default_rng(0).standard_normal((1, 64, 96, 3), np.float32)
     ours = host.detections(ms.jit(network)(Tensor(canvas)).asnumpy()[0], DESIGN)
     weights = {parameter.name: parameter.asnumpy() for parameter in network.get_parameters()}
     model = ModelSpec(
-        model=ModelSettings(name="resnet18"),
+        model=ModelSettings(name=name),
         classes=tuple("abc"),
         preprocessing=Preprocessing(),
         signature=DESIGN.model_dump(),

@@ -24,10 +24,14 @@ class GraphBuilder:
 
     def add(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """An input that is no name becomes a constant of int64 or float32."""
+        return self.add_several(kind, 1, *inputs, **attributes)[0]
+
+    def add_several(self, kind: str, count: int, *inputs: Any, **attributes: Any) -> list[str]:
+        """For an operator with `count` outputs."""
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        output = f"{kind}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
-        return output
+        outputs = [f"{kind}_{len(self.nodes)}_{index}" for index in range(count)]
+        self.nodes.append(helper.make_node(kind, names, outputs, **attributes))
+        return outputs
 
     def constant(self, values: Any) -> str:
         array = np.asarray(values)

@@ -20,18 +20,13 @@ _REFERENCE = "REF::"
 
 
 def convert(mindir: bytes) -> GraphProto:
-    """Its output is `logits`, or if it has several `map0`, `map1` and so on."""
     model = ModelProto.FromString(mindir)
     images = _value(INPUT, model.graph.input[0].tensor[0].dims)
     converter = _Converter(model, images)
     result = converter.run(model.graph, images)
-    if isinstance(result, tuple):
-        outputs = {
-            f"map{index}": (each, ["batch", *each.shape[1:]]) for index, each in enumerate(result)
-        }
-    else:
-        outputs = {OUTPUT: (result, ["batch", "outputs"])}
-    return converter.builder.graph(["batch", *images.shape[1:]], outputs)
+    # The cache has one graph for any number of classes.
+    shape = ["batch", *result.shape[1:-1], "outputs"]
+    return converter.builder.graph(["batch", *images.shape[1:]], {OUTPUT: (result, shape)})
 
 
 class _Converter:

@@ -11,6 +11,8 @@ from thorflow.cluster.calls import call
 from thorflow.cluster.plan import ClusterPlan
 from thorflow.errors import CorruptError, InputError, ThorflowError
 from thorflow.models.family import Weights
+from thorflow.models.faster_rcnn.design import DetectorShape
+from thorflow.models.onnx.builder import OUTPUT
 from thorflow.records.model import ModelRef
 from thorflow.records.record import Record
 from thorflow.registry.versions import ModelVersion
@@ -37,23 +39,24 @@ class NotExportable(InputError):
 class TraceJob(Section):
     model: ModelRef
     size: tuple[int, int]
-    is_backbone: bool
+    detector: DetectorShape | None
     output: str
 
 
 def onnx_graph(
-    model: ModelRef, weights: Weights, size: tuple[int, int], is_backbone: bool = False
+    model: ModelRef, weights: Weights, size: tuple[int, int], detector: DetectorShape | None = None
 ) -> GraphProto:
-    """For any number of channels-first images of that height and width."""
+    """For any number of channels-first images of that height and width, or a detector's for one."""
     network = model.graph.sha256 if model.graph else model.model.model_dump(exclude={"outputs"})
-    key = digest([network, sorted(weights), size, is_backbone, this_code().sha256])
+    boxes = detector and [detector.model_dump(), len(model.classes)]
+    key = digest([network, sorted(weights), size, boxes, this_code().sha256])
     entry = Folder(str(cache_root() / "onnx" / key))
     files = {}
     with contextlib.suppress(OSError, ThorflowError):
         if bundle := _CACHED.open(entry):
             files = {name: bundle.read(name) for name in bundle.files}
     if not files:
-        files = _traced(model, size, is_backbone)
+        files = _traced(model, size, detector)
         with contextlib.suppress(OSError, ThorflowError):  # Without a cache it is only slower.
             _CACHED.write(entry, files, Record())
     if _PROBLEM in files:
@@ -72,14 +75,18 @@ def published_graph(version: ModelVersion) -> GraphProto | None:
         return None
     attributes = [attribute for node in graph.node for attribute in node.attribute]
     names_files = any(each.t.external_data or each.HasField("g") for each in attributes)
-    return None if names_files or graph.initializer or graph.sparse_initializer else graph
+    has_weights = graph.initializer or graph.sparse_initializer
+    is_whole = [output.name for output in graph.output] == [OUTPUT]
+    return graph if is_whole and not (names_files or has_weights) else None
 
 
-def _traced(model: ModelRef, size: tuple[int, int], is_backbone: bool) -> dict[str, bytes]:
+def _traced(
+    model: ModelRef, size: tuple[int, int], detector: DetectorShape | None
+) -> dict[str, bytes]:
     log.info("Tracing the network. This happens once for each kind of network.")
     with scratch_folder() as scratch:
         file = scratch / PUBLISHED
-        job = TraceJob(model=model, size=size, is_backbone=is_backbone, output=str(file))
+        job = TraceJob(model=model, size=size, detector=detector, output=str(file))
         if "mindspore" in sys.modules:
             problem = pkgutil.resolve_name(_TRACE)(job.model_dump())
         else:

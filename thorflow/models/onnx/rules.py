@@ -28,7 +28,7 @@ def _same(kind: str, inputs: int = 1, **attributes: Any) -> Rule:
 
 
 def _arithmetic(kind: str) -> Rule:
-    def rule(b: GraphBuilder, left: Any, right: Any, alpha: float = 1, **_: Any) -> str:
+    def rule(b: GraphBuilder, left: Any, right: Any, alpha: float = 1, *_: Any, **__: Any) -> str:
         left, right = (np.float32(x) if isinstance(x, int) else x for x in (left, right))
         return b.add(kind, left, right if alpha == 1 else b.add("Mul", right, float(alpha)))
 
@@ -175,6 +175,32 @@ def _slice(
     return b.add("Squeeze", y, dropped) if dropped else y
 
 
+def _stack(b: GraphBuilder, items: Sequence[Value], axis: int, **_: Any) -> str:
+    return b.add("Concat", *(b.add("Unsqueeze", x, [axis]) for x in items), axis=axis)
+
+
+def _split(b: GraphBuilder, x: Value, axis: int, count: int, **_: Any) -> list[str]:
+    # Without the sizes, ONNX Runtime takes all splits of one tensor for the same.
+    return b.add_several("Split", count, x, [x.shape[axis] // count] * count, axis=axis)
+
+
+def _top(b: GraphBuilder, x: str, count: int, **_: Any) -> list[str]:
+    return b.add_several("TopK", 2, x, [count])
+
+
+def _suppression(b: GraphBuilder, rows: Value, iou_threshold: float, **_: Any) -> tuple[Any, ...]:
+    """From rows of box and score to those rows by falling score, and whether each is kept."""
+    count = rows.shape[0]
+    scores, order = _top(b, b.add("Gather", rows, 4, axis=1), count)
+    ranked = b.add("Gather", rows, order)
+    boxes = b.add("Unsqueeze", b.add("Slice", ranked, [0], [4], [1]), [0])
+    scores = b.add("Unsqueeze", scores, [0, 1])
+    kept = b.add("NonMaxSuppression", boxes, scores, [count], [iou_threshold])
+    places = b.add("Gather", kept, 2, axis=1)
+    marks = b.add("Expand", True, b.add("Shape", places))
+    return ranked, np.arange(count), b.add("ScatterElements", np.zeros(count, bool), places, marks)
+
+
 def _gelu(b: GraphBuilder, x: Value, **_: Any) -> str:
     """MindSpore's operator is the approximation by tanh."""
     cubic = b.add("Add", x, b.add("Mul", b.add("Pow", x, 3.0), 0.044715))
@@ -186,11 +212,11 @@ def _cast(b: GraphBuilder, x: Any, dtype: int, **_: Any) -> str:
     return b.add("Cast", x, to=_TYPES[dtype])
 
 
-_TYPES = {30: TensorProto.BOOL, 34: TensorProto.INT32, 35: TensorProto.INT64, 43: TensorProto.FLOAT}
-"""By MindSpore's numbers for them."""
-_ALIKE = ("Abs", "Erf", "Exp", "Identity", "Log", "Neg", "Reciprocal", "Sigmoid", "Sqrt", "Tanh")
+_TYPES = {30: TensorProto.BOOL, 34: TensorProto.INT64, 35: TensorProto.INT64, 43: TensorProto.FLOAT}
+"""By MindSpore's numbers for them. All integers are int64, as ONNX's indices and sizes are."""
+_ALIKE = "Abs Erf Exp Floor Identity Log Neg Reciprocal Sigmoid Sqrt Tanh"
 _BY_NAMES: dict[str, Rule] = {
-    "Depend Load StopGradient": lambda b, x, *_, **__: x,
+    "Depend Load StopGradient TensorMove": lambda b, x, *_, **__: x,
     "UpdateState": lambda b, *_, **__: None,
     "MakeTuple make_list": lambda b, *items, **_: items,
     "TupleGetItem RealTupleGetItem list_getitem": lambda b, items, index, **_: items[index],
@@ -207,13 +233,17 @@ _BY_NAMES: dict[str, Rule] = {
     "ScalarLt": _of_sizes("Less", operator.lt),
     "BoolNot": _of_sizes("Not", operator.not_),
     "InSequence": lambda b, item, items, **_: item in items,
-    "Add AddExt AddScalar": _arithmetic("Add"),
+    "Add AddExt AddScalar InplaceAddExt": _arithmetic("Add"),
     "Sub SubExt SubScalar": _arithmetic("Sub"),
     "Mul Muls": _arithmetic("Mul"),
     "Div Divs RealDiv": _arithmetic("Div"),
     "Pow": _arithmetic("Pow"),
     "Maximum": _arithmetic("Max"),
     "Minimum": _arithmetic("Min"),
+    "GreaterEqual": _arithmetic("GreaterOrEqual"),
+    "LogicalNot": _same("Not"),
+    "IsFinite": lambda b, x, **_: b.add("Less", b.add("Abs", x), math.inf),
+    "MaskedFillScalar": lambda b, x, mask, value, **_: b.add("Where", mask, float(value), x),
     "ReLU": _same("Relu"),
     "HSwish": _same("HardSwish"),
     "HSigmoid": _same("HardSigmoid", alpha=1 / 6),
@@ -252,11 +282,15 @@ _BY_NAMES: dict[str, Rule] = {
     "Squeeze": _same("Squeeze", 2),
     "BroadcastTo": lambda b, x, sizes, **_: b.add("Expand", x, b.add("Abs", _sizes(b, sizes))),
     "Concat": lambda b, items, axis, **_: b.add("Concat", *items, axis=axis),
+    "Stack": _stack,
+    "Split": _split,
+    "TopK": _top,
+    "NMSWithMask": _suppression,
     "Gather": lambda b, x, indices, axis, *_, **__: b.add("Gather", x, indices, axis=axis),
     "StridedSlice": _slice,
     "Pad": lambda b, x, paddings, **_: b.add("Pad", x, np.transpose(paddings).ravel()),
     "Zeros": lambda b, sizes, *_, **__: b.add("ConstantOfShape", _sizes(b, sizes)),
 }
-RULES = {name: _same(name) for name in _ALIKE} | {
+RULES = {name: _same(name) for name in _ALIKE.split()} | {
     name: rule for names, rule in _BY_NAMES.items() for name in names.split()
 }

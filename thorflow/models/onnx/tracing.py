@@ -9,7 +9,7 @@ from onnx import GraphProto
 
 from thorflow.layers.standard import ExportedLayers
 from thorflow.models.family import Weights, build_network
-from thorflow.models.faster_rcnn.network import Backbone
+from thorflow.models.faster_rcnn.network import FasterRcnn
 from thorflow.models.mindir import inference_graph, load_graph, with_weights
 from thorflow.models.onnx.builder import INPUT, onnx_file
 from thorflow.models.onnx.conversion import convert
@@ -26,8 +26,9 @@ def trace_json(given: dict[str, Any]) -> str:
     layers.epsilon = model.model.batch_norm_epsilon
     if model.graph:
         mindir = stored_graph(model)
-    elif job.is_backbone:
-        mindir = inference_graph(Backbone(model.model.name, layers), *job.size)
+    elif job.detector:
+        detector = FasterRcnn(model.model.name, job.detector, len(model.classes), layers)
+        mindir = inference_graph(detector, *job.size, batch=1)
     else:
         mindir = inference_graph(build_network(model.model, len(model.classes), layers), *job.size)
     try:

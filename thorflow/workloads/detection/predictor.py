@@ -8,7 +8,7 @@ from PIL import Image
 from thorflow.cluster.plan import usable_cores
 from thorflow.data.images import Picture
 from thorflow.models.faster_rcnn.design import DetectorShape
-from thorflow.models.faster_rcnn.to_onnx import DETECTIONS, backbone_graph, detector_file
+from thorflow.models.faster_rcnn.to_onnx import DETECTIONS, detector_file, detector_graph
 from thorflow.models.onnx.builder import INPUT
 from thorflow.models.onnx.graphs import PUBLISHED, published_graph
 from thorflow.models.onnx.session import onnx_session
@@ -41,7 +41,7 @@ class BoxFinder(ImagePredictor):
 
     @classmethod
     def files_to_publish(cls, model: ModelRef) -> dict[str, bytes]:
-        return {PUBLISHED: backbone_graph(model, stored_weights(model)).SerializeToString()}
+        return {PUBLISHED: detector_graph(model, stored_weights(model)).SerializeToString()}
 
     def prepare(self, image: Picture) -> _Prepared:
         placed = place(image, self._design, self.model.preprocessing)
