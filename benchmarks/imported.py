@@ -37,7 +37,7 @@ def our_logits(job: dict) -> list[list[float]]:
 
 def difference(repository: str, files: list[Path], work: Path) -> float:
     model = fetch_once(HubName(repository, None), str(work / "store")).ref
-    inputs = evaluation_batch(map(read_image, map(str, files)), model.preprocessing)
+    inputs = evaluation_batch(map(read_image, map(str, files)), model.image_input)
     weights = dict(stored_weights(model))
     head = f"{family_of(model.model.name).head}.weight"
     has_head = weights[head].any()

@@ -45,7 +45,7 @@ def measure(network: str, python: str, folder: Path, rounds: int) -> None:
         )
         model = thorflow.load(f"{network}@latest", store, "CPU")
         images = np.random.default_rng(0).integers(0, 256, (BATCH, SIZE, SIZE, 3), np.uint8)
-        np.save(folder / "inputs.npy", evaluation_batch(images, model.model.preprocessing))
+        np.save(folder / "inputs.npy", evaluation_batch(images, model.model.image_input))
         sides = {
             "ours": partial(_seconds, partial(model.predict, images)),
             "channels_last": partial(ask, "channels_last"),

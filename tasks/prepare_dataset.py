@@ -28,7 +28,7 @@ def prepare_dataset(source: str, store: str, purpose: Settings | ModelRef) -> Pr
         workload = workload_named(data.workload) if data.workload else workload_of(purpose)
     else:
         workload = workload_named(purpose.workload)
-        inputs = Preprocessing(**purpose.preprocessing.model_dump())
+        inputs = Preprocessing(**purpose.model_dump()["preprocessing"] or {})
         data = prepare_for_evaluation(source, store, purpose, _watcher())
     _show_dataset(workload, source, store, data, inputs)
     log.info(

@@ -62,7 +62,7 @@ def play_night(settings: Settings, learner: Learner, effort: float = 1) -> tuple
         model=settings.model,
         classes=data.classes,
         preprocessing=settings.data.preprocessing,
-        columns=parent.model.columns if parent else dataset.columns,
+        columns=parent.model.columns if parent else dataset.record.columns,
     )
     start = weights_of(parent.model) if parent else None
     weights = learner.fit(spec, dataset, start, effort, settings.seed)

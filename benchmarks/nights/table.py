@@ -19,7 +19,9 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.targets.target import Watcher
 from thorflow.records.model import ModelRef, ModelSpec
 from thorflow.settings import DataSettings
+from thorflow.settings.model import WideDeepSettings
 from thorflow.workloads.tabular.features import Records, features, labels_of
+from thorflow.workloads.tabular.schema import TableModel
 from thorflow.workloads.tabular.workload import Tabular
 
 _NAMES = [
@@ -63,7 +65,8 @@ class Crosses:
 def _read(model: ModelSpec, dataset: PreparedDataset, split: str) -> tuple[Any, np.ndarray]:
     stored = Records(dataset, split)
     records = stored.take(np.arange(stored.count))
-    values = features(records, stored.columns, model)[0].astype(np.int64)
+    table_model = TableModel(columns=model.columns, **WideDeepSettings().model_dump())
+    values = features(records, stored.columns, table_model)[0].astype(np.int64)
     first, second = np.triu_indices(values.shape[1])
     places = np.int32((values[:, first] * 1_000_003 + values[:, second]) % _WIDTH)
     starts = np.arange(len(places) + 1, dtype=np.int32) * len(first)

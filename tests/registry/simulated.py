@@ -8,7 +8,6 @@ import numpy as np
 from tests.support import made_by, scores_of, stored_model
 from thorflow.data.samples import Samples
 from thorflow.errors import CorruptError
-from thorflow.records.columns import Columns
 from thorflow.registry import promotion
 from thorflow.registry.gate import seen_samples
 from thorflow.registry.gate.seen_samples import SeenSamples
@@ -16,8 +15,6 @@ from thorflow.registry.versions import Registry
 from thorflow.settings import PromotionSettings, Settings
 from thorflow.settings.stored import to_values
 from thorflow.workloads.catalog import workload_named
-
-COLUMNS = Columns(names=("x", "y"), label="y", numeric=("x",), categorical=())
 
 
 def photos(classes, numbers):
@@ -48,7 +45,7 @@ class Nights:
         model = stored_model(self.store, run_id.encode()).model_copy(
             update={
                 "classes": classes,
-                "columns": COLUMNS if table else None,
+                "signature": {"gives_logits": table},
                 "calibration": calibration,
             }
         )
@@ -94,7 +91,7 @@ class Nights:
             raise CorruptError("The dataset is damaged.")
         self.runs_of_models += 1
         val, answer = self.datasets[fingerprint], self._models[model.weights_sha256]
-        if model.columns:
+        if model.signature.get("gives_logits"):
             return np.float32([answer(*photo) for photo in val])
 
         def index(photo):

@@ -11,6 +11,13 @@ def assert_holds(now, before, where=""):
                 metrics = now.get("metrics", now)
                 absent = value if key == "top5" and "auc" in metrics else None
                 assert_holds(metrics.get(key, absent), value, f"{where}.metrics.{key}")
+            elif key == "model" and "columns" in before:
+                assert_holds(now[key], {k: v for k, v in value.items() if k != "wide_deep"}, where)
+                if before["columns"]:  # Its dimensions have moved into `signature`.
+                    shape = {k: v for k, v in value["wide_deep"].items() if k != "tables"}
+                    assert now["signature"] == shape, where
+            elif key == "preprocessing" and before.get("columns"):
+                assert now[key] is None, where
             else:
                 assert_holds(now[key], value, f"{where}.{key}")
     elif isinstance(before, list):

@@ -115,7 +115,7 @@ def _settings_in(described: ModelSpec, name: str) -> dict[str, Any]:
         keys += ["shortcut", "batch_norm_epsilon"]
     elif name.rpartition(":")[2] == network["name"].rpartition(":")[2]:
         keys += ["args"]
-    preprocessing = described.preprocessing.model_dump(mode="json")
+    preprocessing = described.image_input.model_dump(mode="json")
     return {"data.preprocessing": preprocessing, "model": {key: network[key] for key in keys}}
 
 

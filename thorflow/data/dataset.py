@@ -108,7 +108,6 @@ class PreparedDataset:
         self.record = bundle.meta
         self.classes = bundle.meta.classes
         self.splits = bundle.meta.model_dump()["splits"]
-        self.columns = bundle.meta.columns
 
     def shards(self) -> Shards:
         return Shards(self._store, self._cache)

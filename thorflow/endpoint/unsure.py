@@ -1,6 +1,5 @@
 """Keeps the inputs that the model was unsure of, as a source with its guesses for labels."""
 
-import contextlib
 import io
 import json
 import logging
@@ -13,7 +12,6 @@ from PIL import Image
 
 from thorflow.data.delimited import append_row
 from thorflow.data.images import FORMATS
-from thorflow.data.sources.patterns import folded
 from thorflow.data.sources.samples import IMAGE_SUFFIXES
 from thorflow.endpoint.follower import Served
 from thorflow.errors import InputError
@@ -75,17 +73,11 @@ class UnsureInputs:
         self._bytes += len(data)
 
     def _keep_row(self, served: Served, row: Json, prediction: Json) -> None:
-        columns = served.predictor.model.columns
-        assert columns is not None
-        given = {folded(name.strip()): cell for name, cell in row.items()}
-        cells = {name: given[folded(name)] for name in columns.features}
+        cells, label = served.predictor.row_to_label(row)
         text = json.dumps(cells).encode()
         if (checksum := sha256(text)) in self._rows:
             return
-        for name in columns.numeric:  # Or a minus sign would be marked as a formula's.
-            with contextlib.suppress(TypeError, ValueError):
-                cells[name] = float(cells[name]) if str(cells[name])[:1] in "+-" else cells[name]
-        append_row(self._folder / ROWS, cells | {columns.label: prediction["label"]})
+        append_row(self._folder / ROWS, cells | {label: prediction["label"]})
         self._rows.add(checksum)
         self.kept += 1
         self._bytes += len(text)

@@ -59,7 +59,7 @@ def read_rows(predictor: Predictor, body: bytes) -> Upload:
     if isinstance(given, dict) and isinstance(given.get("rows"), list):
         given = given["rows"]
     rows = given if isinstance(given, list) else [given]
-    if predictor.model.columns is None:
+    if not predictor.takes_rows:
         raise InputError(f"{predictor.name} takes files, as the multipart field `file`.")
     if not rows or not all(map(_is_row, rows)):
         raise InputError('Send a row as in {"age": 31, "town": "Lyon"}, or a list of such rows.')

@@ -70,6 +70,8 @@ def _checked(values: dict[str, Any], origin: str) -> ModelSpec:
         model.workload == "regression" and not model.calibration
     ):
         raise _damaged(origin, f"it is no whole model of the workload {model.workload!r:.60}")
+    if model.preprocessing is None:
+        raise _damaged(origin, "it has no preprocessing")
     fewest = 2 if model.workload == "classification" else 1
     if len(set(model.classes)) != len(model.classes) or len(model.classes) < fewest:
         raise _damaged(origin, "it needs two or more classes with different names")

@@ -32,8 +32,10 @@ def inference_graph(
     network: nn.Cell, height: int, width: int | None = None, batch: int | None = None
 ) -> bytes:
     """For channels-first images: any number of them, unless `batch` is given."""
-    shape = [batch, 3, height, width or height]
-    images = Tensor(np.zeros(shape, np.float32)) if batch else Tensor(shape=shape, dtype=ms.float32)
+    shape = 3, height, width or height
+    images = Tensor(shape=[None, *shape], dtype=ms.float32)
+    if batch:
+        images = Tensor(np.zeros((batch, *shape), np.float32))
     model = trace(network.set_train(False), images)
     if forbidden := _forbidden_operators(model):
         raise InputError(

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from thorflow.data.dataset import PreparedDataset
+from thorflow.data.transforms import Input
 from thorflow.errors import InputError
 from thorflow.models.importer import fetch_once
 from thorflow.recipes.keys import by_key
 from thorflow.recipes.length import batch_and_epochs
 from thorflow.recipes.load import with_values
-from thorflow.records.model import ModelSpec
 from thorflow.records.preparation import Preparation
 from thorflow.records.run import Parent
 from thorflow.registry.lineage import first_weights, named_parent
@@ -33,15 +33,15 @@ def settle_network(settings: Settings) -> Settings:
         return settings
     parent = named_parent(settings)
     own = _own_version(parent, settings)
-    inputs = parent.model.preprocessing if parent else settings.data.preprocessing
+    inputs = _inputs(parent, settings)
     values: dict[str, Any] = {
         "data.preprocessing.mean": list(inputs.mean),
         "data.preprocessing.std": list(inputs.std),
         "data.preprocessing.interpolation": inputs.interpolation,
         # The whole photo, since a crop could cut out the one detail that matters.
-        "data.preprocessing.fit": own.preprocessing.fit if own else "squash",
-        "data.preprocessing.crop_share": own.preprocessing.crop_share if own else 1,
-        "train.new_head": own is None,
+        "data.preprocessing.fit": inputs.fit if own else "squash",
+        "data.preprocessing.crop_share": inputs.crop_share if own else 1,
+        "train.new_head": not own,
     }
     if "model.name" in settings.automatic:
         values["model.name"] = _network_of(parent)
@@ -71,7 +71,7 @@ def settle_for_data(settings: Settings, fingerprint: str) -> Settings:
     planner = workload_of(settings).planner
     if "data.preprocessing.size" in settings.automatic:
         parent = named_parent(settings)
-        size = (parent.model if parent else settings.data).preprocessing.size
+        size = _inputs(parent, settings).size
         if not _own_version(parent, settings):
             size = planner.input_size(settings, dataset, size)
         settings = _settled(settings, {"data.preprocessing.size": size})
@@ -99,9 +99,13 @@ def trust_ratio(samples: int) -> float:
     return round(0.12 * min(1, math.sqrt(samples / 2000)), 3)
 
 
-def _own_version(parent: Parent | None, settings: Settings) -> ModelSpec | None:
-    """The parent's model, if the run goes on from an earlier version of its own name."""
-    return parent.model if parent and parent.name == settings.name else None
+def _own_version(parent: Parent | None, settings: Settings) -> bool:
+    """Whether the run goes on from an earlier version of its own name."""
+    return parent is not None and parent.name == settings.name
+
+
+def _inputs(parent: Parent | None, settings: Settings) -> Input:
+    return (parent and parent.model.preprocessing) or settings.data.preprocessing
 
 
 def _network_of(parent: Parent | None) -> str:

@@ -1,6 +1,7 @@
 """A prepared dataset, and what the store remembers of a source."""
 
-from thorflow.records.columns import Columns
+from typing import Any
+
 from thorflow.records.preparation import Preparation
 from thorflow.records.record import Record
 
@@ -16,8 +17,8 @@ class DatasetRecord(Record):
     classes: tuple[str, ...]
     mean: tuple[float, float, float] | None
     splits: dict[str, SplitRecord]
-    columns: Columns | None = None
-    """Of a table."""
+    columns: dict[str, Any] | None = None
+    """Of a table, as its workload declares them."""
     value_range: tuple[float, float] | None = None
     background: int = 255
     """How its deep and transparent images become 8-bit RGB."""

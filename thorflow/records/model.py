@@ -5,17 +5,9 @@ from typing import Any
 from pydantic import Field
 
 from thorflow.records.calibration import Calibration
-from thorflow.records.columns import Columns
 from thorflow.records.evaluation import Evaluation
 from thorflow.records.record import Record
 from thorflow.records.transfer import HeadCheck, Search
-
-
-class WideDeepShape(Record):
-    rows: int
-    width: int
-    hidden: tuple[int, ...]
-    tables: str
 
 
 class Network(Record):
@@ -23,7 +15,6 @@ class Network(Record):
     outputs: int | None
     zero_init_residual: bool
     shortcut: str
-    wide_deep: WideDeepShape
     args: dict[str, Any] = Field(default_factory=dict)
     initialization: str = "uniform"
     batch_norm_epsilon: float = 1e-5
@@ -54,13 +45,19 @@ class ModelSpec(Record):
     workload: str = "classification"
     model: Network
     classes: tuple[str, ...]
-    preprocessing: ImageInput
-    columns: Columns | None = None
-    """Of a model that reads tables, and has no use for `preprocessing`."""
+    preprocessing: ImageInput | None = None
+    columns: dict[str, Any] | None = None
+    """It has one of these two, as it reads images or a table. The workload declares `columns`."""
     signature: dict[str, Any] = Field(default_factory=dict)
-    """Whatever else a workload needs to run it, as JSON values."""
+    """Whatever else its workload needs to run it, as JSON values. The workload declares them."""
     calibration: Calibration | None = None
     """Without one, a classifier's logits count as they are, and the largest gives the label."""
+
+    @property
+    def image_input(self) -> ImageInput:
+        """For a workload of images, whose models all have one."""
+        assert self.preprocessing is not None
+        return self.preprocessing
 
     @property
     def threshold(self) -> float:

@@ -29,7 +29,7 @@ def origin_changes(before: ModelRecord, now: ModelRecord) -> list[Change]:
 
 def _settings_to_run(record: ModelRecord) -> dict[str, Any]:
     spec = record.model_dump(mode="json", include={"model", "preprocessing"})
-    return {"model": spec["model"], "data": {"preprocessing": spec["preprocessing"]}}
+    return {"model": spec["model"], "data": {"preprocessing": spec["preprocessing"] or {}}}
 
 
 def _origin(record: ModelRecord) -> dict[str, str | None]:

@@ -167,10 +167,10 @@ def _check_fit(parent: Parent, settings: Settings) -> None:
         is_first_night = first_weights(settings) != settings.train.start_from
         key = "train.pretrained" if is_first_night else "train.start_from"
         raise InputError(f"{key} is {parent.title}, a {theirs}, but `model` is a {ours}.")
-    their_input = parent.model.preprocessing
-    our_input = settings.data.preprocessing
-    if (expected := (their_input.mean, their_input.std)) != (our_input.mean, our_input.std):
-        log.warning("%s expects the mean %s and the std %s.", parent.title, *expected)
+    used = parent.model.preprocessing
+    asked = settings.data.preprocessing
+    if used and (used.mean, used.std) != (asked.mean, asked.std):
+        log.warning("%s expects the mean %s and the std %s.", parent.title, used.mean, used.std)
 
 
 def _published(version: ModelVersion) -> Parent:

@@ -32,10 +32,13 @@ from thorflow.storage.bundle import BundleFormat
 from thorflow.storage.document import DocumentFormat
 from thorflow.storage.migrations import (
     checkpoint_from_1,
+    holder_from_3,
     model_from_1,
+    model_from_3,
     only_new_fields,
     relative_by_layout,
     run_from_1,
+    run_from_3,
     stage_from_1,
     stage_from_2,
 )
@@ -52,15 +55,17 @@ COPY_LINKS = DocumentFormat("copy-links", CopyLinks)
 FEATURES = BundleFormat("features", FeatureChunk)
 BUILTIN = DocumentFormat("builtin", BuiltinMark)
 
-RUN = DocumentFormat("run", RunRecord, run_from_1, only_new_fields)
+RUN = DocumentFormat("run", RunRecord, run_from_1, only_new_fields, run_from_3)
 RUN_MARK = DocumentFormat("run-mark", RunMark)
-CHECKPOINT = BundleFormat("checkpoint", CheckpointRecord, checkpoint_from_1, only_new_fields)
+CHECKPOINT = BundleFormat(
+    "checkpoint", CheckpointRecord, checkpoint_from_1, only_new_fields, holder_from_3
+)
 CHECKPOINT_PART = BundleFormat("checkpoint-part", Record)
 BEST_EPOCH = BundleFormat("best-epoch", Record)
 TRAINED = BundleFormat("trained", Trained, only_new_fields, only_new_fields)
 OUTPUTS = BundleFormat("outputs", Record)
 
-MODEL = BundleFormat("model", ModelRecord, model_from_1, only_new_fields)
+MODEL = BundleFormat("model", ModelRecord, model_from_1, only_new_fields, model_from_3)
 CLAIM = DocumentFormat("version-claim", Claim)
 CLAIM_INDEX = DocumentFormat("version-claim-index", ClaimIndex)
 MOVE = DocumentFormat("alias-move", Move, only_new_fields)
@@ -76,4 +81,4 @@ DOCUMENT_FOLDERS = ("copies", "holdout", "leases", "listings", "sides", "sources
 
 def stage_format(result: type[Result]) -> DocumentFormat[Result]:
     """Each stage has its own kind of result."""
-    return DocumentFormat("stage", result, stage_from_1, stage_from_2)
+    return DocumentFormat("stage", result, stage_from_1, stage_from_2, holder_from_3)

@@ -57,6 +57,24 @@ def checkpoint_from_1(content: Json) -> Json:
     return content | {"model": _with_workload(content["model"]) if content["model"] else None}
 
 
+def model_from_3(content: Json) -> Json:
+    """Until version 3, every model had Wide&Deep's dimensions and an image's preprocessing."""
+    if not content.get("columns"):
+        return content
+    dimensions = {key: content["model"]["wide_deep"][key] for key in ("rows", "width", "hidden")}
+    return content | {"signature": content.get("signature", {}) | dimensions, "preprocessing": None}
+
+
+def holder_from_3(content: Json) -> Json:
+    """A checkpoint, a stage's result or a run's parent, any of which may hold a model."""
+    model = content.get("model")
+    return content | {"model": model_from_3(model)} if model else content
+
+
+def run_from_3(content: Json) -> Json:
+    return content | {"parent": content["parent"] and holder_from_3(content["parent"])}
+
+
 def checkpoint_state_from_1(state: dict[str, Any]) -> dict[str, Any]:
     """Version 1 had THOR's traces from the last refresh, and did not say so."""
     return {"thor.since_inversion": np.array(False)} | state

@@ -14,7 +14,7 @@ class _Model:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """A row for each prediction. It takes what `thorflow.load` does, and data frames."""
         if isinstance(model_input, pd.DataFrame):
-            if self._predictor.model.columns:
+            if self._predictor.takes_rows:
                 cells = model_input.astype(object).where(model_input.notna(), None)
                 model_input = cells.to_dict("records")
             else:

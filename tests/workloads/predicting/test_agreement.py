@@ -89,7 +89,8 @@ def table(tmp_path):
     """Published as net@1, with the rows of t.csv."""
     rows, random = list(people(1100)), np.random.default_rng(0)
     columns = prepared(tmp_path, as_text([HEADER, *rows]))[1]
-    model = ModelSettings(name="wide_deep", wide_deep={"rows": 1031, "width": 4, "hidden": (8, 5)})
+    model = ModelSettings(name="wide_deep")
+    signature = {"rows": 1031, "width": 4, "hidden": (8, 5)}
     shapes = {"wide.table": (1031, 1), "wide.bias": (1,), "deep.table": (1031, 4)}
     for index, shape in enumerate([(8, 3 * 4 + 5), (5, 8), (1, 5)]):
         shapes |= {f"deep.layers.{index}.weight": shape, f"deep.layers.{index}.bias": shape[:1]}
@@ -97,8 +98,8 @@ def table(tmp_path):
         workload="tabular",
         model=model,
         classes=("no", "yes"),
-        preprocessing=Preprocessing(),
-        columns=columns,
+        columns=columns.model_dump(),
+        signature=signature,
     )
     weights = {name: random.normal(0, 0.5, shape) for name, shape in shapes.items()}
     publish(tmp_path / "store", "net", spec, weights)

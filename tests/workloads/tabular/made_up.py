@@ -4,8 +4,8 @@ import numpy as np
 
 from thorflow.data.dataset import PreparedDataset
 from thorflow.data.targets.target import Watcher
-from thorflow.records.columns import Columns
 from thorflow.settings import DataSettings
+from thorflow.workloads.tabular.schema import columns_of
 from thorflow.workloads.tabular.workload import Tabular
 
 HEADER = ["age", "town", "spent", "bought"]
@@ -39,4 +39,4 @@ def prepared(folder, text, name="t.csv", **table):
     settings = DataSettings(table=table, validation_share=0.5)
     data = Tabular().prepare(str(folder / name), str(folder / "store"), settings, Watcher())
     dataset = PreparedDataset(str(folder / "store"), data.fingerprint)
-    return data, Columns.model_validate(dataset.columns)
+    return data, columns_of(dataset)

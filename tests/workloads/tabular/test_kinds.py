@@ -17,6 +17,7 @@ from thorflow.report.dataset import report_dataset
 from thorflow.settings import DataSettings
 from thorflow.workloads.tabular.given_rows import read_given
 from thorflow.workloads.tabular.rows import as_records, read_rows
+from thorflow.workloads.tabular.schema import columns_of
 from thorflow.workloads.tabular.workload import Tabular
 
 MOMENTS = [datetime(2021, 1, 1, 9, 30) + timedelta(days=7 * n, hours=5 * n) for n in range(60)]
@@ -136,7 +137,7 @@ def test_a_competition_s_test_table_shows_the_label_and_is_left_out(tmp_path):
     (source / "test.csv").write_text(as_csv(row[::2] for row in rows))
     (source / "sample_submission.csv").write_text(as_csv(row[:2] for row in rows))
     data = Tabular().prepare(str(source), f"{tmp_path}/store", DataSettings(), Watcher())
-    assert PreparedDataset(f"{tmp_path}/store", data.fingerprint).columns.label == "won"
+    assert columns_of(PreparedDataset(f"{tmp_path}/store", data.fingerprint)).label == "won"
     assert (data.train_samples + data.val_samples, data.files.left_out) == (60, 2)
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tests.workloads.tabular.made_up import prepared
 from thorflow.data.sheet import Sheet
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns, NumberForm
 from thorflow.workloads.tabular.numbers import parse
 from thorflow.workloads.tabular.rows import read_rows
+from thorflow.workloads.tabular.schema import Columns, NumberForm
 
 
 def table(prices, separator=";", other="7"):

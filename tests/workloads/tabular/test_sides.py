@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
@@ -7,8 +5,10 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.targets.target import Watcher
 from thorflow.errors import InputError
 from thorflow.registry.gate.seen_samples import SeenSamples
-from thorflow.settings import DataSettings
+from thorflow.settings import DataSettings, Settings
 from thorflow.workloads.tabular.identity import row_samples
+from thorflow.workloads.tabular.schema import columns_of
+from thorflow.workloads.tabular.training import model_spec
 from thorflow.workloads.tabular.workload import Tabular
 
 
@@ -19,10 +19,10 @@ def write(file, header, rows):
 
 
 def prepared(source, store, columns=None, **settings):
-    model = columns and SimpleNamespace(columns=columns)
+    model = columns and model_spec(Settings(), (), columns)
     data = Tabular().prepare(str(source), str(store), DataSettings(**settings), Watcher(), model)
     dataset = PreparedDataset(str(store), data.fingerprint)
-    return data, dataset.columns, [row_samples(dataset, split) for split in dataset.splits]
+    return data, columns_of(dataset), [row_samples(dataset, split) for split in dataset.splits]
 
 
 def seen_by(splits):

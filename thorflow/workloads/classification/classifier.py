@@ -53,7 +53,7 @@ class Classifier:
         else:
             self._network = _Graph(stored_graph(model))
         self._classes = len(model.classes)
-        by_pixels = BATCH_PIXELS // model.preprocessing.size**2
+        by_pixels = BATCH_PIXELS // model.image_input.size**2
         by_logits = BATCH_LOGITS // (model.model.outputs or self._classes)
         largest = max(_LEAST_BATCH, min(by_pixels, by_logits))
         self.batch_size = max(1, min(images, largest))

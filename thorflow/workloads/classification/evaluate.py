@@ -125,7 +125,7 @@ def _logits_by_batch(
     classifier: Classifier, job: EvaluateJob, split: Split, positions: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     def make(batch: np.ndarray) -> np.ndarray:
-        return evaluation_batch(map(split.image, batch.tolist()), job.model.preprocessing)
+        return evaluation_batch(map(split.image, batch.tolist()), job.model.image_input)
 
     size = classifier.batch_size
     batches = [positions[start : start + size] for start in range(0, len(positions), size)]

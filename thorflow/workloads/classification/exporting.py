@@ -31,7 +31,7 @@ TOLERANCE = 1e-3
 def export(job: ExportJob) -> float:
     """Returns the largest difference between the two runtimes' calibrated outputs."""
     model = job.model
-    size = job.model.preprocessing.size
+    size = job.model.image_input.size
     weights: Weights = stored_weights(model)
     images = np.random.default_rng(0).standard_normal((job.batch_size, 3, size, size), np.float32)
     raw = Classifier(model, 1).load(weights).logits(images[:1].transpose(0, 2, 3, 1))

@@ -30,10 +30,10 @@ def mistakes_gallery(
         if not (heat and version):
             return small_jpeg(image)
         model = version.record
-        (pixels,) = evaluation_batch([image], model.preprocessing)
+        (pixels,) = evaluation_batch([image], model.image_input)
         looked_at = heat.of(pixels, model.classes.index(mistake.predicted), are_rivals=True)
         image.thumbnail((_SIDE, _SIDE))
-        return small_jpeg(image, with_heat(image, looked_at, model.preprocessing))
+        return small_jpeg(image, with_heat(image, looked_at, model.image_input))
 
     photos = [
         Photo(

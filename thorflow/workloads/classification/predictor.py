@@ -81,14 +81,14 @@ class ImageClassifier(ImagePredictor):
     ) -> bytes:
         has_one = "label" in answer
         output = self.classes.index(answer["label"]) if has_one else int(raw.argmax())
-        picture = with_heat(small, heat.of(pixels, output, has_one), self.model.preprocessing)
+        picture = with_heat(small, heat.of(pixels, output, has_one), self.model.image_input)
         title = Mark((0, 0, 0, 0), colour_of(-1), self.classes[output])
         return drawn(picture, [title], max(_LEAST_DRAWN, *small.size))
 
 
 def heat_maps(version: ModelVersion) -> HeatMaps | None:
     with contextlib.suppress(NotExportable, NoHeatMap):
-        return HeatMaps(*_as_onnx(version), version.record.preprocessing.size)
+        return HeatMaps(*_as_onnx(version), version.record.image_input.size)
     return None
 
 
@@ -99,7 +99,7 @@ def _as_onnx(version: ModelVersion) -> tuple[GraphProto, Weights]:
 
 
 def _traced(model: ModelRef, weights: Weights) -> GraphProto:
-    return onnx_graph(model, weights, (model.preprocessing.size, model.preprocessing.size))
+    return onnx_graph(model, weights, (model.image_input.size, model.image_input.size))
 
 
 class OnnxClassifier:
@@ -107,7 +107,7 @@ class OnnxClassifier:
         self._weights = weights  # The session may go on reading them.
         self._session = onnx_session(onnx_outline(graph, weights), usable_cores(), weights)
         # A few at a time keep their activations in the processor's cache.
-        self._at_once = max(1, _PIXELS_AT_ONCE // model.preprocessing.size**2)
+        self._at_once = max(1, _PIXELS_AT_ONCE // model.image_input.size**2)
 
     def logits(self, images: np.ndarray) -> np.ndarray:
         """The images are channels-last."""

@@ -77,7 +77,7 @@ def quantize(
 def _batches(split: Split, at: np.ndarray, model: ModelSpec) -> Iterator[dict[str, np.ndarray]]:
     for start in range(0, len(at), _BATCH):
         images = map(split.image, at[start : start + _BATCH].tolist())
-        yield {INPUT: evaluation_batch(images, model.preprocessing).transpose(0, 3, 1, 2).copy()}
+        yield {INPUT: evaluation_batch(images, model.image_input).transpose(0, 3, 1, 2).copy()}
 
 
 class _Calibration:

@@ -130,7 +130,7 @@ class Images(Objective):
         outputs = count_outputs(model, len(self.model.classes))
         network = build_own_network(model, outputs, self._settings.seed)
         with blamed_on(model.name):
-            return inference_graph(network, self.model.preprocessing.size)
+            return inference_graph(network, self.model.image_input.size)
 
     def constants(self) -> list[Any]:
         return [self._activations() is None, *(each.tolist() for each in self._emphasis or ())]

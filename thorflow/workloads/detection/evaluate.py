@@ -41,7 +41,7 @@ def box_evaluator(job: EvaluateJob, dataset: PreparedDataset) -> Evaluator:
     scored = job.scored(len(split))
 
     def make(position: int) -> Placed:
-        return place(split.image(position), detector.design, job.model.preprocessing)
+        return place(split.image(position), detector.design, job.model.image_input)
 
     def score(weights: Mapping[str, np.ndarray]) -> GateEvaluation:
         detector.load(weights)

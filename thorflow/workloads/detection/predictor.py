@@ -44,7 +44,7 @@ class BoxFinder(ImagePredictor):
         return {PUBLISHED: detector_graph(model, stored_weights(model)).SerializeToString()}
 
     def prepare(self, image: Picture) -> _Prepared:
-        placed = place(image, self._design, self.model.preprocessing)
+        placed = place(image, self._design, self.model.image_input)
         return _Prepared(placed, self.to_draw_on(image))
 
     def answers(self, inputs: list[_Prepared], top: int) -> list[Json]:

@@ -44,12 +44,12 @@ class ImagePredictor(Predictor):
         self._pictures: Folder | None = None
         self._drawn = 0
         self._store = version.bundle.folder.store
-        by_pixels = _BATCH_PIXELS // self.model.preprocessing.size**2
+        by_pixels = _BATCH_PIXELS // self.model.image_input.size**2
         self._batch_size = max(1, min(by_pixels, _LARGEST_BATCH))
 
     def prepare(self, image: Picture) -> Any:
         """Each image goes through it as it is read, on any thread, and is then let go."""
-        return evaluation_batch([image], self.model.preprocessing)[0]
+        return evaluation_batch([image], self.model.image_input)[0]
 
     def example(self) -> np.ndarray:
         return np.zeros((64, 64, 3), np.uint8)
@@ -117,13 +117,13 @@ class ImagePredictor(Predictor):
                 yield None, self._prepare_held(given, index)
 
     def _prepare_file(self, image: FoundImage) -> Any:
-        return self.prepare(image.read(self.model.preprocessing))
+        return self.prepare(image.read(self.model.image_input))
 
     def _prepare_held(self, given: Any, index: int) -> Future:
         """At once: a camera or a video may give the same object again, with other pixels."""
         prepared: Future = Future()
         try:
-            prepared.set_result(self.prepare(picture_of(given, self.model.preprocessing)))
+            prepared.set_result(self.prepare(picture_of(given, self.model.image_input)))
         except InputError as error:
             prepared.set_exception(InputError(f"Can't read the image at index {index}: {error}."))
         return prepared

@@ -31,6 +31,8 @@ class Predictor(ABC):
 
     takes_bytes = False
     """Whether a file's bytes will do in place of its path."""
+    takes_rows = False
+    """Whether a sample may be given as a dictionary of cells."""
 
     def __init__(self, version: ModelVersion, device: Device) -> None:
         self.name = str(version)
@@ -51,6 +53,10 @@ class Predictor(ABC):
     def rows_in(self, path: str) -> Iterator[Json]:
         """A table's rows as dictionaries, in the order of their predictions."""
         return iter(())
+
+    def row_to_label(self, row: Json) -> tuple[Json, str]:
+        """If it takes rows: the cells to keep for training, and the name of the label's column."""
+        raise NotImplementedError
 
     def predict(self, inputs: Any, *, top: int = TOP, precision: float | None = None) -> Any:
         """A dictionary for one sample. For a list, folder, archive or table, a list of them.

@@ -12,10 +12,10 @@ from thorflow.data.sources.patterns import folded
 from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum, whole_number
 from thorflow.data.targets.target import OtherTargetError
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns, NumberForm
 from thorflow.settings import TableSettings
 from thorflow.workloads.tabular.dates import read_date
 from thorflow.workloads.tabular.numbers import GAPS, is_missing, parse
+from thorflow.workloads.tabular.schema import Columns, NumberForm
 
 SAMPLE_ROWS = 2000
 SHAPE_ROWS = 100

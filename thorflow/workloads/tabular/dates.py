@@ -10,8 +10,8 @@ from dateutil import parser
 
 from thorflow.data.sheet import Sheet
 from thorflow.errors import InputError
-from thorflow.records.columns import DATE_PARTS, DateColumn
 from thorflow.workloads.tabular.numbers import is_missing
+from thorflow.workloads.tabular.schema import DATE_PARTS, DateColumn
 
 _EPOCH = datetime(2020, 1, 1, tzinfo=UTC)
 """Near today, so that a float32 keeps the minutes."""

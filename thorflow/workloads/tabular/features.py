@@ -6,9 +6,8 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.hashing import mixed
 from thorflow.data.sources.patterns import folded
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns
-from thorflow.records.model import ModelSpec
 from thorflow.workloads.tabular.rows import SHARD_ROWS, code, record_type
+from thorflow.workloads.tabular.schema import Columns, TableModel, columns_of
 
 # A number also counts as a category, in steps of this share of its column's deviation.
 _BUCKET = 1 / 16
@@ -19,9 +18,10 @@ class Records:
     """Random access to a split."""
 
     def __init__(self, dataset: PreparedDataset, split: str) -> None:
-        if dataset.columns is None or split not in dataset.splits:
+        columns = columns_of(dataset)
+        if columns is None or split not in dataset.splits:
             raise InputError(f"The dataset at {dataset.folder.url} has no {split} table.")
-        self.columns = Columns.model_validate(dataset.columns)
+        self.columns = columns
         self.count: int = dataset.splits[split]["samples"]
         self._checksums = dataset.splits[split]["shards"]
         self._shards = dataset.shards()
@@ -47,11 +47,10 @@ def amounts_of(records: np.ndarray, columns: Columns) -> np.ndarray | None:
 
 
 def features(
-    records: np.ndarray, stored: Columns, model: ModelSpec
+    records: np.ndarray, stored: Columns, model: TableModel
 ) -> tuple[np.ndarray, np.ndarray]:
     """Values are hashed to rows, so one that training never saw finds an untrained row."""
     wanted = model.columns
-    assert wanted is not None
     numbers = records["numbers"][:, _places(wanted.numbers, stored.numbers)]
     categories = records["categories"][:, _places(wanted.categorical, stored.categorical)]
     missing = np.isnan(numbers)
@@ -59,7 +58,7 @@ def features(
     buckets = np.where(missing, 2**31, np.floor(standard / _BUCKET)).astype(np.int64) % 2**32
     values = np.concatenate([buckets.astype(np.uint64), categories], 1, dtype=np.uint64)
     fields = np.array([code(folded(n)) for n in (*wanted.numbers, *wanted.categorical)], np.uint64)
-    ids = mixed(fields << np.uint64(32) | values) % np.uint64(model.model.wide_deep.rows)
+    ids = mixed(fields << np.uint64(32) | values) % np.uint64(model.rows)
     dense = [
         standard.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS),
         missing,

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from thorflow.data.ledger import Ledger
 from thorflow.data.sheet import Sheet
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns, NumberForm
 from thorflow.settings import TableSettings
 from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.numbers import OTHER_MARK, Number, parse
+from thorflow.workloads.tabular.schema import Columns, NumberForm
 
 MARK_NAMES = {".": "point", ",": "comma"}
 USUAL_DECIMAL = {",": ".", ";": ","}

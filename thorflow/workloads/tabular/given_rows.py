@@ -10,9 +10,9 @@ import pyarrow.parquet
 from thorflow.data.sheet import Sheet
 from thorflow.data.sources.patterns import folded
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns
 from thorflow.storage.scratch import scratch_folder
 from thorflow.workloads.tabular.rows import Row, read_rows
+from thorflow.workloads.tabular.schema import Columns
 
 
 def read_given(given: Sequence[dict[Any, Any]], columns: Columns) -> list[Row]:

@@ -8,9 +8,9 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.hashing import mixed
 from thorflow.data.samples import Samples
 from thorflow.data.sources.patterns import folded
-from thorflow.records.columns import Columns
 from thorflow.workloads.tabular.features import amounts_of, labels_of
 from thorflow.workloads.tabular.rows import code, record_type
+from thorflow.workloads.tabular.schema import Columns, columns_of
 
 _LEAST_REPEATED_SHARE = 0.1
 _CHANCE_FACTOR = 3
@@ -18,7 +18,7 @@ _LEAST_DISPUTED_SHARE = 0.25
 
 
 def row_samples(dataset: PreparedDataset, split: str) -> Samples:
-    columns = dataset.columns
+    columns = columns_of(dataset)
     shards = dataset.shards()
     assert columns is not None
     ids = []

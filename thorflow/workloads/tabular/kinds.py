@@ -12,13 +12,13 @@ from thorflow.data.ledger import Ledger
 from thorflow.data.sheet import Sheet
 from thorflow.data.sources.patterns import folded
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns, DateColumn, NumberForm
 from thorflow.records.preparation import ColumnSummary
 from thorflow.settings import TableSettings
 from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.columns import CRITEO, NUMERIC_SHARE
 from thorflow.workloads.tabular.dates import read_date
 from thorflow.workloads.tabular.numbers import GAPS, is_missing, parse
+from thorflow.workloads.tabular.schema import Columns, DateColumn, NumberForm
 
 _EXAMPLES = 3
 _MOSTLY_TEXT = 0.8

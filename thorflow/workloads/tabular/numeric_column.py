@@ -6,10 +6,10 @@ A cell's value follows from the cell, the model and the file's separator, never 
 import math
 
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns, NumberForm
 from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.forms import MARK_NAMES, USUAL_DECIMAL
 from thorflow.workloads.tabular.numbers import OTHER_MARK, Number, parse, signed_log
+from thorflow.workloads.tabular.schema import Columns, NumberForm
 
 _PLAUSIBLE_DEVIATIONS = 4
 

@@ -18,12 +18,12 @@ from thorflow.data.sheet import Sheet
 from thorflow.data.sources.patterns import folded
 from thorflow.data.targets.number import LARGEST
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns, NumberForm
 from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.columns import class_of
 from thorflow.workloads.tabular.dates import date_numbers
 from thorflow.workloads.tabular.numbers import GAPS, MISSING
 from thorflow.workloads.tabular.numeric_column import NumericColumn
+from thorflow.workloads.tabular.schema import Columns, NumberForm
 
 SHARD_ROWS = 32_768
 _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])

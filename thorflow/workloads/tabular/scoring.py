@@ -8,9 +8,7 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.ledger import some
 from thorflow.data.samples import class_indices
 from thorflow.errors import InputError
-from thorflow.models.wide_deep import TABLES, WideDeep
 from thorflow.parallel.collectives import sum_arrays, world
-from thorflow.records.columns import Columns
 from thorflow.records.evaluation import NOTHING_SCORED, Evaluation
 from thorflow.records.model import ModelRef
 from thorflow.registry.gate.scores import auc
@@ -29,6 +27,8 @@ from thorflow.workloads.predictions import Json, check_finite
 from thorflow.workloads.tabular.calibrating import many_class_fitter, row_fitter
 from thorflow.workloads.tabular.features import Records, features
 from thorflow.workloads.tabular.identity import row_samples
+from thorflow.workloads.tabular.network import TABLES, WideDeep
+from thorflow.workloads.tabular.schema import Columns, TableModel
 
 _BATCH = 1024
 _compiled: dict[str, "_Model"] = {}
@@ -37,6 +37,7 @@ _compiled: dict[str, "_Model"] = {}
 class _Model:
     def __init__(self, model: ModelRef, execution: Execution = Execution()) -> None:
         self._model = model
+        self._table_model = TableModel.of(model)
         self._network = WideDeep(model, _BATCH).set_train(False)
         self._run = compiled(self._network, execution)
 
@@ -47,7 +48,7 @@ class _Model:
     def logits(self, records: np.ndarray, stored: Columns) -> np.ndarray:
         """For up to a batch of rows."""
         ids, dense = (
-            np.resize(a, (_BATCH, a.shape[1])) for a in features(records, stored, self._model)
+            np.resize(a, (_BATCH, a.shape[1])) for a in features(records, stored, self._table_model)
         )
         for rows in (self._network.wide.rows, self._network.deep.rows):
             overwrite(rows, self._weights[TABLES[rows.name]][ids])
@@ -137,8 +138,7 @@ class RowEvaluator:
 
 def predict_rows(job: PredictJob) -> list[Json]:
     """A rank's half of prediction: from batches of records to their logits."""
-    columns = job.model.columns
-    assert columns is not None
+    columns = TableModel.of(job.model).columns
     if job.model.weights_url not in _compiled:
         model = _Model(job.model)
         model.load(stored_weights(job.model))

@@ -10,7 +10,6 @@ from thorflow.data.groups import NO_NAME, group_ids
 from thorflow.data.hashing import mixed, text_id
 from thorflow.data.ledger import Ledger, counted
 from thorflow.data.samples import Samples
-from thorflow.records.columns import Columns
 from thorflow.workloads.tabular.features import amounts_of, labels_of
 from thorflow.workloads.tabular.identity import (
     occurrences,
@@ -18,6 +17,7 @@ from thorflow.workloads.tabular.identity import (
     row_ids,
 )
 from thorflow.workloads.tabular.rows import SHARD_ROWS, Row, as_records, record_type
+from thorflow.workloads.tabular.schema import Columns
 
 _JUDGED_ROWS = 2**17
 

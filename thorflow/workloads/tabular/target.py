@@ -24,7 +24,6 @@ from thorflow.data.sources.source import EXCLUDED, NOT_INCLUDED, Source
 from thorflow.data.sources.volumes import FileNode, Files
 from thorflow.data.targets.target import Target, Watcher, Written
 from thorflow.errors import InputError
-from thorflow.records.columns import Columns
 from thorflow.records.dataset import DatasetRecord, SplitRecord
 from thorflow.settings import DataSettings
 from thorflow.storage.document import digest, sha256
@@ -35,6 +34,7 @@ from thorflow.workloads.tabular.forms import describe, with_forms
 from thorflow.workloads.tabular.identity import row_samples
 from thorflow.workloads.tabular.kinds import with_kinds
 from thorflow.workloads.tabular.rows import SHARD_ROWS, label_alone, read_rows, record_type
+from thorflow.workloads.tabular.schema import Columns, columns_of
 from thorflow.workloads.tabular.splits import Rows
 
 MOST_CLASSES = 1000
@@ -267,14 +267,14 @@ def _write(
             indices[f"{name}.00000.safetensors"] = safetensors.numpy.save(own.arrays())
         if name == "train":
             columns = _with_scales(columns, split.moments)
-    record = DatasetRecord(classes=samples.classes, mean=None, splits=splits, columns=columns)
+    record = DatasetRecord(classes=samples.classes, mean=None, splits=splits)
     # What these change shows in the shards.
     unsaid = {"key", "group", "tidies_categories", *(() if columns.dates else ["dates"])}
     unsaid |= set() if columns.label_form else {"label_form"}
-    content = record.model_dump(
-        exclude={"columns": unsaid, "value_range": True, "background": True}
-    )
+    content = record.model_dump(include={"classes", "mean", "splits"})
+    content["columns"] = columns.model_dump(exclude=unsaid)
     fingerprint = digest(content | {name: sha256(data) for name, data in indices.items()})
+    record = record.model_copy(update={"columns": columns.model_dump(mode="json")})
     DATASET.write(dataset_folder(store, fingerprint), indices, record)
     return fingerprint, record
 
@@ -288,4 +288,4 @@ def _with_scales(columns: Columns, moments: np.ndarray) -> Columns:
 
 
 def _ids_in(dataset: PreparedDataset, split: str) -> np.ndarray:
-    return row_samples(dataset, split).ids if dataset.columns else np.zeros(0, np.uint64)
+    return row_samples(dataset, split).ids if columns_of(dataset) else np.zeros(0, np.uint64)

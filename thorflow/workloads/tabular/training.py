@@ -7,11 +7,9 @@ from thorflow.data.dataset import PreparedDataset
 from thorflow.data.loader import prefetch
 from thorflow.data.order import SampleOrder
 from thorflow.errors import InputError
-from thorflow.models.wide_deep import TABLES, WideDeep
 from thorflow.optim.groups import WeightOptions, route, weight_options
 from thorflow.optim.schedules import RunLength
 from thorflow.parallel.collectives import world
-from thorflow.records.columns import Columns
 from thorflow.records.model import ModelRef, ModelSpec
 from thorflow.settings import OptimizerName, Settings
 from thorflow.training.assemble import assemble_step, rate_multiple, update_rule
@@ -24,17 +22,19 @@ from thorflow.workloads.catalog import workload_of
 from thorflow.workloads.tabular.embeddings import Embeddings, EmbeddingTable
 from thorflow.workloads.tabular.features import Records, amounts_of, features, labels_of
 from thorflow.workloads.tabular.identity import row_samples
+from thorflow.workloads.tabular.network import TABLES, WideDeep
+from thorflow.workloads.tabular.schema import Columns, TableModel
 
 _INITIAL_SPREAD = {"wide.table": 0.0, "deep.table": 0.01}
 
 
-def table_model(settings: Settings, classes: tuple[str, ...], columns: Columns) -> ModelSpec:
+def model_spec(settings: Settings, classes: tuple[str, ...], columns: Columns) -> ModelSpec:
     return ModelSpec(
         workload=workload_of(settings).name,
         model=settings.model,
         classes=classes,
-        preprocessing=settings.data.preprocessing,
-        columns=columns,
+        columns=columns.model_dump(mode="json"),
+        signature=settings.model.wide_deep.model_dump(mode="json", exclude={"tables"}),
     )
 
 
@@ -43,21 +43,20 @@ class Rows(Objective):
         self._settings = settings
         self._records = Records(dataset, "train")
         self.samples = self._records.count
-        self.model = table_model(settings, dataset.classes, self._records.columns)
+        self.model = model_spec(settings, dataset.classes, self._records.columns)
+        self._table_model = TableModel.of(self.model)
         self._scale = None
         if self._records.columns.label_form:
             amounts = row_samples(dataset, "train").targets
             assert amounts is not None
             self._scale = scale = Scale.of(amounts, may_take_logarithm=True)
             bounds = scale.standard(np.array([amounts.min(), amounts.max()])).tolist()
-            reading = {
-                "calibration": scale.calibration,
-                "signature": {LOGARITHMIC: scale.is_logarithmic, BOUNDS: bounds},
-            }
+            signature = self.model.signature | {LOGARITHMIC: scale.is_logarithmic, BOUNDS: bounds}
+            reading = {"calibration": scale.calibration, "signature": signature}
             self.model = self.model.model_copy(update=reading)
 
     def check_parent(self, parent: ModelRef) -> None:
-        if parent.columns and parent.columns.categorical != self._records.columns.categorical:
+        if TableModel.of(parent).columns.categorical != self._records.columns.categorical:
             raise InputError("train.start_from has other categorical columns than this data.")
         is_binary = len(parent.classes) == len(self.model.classes) == 2
         if parent.classes != self.model.classes and not is_binary:
@@ -92,7 +91,7 @@ class Rows(Objective):
     def batches(self, order: SampleOrder, steps: range) -> Batches:
         def make(step: int) -> tuple[np.ndarray, ...]:
             records = self._records.take(order.take(step, *world())[0])
-            ids, dense = features(records, self._records.columns, self.model)
+            ids, dense = features(records, self._records.columns, self._table_model)
             if self._scale and (amounts := amounts_of(records, self._records.columns)) is not None:
                 return dense, self._scale.standard(amounts)[:, None], ids
             return dense, labels_of(records, self.model.classes), ids

@@ -36,6 +36,7 @@ from thorflow.workloads.tabular.measures import (
 )
 from thorflow.workloads.tabular.planner import LongerPlanner, TablePlanner
 from thorflow.workloads.tabular.predictions import RowPredictions
+from thorflow.workloads.tabular.schema import TableModel
 from thorflow.workloads.tabular.target import RowTarget
 from thorflow.workloads.workload import LOSS, Workload
 
@@ -64,7 +65,8 @@ class Tabular(Workload):
     def target(
         self, settings: DataSettings, model: ModelSpec | None
     ) -> Callable[[Source], RowTarget]:
-        return partial(RowTarget, settings=settings, columns=model.columns if model else None)
+        columns = TableModel.of(model).columns if model else None
+        return partial(RowTarget, settings=settings, columns=columns)
 
     def name_for(self, classes: Sequence[str]) -> str:
         return {1: TabularRegression, 2: Tabular}.get(len(classes), TabularMultiClass).name

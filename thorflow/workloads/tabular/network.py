@@ -11,6 +11,7 @@ from thorflow.layers.standard import Dense
 from thorflow.records.model import ModelSpec
 from thorflow.tensors.parameters import overwrite
 from thorflow.tensors.primitives import cast
+from thorflow.workloads.tabular.schema import TableModel
 
 TABLES = {"wide.rows": "wide.table", "deep.rows": "deep.table"}
 """The parameters that hold a batch's rows, and the names of their tables."""
@@ -51,9 +52,8 @@ class WideDeep(nn.Cell):
 
     def __init__(self, model: ModelSpec, batch: int, dtype: Any = ms.float32) -> None:
         super().__init__()
-        columns = model.columns
-        chosen = model.model.wide_deep
-        assert columns is not None
+        chosen = TableModel.of(model)
+        columns = chosen.columns
         fields = len(columns.numbers) + len(columns.categorical)
         inputs = 2 * len(columns.numbers) + 1
         self.is_binary = len(model.classes) == 2

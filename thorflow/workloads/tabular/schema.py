@@ -1,5 +1,7 @@
-"""How a model reads a table. It is stored with the model and with its dataset."""
+"""The records that a table's model and its dataset hold as `columns` and `signature`."""
 
+from thorflow.data.dataset import PreparedDataset
+from thorflow.records.model import ModelSpec
 from thorflow.records.record import Record
 
 
@@ -52,3 +54,21 @@ class Columns(Record):
     def features(self) -> tuple[str, ...]:
         """The columns that the model reads."""
         return (*self.numeric, *self.categorical, *(date.name for date in self.dates))
+
+
+class TableModel(Record):
+    """A model's columns, and from its signature the dimensions of Wide&Deep."""
+
+    columns: Columns
+    rows: int
+    width: int
+    hidden: tuple[int, ...]
+
+    @classmethod
+    def of(cls, model: ModelSpec) -> "TableModel":
+        return cls.model_validate(model.signature | {"columns": model.columns})
+
+
+def columns_of(dataset: PreparedDataset) -> Columns | None:
+    """None unless it is a table."""
+    return Columns(**dataset.record.columns) if dataset.record.columns else None
