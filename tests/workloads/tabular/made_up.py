@@ -32,11 +32,11 @@ def as_text(rows, separator=",", end="\n"):
     return "".join(separator.join(row) + end for row in rows)
 
 
-def prepared(folder, text, name="t.csv", **table):
+def prepared(folder, text, name="t.csv", target=None, **table):
     """Half of the rows are held out, so that both sides of a small table have both classes."""
     if text is not None:
         (folder / name).write_text(text)
-    settings = DataSettings(table=table, validation_share=0.5)
+    settings = DataSettings(table=table, target=target, validation_share=0.5)
     data = Tabular().prepare(str(folder / name), str(folder / "store"), settings, Watcher())
     dataset = PreparedDataset(str(folder / "store"), data.fingerprint)
     return data, columns_of(dataset)

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.workloads.tabular.made_up import prepared
+from thorflow.data.numbers import parse
 from thorflow.data.sheet import Sheet
 from thorflow.errors import InputError
-from thorflow.workloads.tabular.numbers import parse
 from thorflow.workloads.tabular.rows import read_rows
 from thorflow.workloads.tabular.schema import Columns, NumberForm
 
@@ -73,6 +73,22 @@ def test_a_setting_settles_what_nothing_else_does(tmp_path, separator, other):
     for mark, value in (("point", 1250), ("comma", 1.25)):
         columns = prepared(tmp_path, None, decimal_mark=mark)[1]
         assert prices(tmp_path / "t.csv", columns)[1] == value
+
+
+def test_points_between_semicolons_need_another_hint(tmp_path):
+    with pytest.raises(InputError, match=r"line 3: price is '1.250', which could be 1.25 or 1250"):
+        prepared(tmp_path, table(["980", "1.250"]))
+    for separator, other in ((";", "2.5"), ("\t", "7"), (",", "7")):
+        columns = prepared(tmp_path, table(["1.250"], separator, other))[1]
+        assert prices(tmp_path / "t.csv", columns)[0] == 1.25
+
+
+def test_a_label_follows_the_marks_of_the_other_columns(tmp_path):
+    rows = [f"{n},5;" + f"{900 + 10 * n:,}".replace(",", ".") for n in range(80)]
+    text = "\n".join(["size;price", *rows])
+    columns = prepared(tmp_path, text, target="number", label="price")[1]
+    labels = [row.label for row in read_rows(Sheet(str(tmp_path / "t.csv")), columns)]
+    assert labels == list(range(900, 1700, 10))
 
 
 def test_a_choice_by_custom_is_told(tmp_path, caplog):

@@ -21,7 +21,6 @@ from thorflow.storage.document import digest
 from thorflow.storage.folder import Folder
 from thorflow.workloads.tabular.columns import recognise_columns
 from thorflow.workloads.tabular.features import Records
-from thorflow.workloads.tabular.forms import with_forms
 from thorflow.workloads.tabular.kinds import with_kinds
 from thorflow.workloads.tabular.rows import as_records, read_rows
 from thorflow.workloads.tabular.workload import Tabular
@@ -34,7 +33,6 @@ def read(folder, data, name="t.csv", **settings):
     (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
     columns = recognise_columns(Sheet(str(folder / name)), TableSettings(**settings), Ledger())
     columns = with_kinds(columns, [Sheet(str(folder / name))], TableSettings(**settings), Ledger())
-    columns = with_forms(columns, [Sheet(str(folder / name))], TableSettings(**settings), Ledger())
     return columns, as_records(read_rows(Sheet(str(folder / name)), columns), columns)
 
 

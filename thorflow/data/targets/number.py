@@ -1,6 +1,5 @@
 """The target of an image that is labelled with a number."""
 
-import re
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from thorflow.data.index import StoredImage
+from thorflow.data.numbers import OTHER_MARK, parse
 from thorflow.data.targets.label_checks import refuse_two_labels
 from thorflow.data.targets.labels import LabelTarget
 from thorflow.errors import InputError
@@ -15,8 +15,6 @@ from thorflow.errors import InputError
 NAME = "value"
 """Its one class."""
 LARGEST = 1e30
-_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-_MAY_BE_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
 class NumberTarget(LabelTarget):
@@ -27,18 +25,24 @@ class NumberTarget(LabelTarget):
         super().settle()
         refuse_two_labels(self.source)
         cells = self.cells()
-        has_decimal_comma = any("," in c and not _MAY_BE_GROUPED.fullmatch(c) for _, c, _ in cells)
+        numbers = {cell: parse(cell) for _, cell, _ in cells}
+        shown = {number.decimal for number in numbers.values() if number} - {""}
+        decimal = "," if "," in shown else "."
+        # Beside 980, the label 1.250 may be a thousand.
+        is_sure = shown or all(number and number.ambiguous for number in numbers.values())
         self._values = {}
         for position, cell, line in cells:
             where = f"{line or self.source.location}: the label {cell[:40]!r}"
-            if not _NUMBER.fullmatch(cell) or abs(value := float(cell.replace(",", "."))) > LARGEST:
+            number = numbers[cell]
+            if number is None or number.unit or not abs(number.value) <= LARGEST:
                 raise InputError(f"{where} is no plain number, such as 12.5.")
-            if ("." if has_decimal_comma else ",") in cell:
+            has_other_mark = OTHER_MARK[decimal] in (number.ambiguous, number.decimal)
+            if has_other_mark or (number.ambiguous and not is_sure):
                 raise InputError(
                     f"{where} could have a thousands mark. Write all labels with a decimal point, "
-                    "and without thousands marks."
+                    "as in 980.0, and without thousands marks."
                 )
-            self._values[position] = value
+            self._values[position] = number.value
         self.hold_out_by(dict.fromkeys(self._values, NAME))
 
     def classes(self, images: Iterator[StoredImage]) -> Sequence[str]:

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from thorflow.data.delimited import Cells
 from thorflow.data.ledger import Ledger
+from thorflow.data.numbers import MISSING, parse
 from thorflow.data.sheet import Batch, Sheet
 from thorflow.data.sources.patterns import folded
 from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum
 from thorflow.errors import InputError
 from thorflow.workloads.tabular.columns import SHAPE_ROWS, Shape, class_of
-from thorflow.workloads.tabular.numbers import MISSING, parse
 from thorflow.workloads.tabular.schema import Columns
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from thorflow.data.delimited import Cells
 from thorflow.data.ledger import Ledger, some
+from thorflow.data.numbers import GAPS, is_missing, parse
 from thorflow.data.sheet import MOST_COLUMNS, Sheet
 from thorflow.data.sources.patterns import folded
 from thorflow.data.sources.text import TITLE_LINES, is_comment, is_sum, whole_number
@@ -14,7 +15,6 @@ from thorflow.data.targets.target import OtherTargetError
 from thorflow.errors import InputError
 from thorflow.settings import TableSettings
 from thorflow.workloads.tabular.dates import read_date
-from thorflow.workloads.tabular.numbers import GAPS, is_missing, parse
 from thorflow.workloads.tabular.schema import Columns, NumberForm
 
 SAMPLE_ROWS = 2000

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from dateutil import parser
 
+from thorflow.data.numbers import is_missing
 from thorflow.data.sheet import Sheet
 from thorflow.errors import InputError
-from thorflow.workloads.tabular.numbers import is_missing
 from thorflow.workloads.tabular.schema import DATE_PARTS, DateColumn
 
 _EPOCH = datetime(2020, 1, 1, tzinfo=UTC)

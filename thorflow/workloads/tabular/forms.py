@@ -1,18 +1,17 @@
 """Fixes each numeric column's decimal and thousands marks, from all of its cells."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from thorflow.data.ledger import Ledger
+from thorflow.data.numbers import OTHER_MARK, Number, parse
 from thorflow.data.sheet import Sheet
 from thorflow.errors import InputError
-from thorflow.settings import TableSettings
-from thorflow.workloads.tabular.cells import FeatureTable
-from thorflow.workloads.tabular.numbers import OTHER_MARK, Number, parse
-from thorflow.workloads.tabular.schema import Columns, NumberForm
+from thorflow.workloads.tabular.schema import NumberForm
 
 MARK_NAMES = {".": "point", ",": "comma"}
 USUAL_DECIMAL = {",": ".", ";": ","}
@@ -27,32 +26,43 @@ class _Example(NamedTuple):
     separator: str
 
 
-def with_forms(
-    columns: Columns,
-    sheets: Iterable[Sheet],
-    settings: TableSettings,
-    ledger: Ledger,
-    check: Callable[[], None] = lambda: None,
-) -> Columns:
-    """Reads the files through once. `check` can end that by raising."""
-    examples: dict[str, dict[tuple[str, bool], _Example]] = {name: {} for name in columns.numeric}
-    for sheet in sheets if columns.numeric else ():
-        table = FeatureTable(sheet, columns)
-        for batch in table.batches():
-            check()
-            for name, found in examples.items():
-                cells = batch.columns[table.place(name)]
-                for kind, index in _first_of_each_kind(cells):
-                    cell = cells[index].as_py()
-                    if kind not in found and (number := parse(cell)):
-                        where = table.sheet.where(batch.lines[index])
-                        found[kind] = _Example(cell, number, where, table.sheet.separator)
-    shown = {each.number.decimal for found in examples.values() for each in found.values()} - {""}
-    forms = tuple(
-        _form(name, form.unit, list(examples[name].values()), shown, settings, ledger)
-        for name, form in zip(columns.numeric, columns.forms, strict=True)
-    )
-    return columns.model_copy(update={"forms": forms})
+class Marks:
+    """A column's first cell with each mark: one that could be read two ways, and one that can't."""
+
+    def __init__(self) -> None:
+        self.examples: dict[tuple[str, bool], _Example] = {}
+
+    def add(self, cells: pa.Array, lines: np.ndarray, sheet: Sheet) -> None:
+        for kind, index in _first_of_each_kind(cells):
+            cell = cells[index].as_py()
+            if kind not in self.examples and (number := parse(cell)):
+                where = sheet.where(lines[index])
+                self.examples[kind] = _Example(cell, number, where, sheet.separator)
+
+    @property
+    def shown(self) -> list[str]:
+        """The decimal marks that its cells leave no doubt about."""
+        return [each.number.decimal for each in self.examples.values() if each.number.decimal]
+
+
+def number_forms(
+    marks: Mapping[str, Marks], units: Mapping[str, str], setting: str | None, ledger: Ledger
+) -> dict[str, NumberForm]:
+    """For each column in `units`. `setting` is `data.table.decimal_mark`."""
+    in_table = {mark for name in units for mark in marks[name].shown}
+    forms = {}
+    for name, unit in units.items():
+        examples = list(marks[name].examples.values())
+        decimal = next(iter(marks[name].shown), "")
+        is_set = not decimal and setting is not None
+        if is_set:
+            decimal = "." if setting == "point" else ","
+        elif examples and not decimal:
+            decimal = _by_convention(name, examples, in_table, ledger)
+        other = OTHER_MARK.get(decimal, "")
+        groups = is_set or any(other in e.cell and e.number.decimal != other for e in examples)
+        forms[name] = NumberForm(decimal=decimal, thousands=other if groups else "", unit=unit)
+    return forms
 
 
 def describe(name: str, form: NumberForm) -> str:
@@ -76,33 +86,13 @@ def _first_of_each_kind(cells: pa.Array) -> Iterator[tuple[tuple[str, bool], int
                     yield (mark, is_ambiguous), index
 
 
-def _form(
-    name: str,
-    unit: str,
-    examples: list[_Example],
-    shown: set[str],
-    settings: TableSettings,
-    ledger: Ledger,
-) -> NumberForm:
-    """`shown` are the decimal marks that the table's numeric columns leave no doubt about."""
-    decimal = next((each.number.decimal for each in examples if each.number.decimal), "")
-    if not decimal and settings.decimal_mark:
-        decimal = "." if settings.decimal_mark == "point" else ","
-        return NumberForm(decimal=decimal, thousands=OTHER_MARK[decimal], unit=unit)
-    if not decimal and examples:
-        decimal = _by_convention(name, examples, shown, ledger)
-    other = OTHER_MARK.get(decimal, "")
-    groups = any(other in each.cell and each.number.decimal != other for each in examples)
-    return NumberForm(decimal=decimal, thousands=other if groups else "", unit=unit)
-
-
-def _by_convention(name: str, examples: list[_Example], shown: set[str], ledger: Ledger) -> str:
+def _by_convention(name: str, examples: list[_Example], in_table: set[str], ledger: Ledger) -> str:
     """For a column in which every number with a mark could be read two ways."""
     first = examples[0]
-    if all("." in each.cell for each in examples) and "," not in shown:
-        likely = {"."}
-    else:
-        likely = (shown | {USUAL_DECIMAL.get(first.separator, "")}) - {""}
+    likely = in_table | {USUAL_DECIMAL.get(first.separator, "")} - {""}
+    if "," not in in_table and all("." in each.cell for each in examples):
+        # Between semicolons, and with no other hint, 1.250 is as often a thousand as not.
+        likely = in_table or likely | {"."}
     value = first.number.value
     doubt = f"{first.where}: {name} is {first.cell!r}, which could be {value:g} or {value * 1000:g}"
     if len(likely) != 1:

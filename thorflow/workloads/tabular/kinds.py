@@ -1,4 +1,5 @@
-"""Tells from all of a column's cells whether it holds numbers, dates or categories."""
+"""Tells from all of a column's cells whether it holds numbers, dates or categories, and how
+its numbers are written."""
 
 import re
 from collections import Counter
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from thorflow.data.ledger import Ledger
+from thorflow.data.numbers import GAPS, is_missing, parse
 from thorflow.data.sheet import Sheet
 from thorflow.data.sources.patterns import folded
 from thorflow.errors import InputError
@@ -17,8 +19,8 @@ from thorflow.settings import TableSettings
 from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.columns import CRITEO, NUMERIC_SHARE
 from thorflow.workloads.tabular.dates import read_date
-from thorflow.workloads.tabular.numbers import GAPS, is_missing, parse
-from thorflow.workloads.tabular.schema import Columns, DateColumn, NumberForm
+from thorflow.workloads.tabular.forms import Marks, number_forms
+from thorflow.workloads.tabular.schema import Columns, DateColumn
 
 _EXAMPLES = 3
 _MOSTLY_TEXT = 0.8
@@ -145,6 +147,8 @@ def with_kinds(
     features = [name for name in columns.names if name in columns.features]
     free = [name for name in features if folded(name) not in forced and not is_criteo]
     tallies = {name: Tally(name, name in free) for name in (*features, columns.label)}
+    numeric = columns.numeric if is_criteo else free
+    marks = {name: Marks() for name in (*numeric, *[columns.label] * bool(columns.label_form))}
     url = ""
     for sheet in sheets:
         table = FeatureTable(sheet, columns)
@@ -153,6 +157,8 @@ def with_kinds(
             check()
             for name, tally in tallies.items():
                 tally.add(batch.columns[table.place(name)], batch.lines, sheet)
+            for name, found in marks.items():
+                found.add(batch.columns[table.place(name)], batch.lines, sheet)
     units = dict.fromkeys(columns.numeric if is_criteo else (), "")
     dates = {}
     for name in free:
@@ -163,9 +169,12 @@ def with_kinds(
             dates[name] = date
         else:
             tally.explain_categories(url, ledger)
+    label_unit = {columns.label: columns.label_form.unit} if columns.label_form else {}
+    forms = number_forms(marks, units | label_unit, settings.decimal_mark, ledger)
     kinds = {
         "numeric": tuple(units),
-        "forms": tuple(NumberForm(unit=unit) for unit in units.values()),
+        "forms": tuple(forms[name] for name in units),
+        "label_form": forms.get(columns.label),
         "dates": tuple(dates.values()),
         "categorical": tuple(name for name in features if name not in {*units, *dates}),
     }

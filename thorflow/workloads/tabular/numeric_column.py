@@ -5,13 +5,19 @@ A cell's value follows from the cell, the model and the file's separator, never 
 
 import math
 
+from thorflow.data.numbers import OTHER_MARK, Number, parse
 from thorflow.errors import InputError
 from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.forms import MARK_NAMES, USUAL_DECIMAL
-from thorflow.workloads.tabular.numbers import OTHER_MARK, Number, parse, signed_log
 from thorflow.workloads.tabular.schema import Columns, NumberForm
 
 _PLAUSIBLE_DEVIATIONS = 4
+_UNKNOWN = NumberForm()
+
+
+def signed_log(value: float) -> float:
+    # Not NumPy's, whose last bit differs between processors: a row's side follows from this.
+    return math.copysign(math.log1p(abs(value)), value)
 
 
 class NumericColumn:
@@ -19,16 +25,19 @@ class NumericColumn:
         self._sheet = table.sheet
         self._columns = columns
         self._name = name
-        self._index = columns.numeric.index(name)
-        self._form = columns.forms[self._index] if columns.forms else NumberForm()
+        forms = dict(zip(columns.numeric, columns.forms, strict=False))
+        self._form = (columns.label_form if name == columns.label else forms.get(name)) or _UNKNOWN
         if table.place(name) in table.sheet.typed:
             self._form = NumberForm(decimal=".")
         # By decimal mark, the first cell that shows it, and the first that was taken to have it.
         self._shown: dict[str, tuple[str, int]] = {}
         self._assumed: dict[str, tuple[str, int]] = {}
 
-    def read(self, cell: str, line: int) -> float:
-        """Its signed logarithm, or NaN if it is missing."""
+    def logarithm(self, cell: str, line: int) -> float:
+        return signed_log(self.value(cell, line))
+
+    def value(self, cell: str, line: int) -> float:
+        """NaN if it is missing."""
         number = parse(cell)
         if number is None or (number.unit != self._form.unit and not self._fits_unit(number)):
             wanted = f"a number in {self._form.unit}" if self._form.unit else "a plain number"
@@ -36,30 +45,23 @@ class NumericColumn:
                 f"{self._quote(cell, line)}, not {wanted}. "
                 "Mend it, or name the column in data.table.categorical."
             )
-        if not number.ambiguous:
-            if number.decimal and number.decimal not in self._shown:
-                self._shown[number.decimal] = cell, line
-                self._check_marks_agree()
-            return signed_log(number.value)
-        if number.ambiguous == self._form.decimal and number.ambiguous in self._assumed:
-            return signed_log(number.value)
-        readings = {
-            number.ambiguous: number.value,
-            OTHER_MARK[number.ambiguous]: round(number.value * 1000),
-        }
-        if (value := self._only_plausible(list(readings.values()))) is not None:
-            return signed_log(value)
-        decimal = self._decimal_mark(number.ambiguous)
-        if not decimal:
-            raise InputError(
-                f"{self._quote(cell, line)}, which could be "
-                f"{' or '.join(map(str, readings.values()))}. Write it without a thousands mark "
-                "or with a fourth decimal, or train with data.table.decimal_mark set."
-            )
-        if decimal not in self._assumed:
-            self._assumed[decimal] = cell, line
+        decimal = number.decimal
+        seen = self._shown
+        if number.ambiguous:
+            if (value := self._only_plausible(number)) is not None:
+                return value
+            decimal = self._decimal_mark(number.ambiguous)
+            seen = self._assumed
+            if not decimal:
+                raise InputError(
+                    f"{self._quote(cell, line)}, which could be {number.value} or "
+                    f"{round(number.value * 1000)}. Write it without a thousands mark or with a "
+                    "fourth decimal, or train with data.table.decimal_mark set."
+                )
+        if decimal and decimal not in seen:
+            seen[decimal] = cell, line
             self._check_marks_agree()
-        return signed_log(readings[decimal])
+        return number.read_with(decimal)
 
     def _fits_unit(self, number: Number) -> bool:
         if number.unit:
@@ -75,17 +77,19 @@ class NumericColumn:
             known = mark in (form.decimal, form.thousands)
             return form.decimal if known or form.decimal == USUAL_DECIMAL.get(separator) else ""
         if separator == ";":
-            return "" if self._columns.forms else mark
+            return mark if form is _UNKNOWN else ""
         return "." if "." in (mark, USUAL_DECIMAL.get(separator)) else ""
 
-    def _only_plausible(self, values: list[float]) -> float | None:
+    def _only_plausible(self, number: Number) -> float | None:
         """Between semicolons both marks are common. A model that was stored without its forms
         still knows the size of its training values, and the readings differ a thousandfold."""
         columns = self._columns
-        if columns.forms or not columns.mean or self._sheet.separator != ";":
+        if self._form is not _UNKNOWN or not columns.mean or self._sheet.separator != ";":
             return None
-        mean = columns.mean[self._index]
-        reach = _PLAUSIBLE_DEVIATIONS * columns.std[self._index]
+        index = columns.numeric.index(self._name)
+        mean = columns.mean[index]
+        reach = _PLAUSIBLE_DEVIATIONS * columns.std[index]
+        values = map(number.read_with, OTHER_MARK)
         plausible = [value for value in values if abs(signed_log(value) - mean) <= reach]
         return plausible[0] if len(plausible) == 1 else None
 

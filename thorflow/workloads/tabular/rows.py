@@ -14,6 +14,7 @@ import pyarrow as pa
 from thorflow.data.groups import NO_NAME, name_id
 from thorflow.data.hashing import mixed
 from thorflow.data.ledger import Ledger
+from thorflow.data.numbers import GAPS, MISSING
 from thorflow.data.sheet import Sheet
 from thorflow.data.sources.patterns import folded
 from thorflow.data.targets.number import LARGEST
@@ -21,9 +22,8 @@ from thorflow.errors import InputError
 from thorflow.workloads.tabular.cells import FeatureTable
 from thorflow.workloads.tabular.columns import class_of
 from thorflow.workloads.tabular.dates import date_numbers
-from thorflow.workloads.tabular.numbers import GAPS, MISSING
 from thorflow.workloads.tabular.numeric_column import NumericColumn
-from thorflow.workloads.tabular.schema import Columns, NumberForm
+from thorflow.workloads.tabular.schema import Columns
 
 SHARD_ROWS = 32_768
 _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
@@ -63,11 +63,6 @@ def _stored(label: str | float) -> int:
     return code(label) if isinstance(label, str) else int(np.float32(label).view("<u4"))
 
 
-def label_alone(columns: Columns, form: NumberForm) -> Columns:
-    """So that a label that is a number is read as any numeric column is."""
-    return columns.model_copy(update={"numeric": (columns.label,), "forms": (form,), "mean": ()})
-
-
 def read_rows(
     sheet: Sheet, columns: Columns, *, labelled: bool = True, ledger: Ledger | None = None
 ) -> Iterator[Row]:
@@ -79,14 +74,14 @@ def read_rows(
 
     amounts = None
     if labelled and columns.label_form:
-        amounts = NumericColumn(table, label_alone(columns, columns.label_form), columns.label)
+        amounts = NumericColumn(table, columns, columns.label)
 
     def label(cell: str, line: int) -> str | float:
         where = table.sheet.where(line)
-        if amounts and not math.isnan(logarithm := amounts.read(cell, line)):
-            if (size := math.expm1(abs(logarithm))) > LARGEST:
+        if amounts and not math.isnan(value := amounts.value(cell, line)):
+            if abs(value) > LARGEST:
                 raise InputError(f"{where}: {columns.label} is beyond the limit of {LARGEST:g}.")
-            return math.copysign(size, logarithm)
+            return value
         if amounts or (name := class_of(cell)) in MISSING:
             raise InputError(f"{where} has no label in {columns.label}.")
         return name
@@ -96,7 +91,7 @@ def read_rows(
         if labelled:
             labels = _converted(cells[table.place(columns.label)], lines, label)
         numbers: list[Sequence[float]] = [
-            _converted(cells[at], lines, column.read) for at, column in numeric.items()
+            _converted(cells[at], lines, column.logarithm) for at, column in numeric.items()
         ]
         for date in columns.dates:
             read = partial(date_numbers, sheet, date)

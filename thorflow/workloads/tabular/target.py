@@ -30,10 +30,10 @@ from thorflow.storage.document import digest, sha256
 from thorflow.storage.folder import Folder
 from thorflow.storage.formats import DATASET
 from thorflow.workloads.tabular.columns import absent_from, recognise_columns
-from thorflow.workloads.tabular.forms import describe, with_forms
+from thorflow.workloads.tabular.forms import describe
 from thorflow.workloads.tabular.identity import row_samples
 from thorflow.workloads.tabular.kinds import with_kinds
-from thorflow.workloads.tabular.rows import SHARD_ROWS, label_alone, read_rows, record_type
+from thorflow.workloads.tabular.rows import SHARD_ROWS, read_rows, record_type
 from thorflow.workloads.tabular.schema import Columns, columns_of
 from thorflow.workloads.tabular.splits import Rows
 
@@ -181,10 +181,6 @@ class RowTarget(Target):
         given = self._settings
         columns = recognise_columns(sheets[0], table, ledger, given.group_by, given.target)
         columns = with_kinds(columns, sheets, table, ledger, watcher.check)
-        columns = with_forms(columns, sheets, table, ledger, watcher.check)
-        if form := columns.label_form:
-            (form,) = with_forms(label_alone(columns, form), sheets, table, ledger).forms
-            columns = columns.model_copy(update={"label_form": form})
         numeric = ", ".join(map(describe, columns.numeric, columns.forms)) or "none"
         dates = ", ".join(date.name for date in columns.dates)
         ledger.decide(

@@ -37,6 +37,10 @@ class Number(NamedTuple):
     """Its one mark, if that could be either, as in 1,250. `value` then takes it for decimal."""
     unit: str = ""
 
+    def read_with(self, decimal: str) -> float:
+        """Its value in a column that has this decimal mark."""
+        return self.value if self.ambiguous in ("", decimal) else round(self.value * 1000)
+
 
 def parse(cell: str) -> Number | None:
     """None for text."""
@@ -51,11 +55,6 @@ def parse(cell: str) -> Number | None:
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _NO_NUMBER
-
-
-def signed_log(value: float) -> float:
-    # Not NumPy's, whose last bit differs between processors: a row's side follows from this.
-    return math.copysign(math.log1p(abs(value)), value)
 
 
 def _written(cell: str) -> Number | None:
