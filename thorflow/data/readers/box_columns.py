@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from thorflow.data.readers.annotations import number
 from thorflow.data.sheet import Sheet
-from thorflow.data.sources.file_index import path_parts
 from thorflow.data.sources.samples import IMAGE_SUFFIXES
 from thorflow.data.sources.text import TITLE_LINES
+from thorflow.data.sources.written_paths import path_parts
 from thorflow.errors import InputError
 from thorflow.settings import SourceSettings
 

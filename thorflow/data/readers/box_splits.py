@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from thorflow.data.ledger import counted, some
 from thorflow.data.readers.annotations import Annotation
-from thorflow.data.sources.file_index import FileIndex, path_parts, stem_of
+from thorflow.data.sources.file_index import FileIndex
 from thorflow.data.sources.patterns import folded, name_matches, parts_of
 from thorflow.data.sources.samples import SPLIT_WORDS, split_named, words
 from thorflow.data.sources.text import filled, read_bytes, read_lines
 from thorflow.data.sources.volumes import FileNode
+from thorflow.data.sources.written_paths import path_parts, stem_of
 from thorflow.errors import InputError
 
 _BOTH = "trainval"

@@ -17,10 +17,11 @@ from thorflow.data.readers.annotations import (
 from thorflow.data.readers.documents import in_format, read_json
 from thorflow.data.readers.shapes import Corners, around, ellipse, from_corner, turned, with_area
 from thorflow.data.readers.tags import tag_reader
-from thorflow.data.sources.file_index import FileIndex, path_parts
+from thorflow.data.sources.file_index import FileIndex
 from thorflow.data.sources.samples import IMAGE_SUFFIXES
 from thorflow.data.sources.text import read_bytes, read_sheet
 from thorflow.data.sources.volumes import FileNode
+from thorflow.data.sources.written_paths import path_parts
 
 Json = dict[str, Any]
 _FLAT = {"annotation_id", "annotator"}

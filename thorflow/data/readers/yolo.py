@@ -10,10 +10,11 @@ from thorflow.data.readers.class_lists import NAMING_FILES, ClassList, ClassList
 from thorflow.data.readers.shapes import NO_BOX, around, from_centre
 from thorflow.data.readers.yolo_yaml import Description, descriptions
 from thorflow.data.sources.by_products import A_MASK, without_mask_ending
-from thorflow.data.sources.file_index import FileIndex, stem_of
+from thorflow.data.sources.file_index import FileIndex
 from thorflow.data.sources.source import folder_of
 from thorflow.data.sources.text import filled, is_sum, read_bytes, read_lines
 from thorflow.data.sources.volumes import FileNode
+from thorflow.data.sources.written_paths import stem_of
 from thorflow.errors import InputError
 
 _FIRST_LINE = re.compile(rb"\W*[0-9.]+(\s+-?[0-9.,e-]+){4}")

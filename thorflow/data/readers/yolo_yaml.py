@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import yaml
 
 from thorflow.data.readers.class_lists import nearest
-from thorflow.data.sources.file_index import FileIndex, path_parts
+from thorflow.data.sources.file_index import FileIndex
 from thorflow.data.sources.source import folder_of
 from thorflow.data.sources.text import read_lines, whole_number
 from thorflow.data.sources.volumes import FileNode
+from thorflow.data.sources.written_paths import path_parts
 from thorflow.errors import InputError
 
 _MOST_BYTES = 2**20

@@ -7,26 +7,20 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
 
 from thorflow.data.sources.by_products import is_derived, looks_like_mask
-from thorflow.data.sources.patterns import folded, parts_of
-from thorflow.data.sources.samples import IMAGE_SUFFIXES, is_image
+from thorflow.data.sources.patterns import folded
+from thorflow.data.sources.samples import is_image
 from thorflow.data.sources.source import Source, folder_of
 from thorflow.data.sources.text import read_bytes
 from thorflow.data.sources.volumes import FileNode
+from thorflow.data.sources.written_paths import Names, path_parts, stem_of
 from thorflow.errors import InputError
 
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
-"""Label Studio puts it before a file's name."""
 _KEY_OR_TAG = re.compile(rb'"\s*(\w{1,24})\s*"\s*:|<(?:\w+:)?(\w{1,24})')
 _SEARCHED_BYTES = 2**18
 _PROBES = 20
 _FEW = 8
-
-
-def stem_of(name: str) -> str:
-    return folded(posixpath.splitext(name)[0])
 
 
 class FileIndex(Sequence[FileNode]):
@@ -34,6 +28,7 @@ class FileIndex(Sequence[FileNode]):
         self.source = source
         self._files = files
         self.images = [node for node in files if is_image(node)]
+        self.named_like = Names(self.images).like
         self._others = [node for node in files if not (is_image(node) or node.is_folder)]
         self.named = [source.file] if source.file else source.named.get("labels_file", [])
         self.split_lists: dict[FileNode, str] = {}
@@ -71,17 +66,6 @@ class FileIndex(Sequence[FileNode]):
 
     def parts(self, node: FileNode) -> list[str]:
         return list(map(folded, self.source.parts(node)))
-
-    def named_like(self, name: str) -> list[FileNode]:
-        """The images that a name without folders may mean. It may lack its ending."""
-        name = folded(name)
-        stem, ending = posixpath.splitext(name)
-        return (
-            self._by_stem.get(name)
-            or (ending[1:].isalpha() and self._by_stem.get(stem))
-            or self._by_loose_name.get(_loose(name))
-            or self._by_loose_name.get(_loose(_UPLOAD_PREFIX.sub("", name)), [])
-        )
 
     def near(self, name: str, folders: Sequence[str]) -> list[FileNode]:
         """As `named_like`. But a thousand clips may each have a frame of that name, and then it
@@ -167,35 +151,12 @@ class FileIndex(Sequence[FileNode]):
         return self._keys[file]
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[FileNode]]:
-        return self._images_by(stem_of)
-
-    @cached_property
-    def _by_loose_name(self) -> dict[str, list[FileNode]]:
-        return self._images_by(_loose)
-
-    @cached_property
     def _folders(self) -> set[str]:
         return {folded(folder_of(image).name) for image in self.images}
 
     @cached_property
     def _has_photos(self) -> bool:
         return not all(is_derived(self.parts(image)) for image in self.images)
-
-    def _images_by(self, key: Callable[[str], str]) -> dict[str, list[FileNode]]:
-        found = defaultdict(list)
-        for image in self.images:
-            found[key(image.name)].append(image)
-        return found
-
-
-def path_parts(written: str) -> list[str]:
-    """Also of a signed URL, and of Label Studio's /data/local-files/?d=PATH."""
-    if "?d=" in written:
-        written = unquote(written.partition("?d=")[2])
-    elif "://" in written:
-        written = unquote(written.partition("?")[0])
-    return [*map(folded, parts_of(written.strip()))] or [""]
 
 
 def shared_start(ours: Sequence[str], theirs: Sequence[str]) -> int:
@@ -206,11 +167,3 @@ def shared_start(ours: Sequence[str], theirs: Sequence[str]) -> int:
 
 def _bare(file: FileNode) -> str:
     return posixpath.splitext(file.name)[0]
-
-
-def _loose(name: str) -> str:
-    """Tools escape a name's letters, replace its spaces, and drop both endings of 1.webp.png."""
-    name = folded(unquote(name))
-    while name.endswith(IMAGE_SUFFIXES):
-        name = name.rpartition(".")[0]
-    return re.sub("[ #]", "_", name)

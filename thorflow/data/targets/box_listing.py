@@ -15,10 +15,11 @@ from thorflow.data.sources.by_products import (
     without_mask_ending,
 )
 from thorflow.data.sources.catalog import Catalog
-from thorflow.data.sources.file_index import FileIndex, path_parts, shared_start, stem_of
+from thorflow.data.sources.file_index import FileIndex, shared_start
 from thorflow.data.sources.samples import is_image
 from thorflow.data.sources.source import EXCLUDED, NOT_INCLUDED, Source, folder_of
 from thorflow.data.sources.volumes import FileNode
+from thorflow.data.sources.written_paths import path_parts, stem_of
 from thorflow.data.targets.box_spool import SpooledBoxes
 from thorflow.errors import InputError
 
