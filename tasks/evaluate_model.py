@@ -15,7 +15,7 @@ from thorflow.tasks.scoring import criterion_of_run, selection_of_run
 from thorflow.tasks.stage import log, stage
 from thorflow.training.jobs import EvaluateJob, GateEvaluation, Selection
 from thorflow.workloads.catalog import prepare_for_training, workload_named
-from thorflow.workloads.jobs import examine
+from thorflow.workloads.jobs import evaluate_samples
 from thorflow.workloads.selection import select
 from thorflow.workloads.workload import Workload
 
@@ -42,7 +42,7 @@ def _of_run(job: EvaluateJob, plan: ClusterPlan, settings: Settings) -> Evaluati
 
     def calibrate_and_score() -> GateEvaluation:
         selection = selection_of_run(settings, job.dataset.fingerprint)
-        return examine(plan, job.of_run(settings, criterion_of_run(settings), selection))
+        return evaluate_samples(plan, job.of_run(settings, criterion_of_run(settings), selection))
 
     def evaluate() -> Evaluation:
         log.info("Evaluating.")
@@ -58,7 +58,7 @@ def _of_run(job: EvaluateJob, plan: ClusterPlan, settings: Settings) -> Evaluati
 
 def _of_version(job: EvaluateJob, plan: ClusterPlan, source: str) -> Evaluation:
     def score() -> GateEvaluation:
-        return examine(plan, job.model_copy(update={"selection": _unseen(job, source)}))
+        return evaluate_samples(plan, job.model_copy(update={"selection": _unseen(job, source)}))
 
     def prepare_again() -> None:
         prepare_for_evaluation(source, job.dataset.store, job.model, Watcher())

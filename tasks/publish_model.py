@@ -40,7 +40,7 @@ from thorflow.tasks.stage import log, stage
 from thorflow.tasks.summary import summarize
 from thorflow.training.jobs import DatasetRef, EvaluateJob
 from thorflow.workloads.catalog import workload_of
-from thorflow.workloads.jobs import examine
+from thorflow.workloads.jobs import evaluate_samples
 from thorflow.workloads.predicting.loading import predictor_of
 from thorflow.workloads.report_parts import Gallery
 
@@ -68,7 +68,7 @@ def publish_model(
         log.info("Evaluating the %s on %s validation data.", who, whose)
         dataset = DatasetRef(store=settings.store, fingerprint=fingerprint)
         changes = {"model": model, "dataset": dataset, "known_classes_only": True}
-        return examine(plan, test.model_copy(update=changes)).output_array()
+        return evaluate_samples(plan, test.model_copy(update=changes)).output_array()
 
     def publish() -> Publication:
         if lock := current_attempt().lock:

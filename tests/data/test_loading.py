@@ -9,11 +9,15 @@ from PIL import Image, ImageEnhance
 from thorflow.data.images import Encoded, decode_rgb
 from thorflow.data.loader import prefetch
 from thorflow.data.order import DRAWS, SampleOrder
-from thorflow.data.transforms import evaluation_batch, training_batch
+from thorflow.data.transforms import evaluation_batch, normalized, training_pixels
 from thorflow.data.trivial_augment import CHANGES, trivial_augment
 from thorflow.settings import Augmentation, Preprocessing
 
 PLAIN = Preprocessing(size=8, crop_share=1, mean=(0, 0, 0), std=(1 / 255,) * 3)
+
+
+def training_batch(images, draws, settings, augmentation):
+    return normalized(training_pixels(images, draws, settings, augmentation), settings)
 
 
 @given(st.integers(12, 100), st.integers(0, 50), st.sampled_from([2, 3, 4, 12]))

@@ -87,6 +87,18 @@ def test_thor_with_muon_steps_alike_on_both_freezes_and_resumes(name):
     assert [float(tuned(*batch)) for _ in range(8)] == losses
 
 
+class Joined(ms.nn.Cell):
+    """An export has one output."""
+
+    def __init__(self, backbone):
+        super().__init__(auto_prefix=False)
+        self.backbone = backbone
+
+    def construct(self, images):
+        maps = [each.transpose(0, 2, 3, 1).flatten(start_dim=1) for each in self.backbone(images)]
+        return ms.ops.concat(maps, 1)
+
+
 @pytest.mark.parametrize("name", BOTH)
 def test_as_a_backbone_it_gives_three_maps_and_exports(name):
     tuned, exported = Backbone(name, TunedLayers()), Backbone(name, ExportedLayers())
@@ -97,8 +109,10 @@ def test_as_a_backbone_it_gives_three_maps_and_exports(name):
     assert [each.shape[1:] for each in maps] == list(
         zip((8, 4, 2), (8, 4, 2), tuned.widths, strict=True)
     )
-    for ours, theirs in zip(maps, as_onnx(exported, IMAGES), strict=True):
-        assert_close(theirs.transpose(0, 2, 3, 1), ours)
+    (joined,) = as_onnx(Joined(exported), IMAGES)
+    ends = np.cumsum([each[0].size for each in maps])
+    for ours, theirs in zip(maps, np.split(joined, ends[:-1], axis=1), strict=True):
+        assert_close(theirs.reshape(ours.shape), ours)
 
 
 def test_resampled_positions_keep_their_rows_and_columns():

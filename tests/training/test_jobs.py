@@ -33,7 +33,7 @@ from thorflow.training.jobs import DatasetRef, EvaluateJob, TrainJob
 from thorflow.workloads import jobs
 from thorflow.workloads.classification.training import build_step
 from thorflow.workloads.confusion import MOST_MISTAKES
-from thorflow.workloads.on_ranks import examine, train
+from thorflow.workloads.on_ranks import evaluate_samples, train
 
 pytestmark = pytest.mark.usefixtures("mindspore_here")
 TWO_RANKS = ClusterPlan(device=device(), ranks=2)
@@ -122,19 +122,19 @@ def test_evaluation_counts_each_image_once_on_any_number_of_ranks(dataset, train
     loss = np.mean(np.log(np.exp(logits).sum(1)) - logits[np.arange(69), split.labels])
 
     job = EvaluateJob(model=model, dataset=dataset)
-    for examination in (examine(job), jobs.examine(TWO_RANKS, job)):
-        np.testing.assert_array_equal(examination.output_array(), logits.argmax(1))
-        result = Scores.of("classification", examination.scores)
+    for evaluation in (evaluate_samples(job), jobs.evaluate_samples(TWO_RANKS, job)):
+        np.testing.assert_array_equal(evaluation.output_array(), logits.argmax(1))
+        result = Scores.of("classification", evaluation.scores)
         assert (result.val_samples, result.metrics["top1"], result.metrics["top5"]) == (
             69,
             correct.sum() / 69,
             1,
         )
         assert result.metrics["macro_recall"] == pytest.approx(correct.mean() / 23)
-        assert np.diag(examination.scores.confusion.counts).tolist() == correct.tolist()
+        assert np.diag(evaluation.scores.confusion.counts).tolist() == correct.tolist()
         wrong = np.flatnonzero(logits.argmax(1) != split.labels)
         surest = np.sort(softmax(logits[wrong], axis=1).max(1))[::-1][:MOST_MISTAKES]
-        mistakes = examination.scores.mistakes
+        mistakes = evaluation.scores.mistakes
         assert [each.probability for each in mistakes] == pytest.approx(surest, rel=1e-3)
         assert {each.position for each in mistakes} <= set(wrong)
         assert result.metrics["loss"] == pytest.approx(loss, rel=1e-3)
@@ -146,8 +146,10 @@ def test_evaluation_counts_each_image_once_on_any_number_of_ranks(dataset, train
 def test_a_class_that_the_model_lacks_is_named(dataset, trained):
     model = trained[1].model.model_copy(update={"classes": ("blue", "green", "pink")})
     with pytest.raises(InputError, match="not trained on: red"):
-        examine(EvaluateJob(model=model, dataset=dataset))
-    known = examine(EvaluateJob(model=model, dataset=dataset, known_classes_only=True)).scores
+        evaluate_samples(EvaluateJob(model=model, dataset=dataset))
+    known = evaluate_samples(
+        EvaluateJob(model=model, dataset=dataset, known_classes_only=True)
+    ).scores
     assert (known.samples, list(known.groups)) == (46, ["blue", "green"])
 
 

@@ -125,6 +125,6 @@ def test_so_is_a_workload_whose_evaluator_knows_no_selection(tmp_path, monkeypat
     monkeypatch.setattr(on_ranks, "workload_named", lambda _: Brightness())
     monkeypatch.setattr(on_ranks, "stored_weights", lambda _: zeros)
     job = job_for(Brightness(), model_of(CLASSES, "brightness"), store, fingerprint)
-    scores = on_ranks.examine(job).scores
+    scores = on_ranks.evaluate_samples(job).scores
     assert (scores.samples, scores.left_out.seen) == (2, 1)
     assert scores.metrics == {"mae": pytest.approx(0.5)}

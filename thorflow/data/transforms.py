@@ -38,15 +38,6 @@ def evaluation_pixels(image: Picture, settings: Input) -> np.ndarray:
     return np.asarray(_resized(image, centre(image, settings), settings))
 
 
-def training_batch(
-    images: Iterable[Picture],
-    draws: np.ndarray,
-    settings: Preprocessing,
-    augmentation: Augmentation,
-) -> np.ndarray:
-    return normalized(training_pixels(images, draws, settings, augmentation), settings)
-
-
 def training_pixels(
     images: Iterable[Picture],
     draws: np.ndarray,

@@ -51,13 +51,13 @@ def train(plan: ClusterPlan, job: TrainJob, report: Callable[[Progress], None]) 
     return TrainResult.model_validate(result)
 
 
-def examine(plan: ClusterPlan, job: EvaluateJob) -> GateEvaluation:
+def evaluate_samples(plan: ClusterPlan, job: EvaluateJob) -> GateEvaluation:
     with advising(_SCORING_REMEDY):
-        return GateEvaluation.model_validate(_run(plan, "examine", job))
+        return GateEvaluation.model_validate(_run(plan, "evaluate_samples", job))
 
 
 def evaluate(plan: ClusterPlan, job: EvaluateJob) -> Evaluation:
-    return examine(plan, job).scores
+    return evaluate_samples(plan, job).scores
 
 
 def predict(plan: ClusterPlan, job: PredictJob) -> list[Json]:

@@ -44,7 +44,7 @@ def train(job: TrainJob, report: Callable[[Progress], None]) -> TrainResult:
     return training.train(job, objective, lambda test: _evaluator(test, dataset), report)
 
 
-def examine(job: EvaluateJob) -> GateEvaluation:
+def evaluate_samples(job: EvaluateJob) -> GateEvaluation:
     dataset = PreparedDataset(job.dataset.store, job.dataset.fingerprint, job.cache)
     result = _evaluator(job, dataset)(stored_weights(job.model))
     if not (job.selection and result.scores.samples):
@@ -82,9 +82,9 @@ def train_json(job: Json, report: Callable[[Json], None]) -> Json:
     return result.model_dump()
 
 
-def examine_json(job: Json) -> Json | None:
+def evaluate_samples_json(job: Json) -> Json | None:
     """All ranks have the same result, and it is large, so only one sends it."""
-    result = examine(EvaluateJob.model_validate(job))
+    result = evaluate_samples(EvaluateJob.model_validate(job))
     return result.model_dump() if world()[0] == 0 else None
 
 
