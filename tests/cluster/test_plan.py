@@ -69,3 +69,13 @@ def test_device_id_counts_among_the_visible_devices(device_files, monkeypatch):
     monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "4,5")
     with pytest.raises(InputError, match=r"DEVICE_ID is 5.*0 to 1"):
         plan_cluster(ClusterSettings(ranks=1))
+
+
+def test_few_ranks_hear_sooner_that_all_have_joined(monkeypatch):
+    def interval(ranks):
+        return rank_environment(ClusterPlan(device="CPU", ranks=ranks)).get(name)
+
+    name = "MS_RETRY_INTERVAL_LOWER"
+    assert (interval(2), interval(64)) == ("1", None)
+    monkeypatch.setenv("MS_RETRY_INTERVAL_UPPER", "9")
+    assert interval(2) is None

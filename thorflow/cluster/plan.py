@@ -15,6 +15,7 @@ RANKS_HERE_VARIABLE = "THORFLOW_RANKS_HERE"
 GRAPHS_VARIABLE = "THORFLOW_GRAPHS"
 
 _DEVICES_IN_A_NODE = 8
+_FEW_RANKS = 16
 _HCCL_S_MOST = 7200
 # More ranks than cores is slow, but lets a small machine try a distributed run.
 _CPU_RANKS_ON_ANY_MACHINE = 8
@@ -101,6 +102,10 @@ def rank_environment(plan: ClusterPlan) -> dict[str, str]:
             "OPENBLAS_NUM_THREADS": "1",
             STANDARD_OPERATORS_VARIABLE: str(int(plan.standard_operators)),
         }
+    if plan.device == "CPU" and plan.ranks <= _FEW_RANKS:
+        # A rank learns that all have joined from its next heartbeat, by default in 3 to 5 s.
+        names = "MS_RETRY_INTERVAL_LOWER", "MS_RETRY_INTERVAL_UPPER"
+        environment |= {} if os.environ.keys() & names else dict.fromkeys(names, "1")
     if plan.device == "Ascend":
         # The first collective waits for the slowest compilation, and MindSpore's default is 600 s.
         # These outlast the supervisor's limit, whose message is the better one.
