@@ -68,8 +68,8 @@ class Paths:
         if line and not self._has_told:
             self._has_told = True
             self._source.ledger.decide(
-                f"{line}: {written} is taken for {self._source.shown(node)}, and other paths that "
-                "lead nowhere for the files with such names."
+                f"{line}: {written} is taken for {self._source.shown(node)}. Other names that are "
+                "spelled another way are matched likewise."
             )
 
     def _alike(self, path: str, label: str) -> list[FileNode]:
