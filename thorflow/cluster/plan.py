@@ -105,7 +105,8 @@ def rank_environment(plan: ClusterPlan) -> dict[str, str]:
     if plan.device == "CPU" and plan.ranks <= _FEW_RANKS:
         # A rank learns that all have joined from its next heartbeat, by default in 3 to 5 s.
         names = "MS_RETRY_INTERVAL_LOWER", "MS_RETRY_INTERVAL_UPPER"
-        environment |= {} if os.environ.keys() & names else dict.fromkeys(names, "1")
+        if not any(name in os.environ for name in names):
+            environment |= dict.fromkeys(names, "1")
     if plan.device == "Ascend":
         # The first collective waits for the slowest compilation, and MindSpore's default is 600 s.
         # These outlast the supervisor's limit, whose message is the better one.

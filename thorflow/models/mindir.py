@@ -33,9 +33,10 @@ def inference_graph(
 ) -> bytes:
     """For channels-first images: any number of them, unless `batch` is given."""
     shape = 3, height, width or height
-    images = Tensor(shape=[None, *shape], dtype=ms.float32)
     if batch:
         images = Tensor(np.zeros((batch, *shape), np.float32))
+    else:
+        images = Tensor(shape=[None, *shape], dtype=ms.float32)
     model = trace(network.set_train(False), images)
     if forbidden := _forbidden_operators(model):
         raise InputError(

@@ -76,6 +76,7 @@ def published_graph(version: ModelVersion) -> GraphProto | None:
     attributes = [attribute for node in graph.node for attribute in node.attribute]
     names_files = any(each.t.external_data or each.HasField("g") for each in attributes)
     has_weights = graph.initializer or graph.sparse_initializer
+    # An older detector was published with only its backbone, and is traced again.
     is_whole = [output.name for output in graph.output] == [OUTPUT]
     return graph if is_whole and not (names_files or has_weights) else None
 

@@ -89,10 +89,10 @@ def _first_of_each_kind(cells: pa.Array) -> Iterator[tuple[tuple[str, bool], int
 def _by_convention(name: str, examples: list[_Example], in_table: set[str], ledger: Ledger) -> str:
     """For a column in which every number with a mark could be read two ways."""
     first = examples[0]
-    likely = in_table | {USUAL_DECIMAL.get(first.separator, "")} - {""}
+    likely = (in_table | {USUAL_DECIMAL.get(first.separator, "")}) - {""}
     if "," not in in_table and all("." in each.cell for each in examples):
         # Between semicolons, and with no other hint, 1.250 is as often a thousand as not.
-        likely = in_table or likely | {"."}
+        likely = {"."} if "." in in_table else likely | {"."}
     value = first.number.value
     doubt = f"{first.where}: {name} is {first.cell!r}, which could be {value:g} or {value * 1000:g}"
     if len(likely) != 1:

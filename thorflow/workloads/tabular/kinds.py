@@ -148,7 +148,8 @@ def with_kinds(
     free = [name for name in features if folded(name) not in forced and not is_criteo]
     tallies = {name: Tally(name, name in free) for name in (*features, columns.label)}
     numeric = columns.numeric if is_criteo else free
-    marks = {name: Marks() for name in (*numeric, *[columns.label] * bool(columns.label_form))}
+    label_unit = {columns.label: columns.label_form.unit} if columns.label_form else {}
+    marks = {name: Marks() for name in (*numeric, *label_unit)}
     url = ""
     for sheet in sheets:
         table = FeatureTable(sheet, columns)
@@ -169,7 +170,6 @@ def with_kinds(
             dates[name] = date
         else:
             tally.explain_categories(url, ledger)
-    label_unit = {columns.label: columns.label_form.unit} if columns.label_form else {}
     forms = number_forms(marks, units | label_unit, settings.decimal_mark, ledger)
     kinds = {
         "numeric": tuple(units),

@@ -12,7 +12,6 @@ from thorflow.workloads.tabular.forms import MARK_NAMES, USUAL_DECIMAL
 from thorflow.workloads.tabular.schema import Columns, NumberForm
 
 _PLAUSIBLE_DEVIATIONS = 4
-_UNKNOWN = NumberForm()
 
 
 def signed_log(value: float) -> float:
@@ -25,10 +24,15 @@ class NumericColumn:
         self._sheet = table.sheet
         self._columns = columns
         self._name = name
-        forms = dict(zip(columns.numeric, columns.forms, strict=False))
-        self._form = (columns.label_form if name == columns.label else forms.get(name)) or _UNKNOWN
+        form = None
         if table.place(name) in table.sheet.typed:
-            self._form = NumberForm(decimal=".")
+            form = NumberForm(decimal=".")
+        elif name == columns.label:
+            form = columns.label_form
+        elif columns.forms:
+            form = columns.forms[columns.numeric.index(name)]
+        self._has_form = form is not None
+        self._form = form or NumberForm()
         # By decimal mark, the first cell that shows it, and the first that was taken to have it.
         self._shown: dict[str, tuple[str, int]] = {}
         self._assumed: dict[str, tuple[str, int]] = {}
@@ -53,10 +57,11 @@ class NumericColumn:
             decimal = self._decimal_mark(number.ambiguous)
             seen = self._assumed
             if not decimal:
+                grouped = number.read_with(OTHER_MARK[number.ambiguous])
                 raise InputError(
-                    f"{self._quote(cell, line)}, which could be {number.value} or "
-                    f"{round(number.value * 1000)}. Write it without a thousands mark or with a "
-                    "fourth decimal, or train with data.table.decimal_mark set."
+                    f"{self._quote(cell, line)}, which could be {number.value} or {grouped}. "
+                    "Write it without a thousands mark or with a fourth decimal, or train with "
+                    "data.table.decimal_mark set."
                 )
         if decimal and decimal not in seen:
             seen[decimal] = cell, line
@@ -77,14 +82,14 @@ class NumericColumn:
             known = mark in (form.decimal, form.thousands)
             return form.decimal if known or form.decimal == USUAL_DECIMAL.get(separator) else ""
         if separator == ";":
-            return mark if form is _UNKNOWN else ""
+            return "" if self._has_form else mark
         return "." if "." in (mark, USUAL_DECIMAL.get(separator)) else ""
 
     def _only_plausible(self, number: Number) -> float | None:
         """Between semicolons both marks are common. A model that was stored without its forms
         still knows the size of its training values, and the readings differ a thousandfold."""
         columns = self._columns
-        if self._form is not _UNKNOWN or not columns.mean or self._sheet.separator != ";":
+        if self._has_form or not columns.mean or self._sheet.separator != ";":
             return None
         index = columns.numeric.index(self._name)
         mean = columns.mean[index]

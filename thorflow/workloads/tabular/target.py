@@ -34,7 +34,7 @@ from thorflow.workloads.tabular.forms import describe
 from thorflow.workloads.tabular.identity import row_samples
 from thorflow.workloads.tabular.kinds import with_kinds
 from thorflow.workloads.tabular.rows import SHARD_ROWS, read_rows, record_type
-from thorflow.workloads.tabular.schema import Columns, columns_of
+from thorflow.workloads.tabular.schema import Columns
 from thorflow.workloads.tabular.splits import Rows
 
 MOST_CLASSES = 1000
@@ -284,4 +284,4 @@ def _with_scales(columns: Columns, moments: np.ndarray) -> Columns:
 
 
 def _ids_in(dataset: PreparedDataset, split: str) -> np.ndarray:
-    return row_samples(dataset, split).ids if columns_of(dataset) else np.zeros(0, np.uint64)
+    return row_samples(dataset, split).ids if dataset.record.columns else np.zeros(0, np.uint64)
